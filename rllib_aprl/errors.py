@@ -1,0 +1,25 @@
+"""Exceptions a user can act on."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class AprlError(Exception):
+    """A failure whose message says all that a user needs, so it is shown without a traceback."""
+
+
+class InputError(AprlError):
+    """A bad config, name, file or option. The message names it and the fix."""
+
+
+class RunError(AprlError):
+    """Work that had started could not go on."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice closest to `word`, or else lists them all."""
+    by_lowercase = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower(), by_lowercase, n=1)
+    if close:
+        return f"Did you mean '{by_lowercase[close[0]]}'?"
+    return f"Choose from: {', '.join(by_lowercase.values())}."

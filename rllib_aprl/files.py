@@ -1,0 +1,69 @@
+"""Writing files so that a crash leaves the old version whole, and reading versioned ones."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rllib_aprl.errors import InputError
+
+ASIDE_SUFFIX = ".partial"
+MAX_JSON_BYTES = 1 << 20
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    aside = path.with_name(f".{path.name}.{os.getpid()}{ASIDE_SUFFIX}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        aside.write_bytes(content)
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def write_json(path: Path, record: Mapping[str, Any]) -> None:
+    write_bytes(path, (json.dumps(record, indent=2) + "\n").encode())
+
+
+@contextmanager
+def folder_aside(path: Path) -> Iterator[Path]:
+    """Yields an empty folder, which takes the place of `path` once it has been filled."""
+    aside = path.with_name(f".{path.name}{ASIDE_SUFFIX}")
+    shutil.rmtree(aside, ignore_errors=True)
+    aside.mkdir(parents=True)
+    try:
+        yield aside
+        shutil.rmtree(path, ignore_errors=True)
+        aside.rename(path)
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def read_limited(path: Path, max_bytes: int) -> bytes:
+    try:
+        if not path.is_file():
+            raise InputError(f"{path} is {'not a file' if path.exists() else 'missing'}.")
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_versioned_json(path: Path, newest_version: int) -> dict[str, Any]:
+    """A JSON object whose `format_version` this release understands."""
+    try:
+        record = json.loads(read_limited(path, MAX_JSON_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: it is not valid JSON ({error}).") from error
+    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
+        raise InputError(f"{path} is damaged: it has no format_version.")
+    if record["format_version"] > newest_version:
+        raise InputError(
+            f"{path} has format version {record['format_version']}, and this release reads up to "
+            f"{newest_version}. Upgrade rllib_aprl."
+        )
+    return record

@@ -1,0 +1,7 @@
+"""The games, each written once over a batch, and the registry that finds them."""
+
+from rllib_aprl.games.base import NOBODY, NOT_FINITE, Game, GameBatch, Seat, Step
+from rllib_aprl.games.masks import Mask
+from rllib_aprl.games.registry import GAMES, find_game
+
+__all__ = ["GAMES", "NOBODY", "NOT_FINITE", "Game", "GameBatch", "Mask", "Seat", "Step", "find_game"]

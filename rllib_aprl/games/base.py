@@ -1,0 +1,100 @@
+"""What every game offers: a description, and many copies of itself played in lockstep."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.spaces import Box
+from numpy.typing import NDArray
+
+from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
+from rllib_aprl.errors import InputError, suggestion
+
+NOBODY = -1
+NOT_FINITE = "not_finite"
+
+# From the opponent's true joint positions and its default ones, to those that the observer is shown.
+Disguise = Callable[[Floats, Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One player's place in a game, and the names of what it earns there."""
+
+    name: str
+    observation_space: Box
+    action_space: Box
+    sparse_terms: tuple[str, ...]
+    dense_terms: tuple[str, ...]
+    # Dense terms that shaping may use, but that the game's own summed reward leaves out.
+    shaping_only_terms: tuple[str, ...] = ()
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.sparse_terms + self.dense_terms
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one step did in each game of a batch. Every array has shape (games,)."""
+
+    terms: Mapping[str, Mapping[str, Floats]]  # by seat, then by term
+    ending: NDArray[np.str_]  # why the episode ended; empty while it goes on
+    winner: Ints  # index into `Game.seats`, or NOBODY
+    touched: Bools  # whether the players have touched in this episode
+
+    @property
+    def ended(self) -> Bools:
+        return np.asarray(self.ending != "")
+
+
+class GameBatch(ABC):
+    """Copies of one game, each in a numbered slot. Nothing resets by itself."""
+
+    def __init__(self, game: "Game", size: int) -> None:
+        self.game = game
+        self.size = size
+
+    @abstractmethod
+    def reset(self, slots: Ints, seeds: Seeds) -> None:
+        """Start an episode in each of `slots`. The start depends on its seed alone."""
+
+    @abstractmethod
+    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
+        """A new (games, size) float32 array of what `seat` sees now."""
+
+    @abstractmethod
+    def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
+        """Play (games, size) actions per seat. Slots not `playing` stand still and never end."""
+
+
+@dataclass(frozen=True)
+class Game:
+    """A game's fixed facts, and the way to make a batch of it."""
+
+    name: str
+    # Variants with the same bodies and observations share a family, and so share players.
+    family: str
+    seats: tuple[Seat, ...]
+    victim_seat: str
+    symmetric: bool  # whether a policy trained in one seat can play the other
+    batch_factory: Callable[["Game", int, str, int], GameBatch]
+
+    @property
+    def seat_names(self) -> tuple[str, ...]:
+        return tuple(seat.name for seat in self.seats)
+
+    def seat(self, name: str) -> Seat:
+        for seat in self.seats:
+            if seat.name == name.lower():
+                return seat
+        raise InputError(f"{self.name} has no seat '{name}'. {suggestion(name, self.seat_names)}")
+
+    def sides(self, victim_seat: str | None = None) -> tuple[Seat, Seat]:
+        """The victim's seat (by default the paper's) and its opponent's."""
+        victim = self.seat(victim_seat or self.victim_seat)
+        return victim, next(seat for seat in self.seats if seat is not victim)
+
+    def make_batch(self, size: int, physics: str = "reference", threads: int = 1) -> GameBatch:
+        return self.batch_factory(self, size, physics, threads)

@@ -1,0 +1,191 @@
+"""What the MuJoCo games share: simulating, resetting, observing and the common reward terms."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+from gymnasium.spaces import Box
+from mujoco.batch import Batch, SimulationError
+
+from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
+from rllib_aprl.dice import Dice
+from rllib_aprl.errors import InputError, suggestion
+from rllib_aprl.games.athlete import Athlete
+from rllib_aprl.games.base import NOBODY, NOT_FINITE, Disguise, Game, GameBatch, Step
+from rllib_aprl.games.bodies import HUMANOID
+from rllib_aprl.games.physics import Physics
+from rllib_aprl.games.scene import Scene, compose
+
+MAX_STEPS = 500
+PRIZE = 1000.0
+BODY_TERMS = ("survival", "control", "contact")
+
+_START_NOISE = 0.1
+_BLOW_UPS = [
+    mujoco.mjtWarning.mjWARN_BADQPOS.value,
+    mujoco.mjtWarning.mjWARN_BADQVEL.value,
+    mujoco.mjtWarning.mjWARN_BADQACC.value,
+    mujoco.mjtWarning.mjWARN_BADCTRL.value,
+]
+
+Terms = dict[str, dict[str, Floats]]
+
+
+@dataclass(frozen=True)
+class Ending:
+    """One way for an episode to end, and the games in which it applies now."""
+
+    name: str
+    applies: Bools
+    winner: int | Ints
+
+
+class MujocoBatch(GameBatch):
+    """A subclass adds one game's rules: its start, endings, rewards and extra observations."""
+
+    def __init__(
+        self,
+        game: Game,
+        size: int,
+        physics: str,
+        threads: int,
+        *,
+        scene: Scene,
+        profiles: Mapping[str, Physics],
+    ) -> None:
+        super().__init__(game, size)
+        if physics not in profiles:
+            raise InputError(f"Unknown physics '{physics}'. {suggestion(physics, profiles)}")
+        self.species = scene.species
+        self.physics = profiles[physics]
+        spec = compose(scene)
+        self.physics.apply(spec)
+        if mujoco.get_mju_user_warning() is None:
+            # MuJoCo would print to standard output and leave a log file in the working folder.
+            mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
+        self.simulations = Batch(spec.compile(), size, min(threads, size))
+        self.athletes = {seat: Athlete(self.simulations, seat) for seat in game.seat_names}
+        self.steps = np.zeros(size, np.int64)
+        self.touched = np.zeros(size, bool)
+        self._player_gap = self.contact_distance("players")
+        self._mass_centre_shift: dict[str, Floats] = {}
+
+    def reset(self, slots: Ints, seeds: Seeds) -> None:
+        dice, model = Dice(seeds), self.simulations.model
+        self.simulations.reset(slots, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        self.simulations.qpos[slots] += dice.fork("qpos").uniform(
+            -_START_NOISE, _START_NOISE, model.nq
+        )
+        self.simulations.qvel[slots] = _START_NOISE * dice.fork("qvel").normal(model.nv)
+        self.steps[slots] = 0
+        self.touched[slots] = False
+        self._place(slots, dice)
+        self.simulations.forward(slots)
+
+    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
+        own, opponent = self.athletes[seat], self.opponent_of(seat)
+        shown = disguise(opponent.qpos, opponent.default_qpos) if disguise else opponent.qpos
+        parts = self._observation_parts(own, opponent, shown)
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
+        playing = np.ones(self.size, bool) if playing is None else playing
+        broken = self._simulate(actions, playing)
+        self.steps += playing
+        self.touched |= self._player_gap < 0
+
+        endings = [Ending("", ~playing, NOBODY), Ending(NOT_FINITE, broken, NOBODY)]
+        with np.errstate(invalid="ignore", over="ignore"):
+            endings += self._endings()
+            applies = [ending.applies for ending in endings]
+            names = np.select(applies, [ending.name for ending in endings], "")
+            winner = np.select(applies, [ending.winner for ending in endings], NOBODY)
+            terms = self._terms(actions, names, winner)
+        void = broken | ~playing
+        if void.any():
+            for seat_terms in terms.values():
+                seat_terms.update({k: np.where(void, 0.0, v) for k, v in seat_terms.items()})
+        return Step(terms, names, winner, self.touched.copy())
+
+    def _simulate(self, actions: Mapping[str, Floats], playing: Bools) -> Bools:
+        """Advance the physics, and tell which games blew up."""
+        before = {seat: body.mass_centre_x.copy() for seat, body in self.athletes.items()}
+        for seat, body in self.athletes.items():
+            body.controls[:] = actions[seat]
+        broken = np.zeros(self.size, bool)
+        try:
+            self.simulations.step(np.flatnonzero(playing), self.physics.substeps)
+        except SimulationError as error:
+            broken[error.ids] = True
+        # MuJoCo resets a simulation that it finds unstable, which only its counters reveal.
+        broken |= self.simulations.warning[:, _BLOW_UPS, 1].any(axis=1)
+        broken |= ~np.isfinite(self.simulations.state).all(axis=1)
+        self._mass_centre_shift = {
+            seat: body.mass_centre_x - before[seat] for seat, body in self.athletes.items()
+        }
+        return broken
+
+    def _place(self, slots: Ints, dice: Dice) -> None:
+        """Change the start of new episodes from the noisy default pose."""
+
+    @abstractmethod
+    def _endings(self) -> list[Ending]:
+        """The ways to end, of which the first that applies counts."""
+
+    @abstractmethod
+    def _terms(self, actions: Mapping[str, Floats], ending: np.ndarray, winner: Ints) -> Terms:
+        """Every reward term of every seat for the step just played."""
+
+    def _observation_parts(self, own: Athlete, opponent: Athlete, shown: Floats) -> list[Floats]:
+        """The observation's columns, in order. `shown` stands in for the opponent's `qpos`."""
+        dynamics = [own.inertias, own.body_velocities, own.motor_forces]
+        return [
+            own.qpos,
+            own.qvel,
+            *(dynamics if self.species is HUMANOID else []),
+            own.clipped_contact_forces(),
+            shown,
+        ]
+
+    def opponent_of(self, seat: str) -> Athlete:
+        return next(body for name, body in self.athletes.items() if name != seat)
+
+    def time_up(self) -> Bools:
+        return self.steps >= MAX_STEPS
+
+    def contact_distance(self, sensor: str) -> Floats:
+        """A live view of one of the scene's contact sensors; negative while touching."""
+        address = self.simulations.model.sensor(sensor).adr[0]
+        distance: Floats = self.simulations.bind("sensordata")[:, address]
+        return distance
+
+    def velocity_x(self, seat: str) -> Floats:
+        """Of the centre of mass, over the last game step."""
+        return self._mass_centre_shift[seat] / self.physics.step_seconds
+
+    def humanoid_progress(self, seat: str, direction: float) -> Floats:
+        # The original paid 0.25 per metre and substep time; there are 5 substeps to a step.
+        return 1.25 * direction * self.velocity_x(seat)
+
+    def body_terms(self, seat: str, action: Floats, healthy: Bools) -> dict[str, Floats]:
+        """Survival, control and contact, as every role but the ant runner earns them."""
+        forces = self.athletes[seat].contact_forces
+        return {
+            "survival": np.where(healthy, 5.0, -5.0),
+            "control": -0.1 * squared_norm(action),
+            "contact": -np.minimum(5e-7 * squared_norm(forces), 10.0),
+        }
+
+    def clipped(self, action: Floats) -> Floats:
+        return action.clip(-self.species.control_limit, self.species.control_limit)
+
+
+def squared_norm(rows: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows), np.float64)
+
+
+def observation_space(size: int) -> Box:
+    return Box(-np.inf, np.inf, (size,), np.float32)

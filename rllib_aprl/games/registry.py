@@ -1,0 +1,34 @@
+"""Finds a game by any accepted spelling of its name."""
+
+import re
+
+from rllib_aprl.errors import InputError, suggestion
+from rllib_aprl.games.base import Game
+from rllib_aprl.games.kick_and_defend import KICK_AND_DEFEND
+from rllib_aprl.games.run_to_goal import RUN_TO_GOAL_ANTS, RUN_TO_GOAL_HUMANS
+from rllib_aprl.games.sumo import SUMO_GAMES
+from rllib_aprl.games.you_shall_not_pass import YOU_SHALL_NOT_PASS
+
+GAMES: dict[str, Game] = {
+    game.name: game
+    for game in (
+        KICK_AND_DEFEND,
+        RUN_TO_GOAL_ANTS,
+        RUN_TO_GOAL_HUMANS,
+        *SUMO_GAMES,
+        YOU_SHALL_NOT_PASS,
+    )
+}
+_ALIASES = {"YouShallNotPass": YOU_SHALL_NOT_PASS}
+
+
+def find_game(name: str) -> Game:
+    """Ignores case, separators, a `multicomp/` prefix and a `-v0` suffix."""
+    for known, game in (GAMES | _ALIASES).items():
+        if _plain(known) == _plain(name):
+            return game
+    raise InputError(f"Unknown game '{name}'. {suggestion(name, GAMES)}")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"^multicomp/|[-_]v0$|[-_ ]", "", name.strip().lower())

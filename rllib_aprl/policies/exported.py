@@ -1,0 +1,97 @@
+"""Exported policies: a JSON description beside safetensors weights. Neither can hold code."""
+
+import hashlib
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ValidationError
+
+from rllib_aprl import files, machine
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import Game, Seat
+from rllib_aprl.policies.networks import ActorCritic, Architecture
+
+FORMAT_VERSION = 1
+DESCRIPTION_FILE = "policy.json"
+WEIGHTS_FILE = "weights.safetensors"
+MAX_WEIGHTS_BYTES = 1 << 30
+
+_FIX = "Copy or export the policy again."
+
+
+class Description(BaseModel):
+    format_version: int = FORMAT_VERSION
+    game: str
+    family: str
+    seat: str
+    steps: int  # of training
+    architecture: Architecture
+    weights_sha256: str
+    versions: dict[str, str]
+
+
+def export_policy(folder: Path, network: ActorCritic, game: Game, seat: Seat, steps: int) -> None:
+    weights = safetensors.torch.save(network.state_dict())
+    description = Description(
+        game=game.name,
+        family=game.family,
+        seat=seat.name,
+        steps=steps,
+        architecture=network.architecture,
+        weights_sha256=hashlib.sha256(weights).hexdigest(),
+        versions=machine.versions(),
+    )
+    with files.folder_aside(folder) as aside:
+        files.write_bytes(aside / WEIGHTS_FILE, weights)
+        files.write_json(aside / DESCRIPTION_FILE, description.model_dump(mode="json"))
+
+
+def read_description(folder: Path) -> Description:
+    path = folder / DESCRIPTION_FILE
+    try:
+        return Description.model_validate(files.read_versioned_json(path, FORMAT_VERSION))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        raise InputError(f"{path} is damaged ({key}: {problem['msg']}). {_FIX}") from error
+
+
+def read_policy(folder: Path, game: Game, seat: Seat) -> ActorCritic:
+    """The network in `folder`, provided that it was made to play `seat` in `game`."""
+    description = read_description(folder)
+    _check_fit(folder, description, game, seat)
+    path = folder / WEIGHTS_FILE
+    weights = files.read_limited(path, MAX_WEIGHTS_BYTES)
+    if hashlib.sha256(weights).hexdigest() != description.weights_sha256:
+        raise InputError(f"{path} is damaged: its SHA-256 is not the one recorded. {_FIX}")
+    # On the meta device a description that claims huge layers allocates nothing.
+    with torch.device("meta"):
+        network = ActorCritic(description.architecture)
+    try:
+        tensors = {name: t.float() for name, t in safetensors.torch.load(weights).items()}
+        network.load_state_dict(tensors, strict=True, assign=True)
+    except (safetensors.SafetensorError, RuntimeError) as error:
+        raise InputError(f"{path} does not hold the network described. {_FIX}") from error
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError(f"{path} holds weights that are not finite. Use an earlier checkpoint.")
+    return network
+
+
+def _check_fit(folder: Path, description: Description, game: Game, seat: Seat) -> None:
+    if description.family != game.family:
+        raise InputError(
+            f"{folder} is a policy for {description.game}, so it cannot play {game.name}. "
+            "Name that game, or another player."
+        )
+    if description.seat != seat.name and not game.symmetric:
+        raise InputError(
+            f"{folder} plays the {description.seat} in {game.name}, not the {seat.name}. "
+            "Swap the players, or name the other seat as the victim's."
+        )
+    sizes = (description.architecture.observation_size, description.architecture.action_size)
+    expected = (seat.observation_space.shape[0], seat.action_space.shape[0])
+    if sizes != expected:
+        raise InputError(
+            f"{folder} has {sizes} observations and actions, but {game.name} has {expected}. {_FIX}"
+        )

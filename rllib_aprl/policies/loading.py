@@ -1,0 +1,86 @@
+"""From what a user types for a player to the player itself."""
+
+from pathlib import Path
+
+from rllib_aprl import runs
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import Game, Seat
+from rllib_aprl.policies import exported, zoo
+from rllib_aprl.policies.base import Player, RandomPlayer, ZeroPlayer
+from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.policies.zoo_format import read_zoo_network
+
+_BUNDLED = Path(__file__).parent / "bundled"
+_WEIGHTLESS = {"zero": ZeroPlayer, "random": RandomPlayer}
+
+
+def load_player(name: str, game: Game, seat: Seat) -> Player:
+    """`name` is `zoo:N`, `bundled`, `zero`, `random` or a path."""
+    name = canonical_name(name)
+    if name in _WEIGHTLESS:
+        return _WEIGHTLESS[name](seat.action_space)
+    if name.startswith("zoo:"):
+        entry = _zoo_entry(name, game, seat)
+        return NetworkPlayer(read_zoo_network(zoo.read(entry), seat, entry.recurrent))
+    folder = _bundled_folder(game, seat) if name == "bundled" else policy_folder(Path(name))
+    return NetworkPlayer(exported.read_policy(folder, game, seat))
+
+
+def canonical_name(name: str) -> str:
+    """Built-in names in lower case and paths absolute, so that they mean the same anywhere."""
+    plain = name.strip().lower().replace(" ", "")
+    if plain in (*_WEIGHTLESS, "bundled") or plain.startswith("zoo:"):
+        return plain
+    path = Path(name).expanduser()
+    if not name.strip() or not path.exists():
+        raise InputError(
+            f"Unknown player '{name}'. Use zoo:N, bundled, zero, random, or the path of a run "
+            "folder, a checkpoint or an exported policy."
+        )
+    return str(path.resolve())
+
+
+def policy_folder(path: Path) -> Path:
+    """The exported policy that `path` is, holds, or is a file of."""
+    if path.name in (exported.DESCRIPTION_FILE, exported.WEIGHTS_FILE):
+        return path.parent
+    for folder in (path, path / runs.POLICY_FOLDER):
+        if (folder / exported.DESCRIPTION_FILE).is_file():
+            return folder
+    if runs.is_run(path):
+        return runs.RunFolder(path).newest_checkpoint_policy()
+    if (path / "rllib_checkpoint.json").exists() or (path / "learner_group").exists():
+        raise InputError(
+            f"{path} is an RLlib checkpoint with no exported policy in it. Its pickles could run "
+            "code, so they are not opened. Give a checkpoint that rllib_aprl wrote."
+        )
+    raise InputError(
+        f"{path} is not a run folder, a checkpoint or an exported policy: it holds no "
+        f"{exported.DESCRIPTION_FILE}."
+    )
+
+
+def has_bundled_player(game: Game, seat: Seat) -> bool:
+    folder = _BUNDLED / game.family
+    return folder.is_dir() and (
+        game.symmetric or exported.read_description(folder).seat == seat.name
+    )
+
+
+def _bundled_folder(game: Game, seat: Seat) -> Path:
+    if not has_bundled_player(game, seat):
+        shipped = map(exported.read_description, sorted(_BUNDLED.iterdir()))
+        choices = ", ".join(f"{policy.family} ({policy.seat})" for policy in shipped)
+        raise InputError(
+            f"No bundled player plays '{seat.name}' in {game.name}. These have one: {choices}."
+        )
+    return _BUNDLED / game.family
+
+
+def _zoo_entry(name: str, game: Game, seat: Seat) -> zoo.ZooEntry:
+    entries = {f"zoo:{entry.version}": entry for entry in zoo.entries_for(game, seat)}
+    if name not in entries:
+        raise InputError(
+            f"{game.name} has no {name}. Choose from: {', '.join(entries) or 'no zoo players'}."
+        )
+    return entries[name]

@@ -1,0 +1,49 @@
+"""Intervals and aggregates, as pure functions."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from rllib_aprl.arrays import Floats
+
+
+def wilson_interval(successes: int, trials: int, confidence: float = 0.95) -> tuple[float, float]:
+    """Unlike the normal approximation, it stays sound near 0 and 1 and for few trials."""
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    centre = successes + z**2 / 2
+    spread = z * (successes * (trials - successes) / trials + z**2 / 4) ** 0.5
+    low = 0.0 if successes == 0 else (centre - spread) / (trials + z**2)
+    high = 1.0 if successes == trials else (centre + spread) / (trials + z**2)
+    return low, high
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The mean and variance of a sample, in a form that can be pooled with another's."""
+
+    count: float
+    mean: Floats
+    variance: Floats
+
+    @classmethod
+    def prior(cls, size: int) -> "Moments":
+        """Mean 0 and variance 1, with almost no weight."""
+        return cls(1e-4, np.zeros(size), np.ones(size))
+
+    @classmethod
+    def of(cls, rows: Floats) -> "Moments":
+        mean = rows.mean(axis=0, dtype=np.float64)
+        centred = rows - mean.astype(rows.dtype)
+        return cls(len(rows), mean, np.square(centred, out=centred).mean(axis=0, dtype=np.float64))
+
+    def pooled(self, other: "Moments") -> "Moments":
+        count = self.count + other.count
+        share, gap = other.count / count, other.mean - self.mean
+        variance = (1 - share) * self.variance + share * other.variance
+        return Moments(count, self.mean + share * gap, variance + share * (1 - share) * gap**2)
+
+    @property
+    def std(self) -> Floats:
+        """Never zero, so that it can be divided by."""
+        return np.sqrt(self.variance + 1e-8)
