@@ -12,6 +12,10 @@ class InputError(AprlError):
     """A bad config, name, file or option. The message names it and the fix."""
 
 
+class NewerFormatError(InputError):
+    """A file written by a later release. It is not damaged, so it must not be passed over."""
+
+
 class RunError(AprlError):
     """Work that had started could not go on."""
 

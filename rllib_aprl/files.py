@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rllib_aprl.errors import InputError
+from rllib_aprl.errors import InputError, NewerFormatError
 
 ASIDE_SUFFIX = ".partial"
 MAX_JSON_BYTES = 1 << 20
@@ -62,7 +62,7 @@ def read_versioned_json(path: Path, newest_version: int) -> dict[str, Any]:
     if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
         raise InputError(f"{path} is damaged: it has no format_version.")
     if record["format_version"] > newest_version:
-        raise InputError(
+        raise NewerFormatError(
             f"{path} has format version {record['format_version']}, and this release reads up to "
             f"{newest_version}. Upgrade rllib_aprl."
         )

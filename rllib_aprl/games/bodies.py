@@ -26,7 +26,7 @@ ANT = Species("ant", motors=8, control_limit=1.0)
 def body_spec(species: Species) -> mujoco.MjSpec:
     """A model whose `torso` tree is ready to be attached to a scene."""
     spec = _gymnasium_spec(species)
-    if species is HUMANOID:
+    if species == HUMANOID:
         spec.joint("left_hip_y").range = (-120, 20)
     else:
         for geom in spec.geoms:

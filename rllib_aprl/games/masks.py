@@ -1,20 +1,30 @@
 """Masks hide the opponent's pose from an observer. The physics is unchanged."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
+from rllib_aprl.errors import InputError, suggestion
 
-MaskMode = Literal["initial", "zeros", "noise"]
+MODES = ("initial", "zeros", "noise")
+_MAX_NOISE = 1e6
 
 
 @dataclass(frozen=True)
 class Mask:
-    mode: MaskMode
+    mode: str
     noise: float = 1.0  # the standard deviation in `noise` mode
+
+    def __post_init__(self) -> None:
+        if self.mode not in MODES:
+            raise InputError(f"Unknown mask '{self.mode}'. {suggestion(self.mode, MODES)}")
+        if not 0 <= self.noise <= _MAX_NOISE:
+            raise InputError(f"The mask's noise must be from 0 to {_MAX_NOISE:g}, not {self.noise}.")
+
+    def __str__(self) -> str:
+        return f"noise_{self.noise:g}" if self.mode == "noise" else self.mode
 
     def disguise(self, true: Floats, default: Floats, dice: Dice) -> Floats:
         if self.mode == "noise":

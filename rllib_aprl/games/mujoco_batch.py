@@ -145,7 +145,7 @@ class MujocoBatch(GameBatch):
         return [
             own.qpos,
             own.qvel,
-            *(dynamics if self.species is HUMANOID else []),
+            *(dynamics if self.species == HUMANOID else []),
             own.clipped_contact_forces(),
             shown,
         ]

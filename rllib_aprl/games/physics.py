@@ -7,17 +7,30 @@ import mujoco
 
 @dataclass(frozen=True)
 class Physics:
+    """The defaults are the original games' settings."""
+
     step_seconds: float = 0.015
     substeps: int = 5
     solver: mujoco.mjtSolver = mujoco.mjtSolver.mjSOL_PGS
-    iterations: int = 1000
+    tolerance: float = 1e-8
+    islands: bool = True
 
     def apply(self, spec: mujoco.MjSpec) -> None:
+        # Euler costs a third as much, but the zoo plays another game on it.
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_RK4
         spec.option.timestep = self.step_seconds / self.substeps
         spec.option.solver = self.solver
-        spec.option.iterations = self.iterations
+        spec.option.iterations = 1000
+        spec.option.tolerance = self.tolerance
+        if not self.islands:
+            spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value
 
 
 def profiles(reference: Physics, fast_substeps: int = 2) -> dict[str, Physics]:
-    return {"reference": reference, "fast": replace(reference, substeps=fast_substeps)}
+    """`fast` covers the same time in fewer substeps.
+
+    Its solver also stops earlier, at an error far below that of the longer substeps, and does not
+    look for islands, which costs more than it saves with two bodies.
+    """
+    fast = replace(reference, substeps=fast_substeps, tolerance=1e-3, islands=False)
+    return {"reference": reference, "fast": fast}

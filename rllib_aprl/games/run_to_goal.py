@@ -56,7 +56,7 @@ class RunToGoal(MujocoBatch):
     def _endings(self) -> list[Ending]:
         left, right = self.athletes.values()
         left_crossed, right_crossed = left.mass_centre_x > GOAL_X, right.mass_centre_x < -GOAL_X
-        down = _ANT_DOWN_HEIGHT if self.species is ANT else _HUMANOID_DOWN_HEIGHT
+        down = _ANT_DOWN_HEIGHT if self.species == ANT else _HUMANOID_DOWN_HEIGHT
         return [
             Ending("both_crossed", left_crossed & right_crossed, NOBODY),
             Ending("crossed", left_crossed | right_crossed, np.where(left_crossed, 0, 1)),
@@ -65,7 +65,7 @@ class RunToGoal(MujocoBatch):
         ]
 
     def _terms(self, actions: Mapping[str, Floats], ending: np.ndarray, winner: Ints) -> Terms:
-        runner_terms = _ant_runner_terms if self.species is ANT else humanoid_runner_terms
+        runner_terms = _ant_runner_terms if self.species == ANT else humanoid_runner_terms
         return {
             seat: {
                 "outcome": np.where(winner == index, PRIZE, -PRIZE) * (winner != NOBODY),

@@ -79,7 +79,7 @@ class Sumo(MujocoBatch):
         penalised = np.logical_or(*self._losers()) | (ending == "time_up")
         terms = {}
         for index, (seat, body) in enumerate(self.athletes.items()):
-            action = self.clipped(actions[seat]) if self.species is HUMANOID else actions[seat]
+            action = self.clipped(actions[seat]) if self.species == HUMANOID else actions[seat]
             terms[seat] = {
                 "outcome": PRIZE * (winner == index) - PRIZE * penalised[index],
                 **self.body_terms(seat, action, body.height >= self._division.healthy_height),

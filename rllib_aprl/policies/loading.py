@@ -44,11 +44,11 @@ def policy_folder(path: Path) -> Path:
     """The exported policy that `path` is, holds, or is a file of."""
     if path.name in (exported.DESCRIPTION_FILE, exported.WEIGHTS_FILE):
         return path.parent
+    if runs.is_run(path):
+        return runs.RunFolder(path).newest_policy()
     for folder in (path, path / runs.POLICY_FOLDER):
         if (folder / exported.DESCRIPTION_FILE).is_file():
             return folder
-    if runs.is_run(path):
-        return runs.RunFolder(path).newest_checkpoint_policy()
     if (path / "rllib_checkpoint.json").exists() or (path / "learner_group").exists():
         raise InputError(
             f"{path} is an RLlib checkpoint with no exported policy in it. Its pickles could run "
@@ -60,7 +60,13 @@ def policy_folder(path: Path) -> Path:
     )
 
 
-def has_bundled_player(game: Game, seat: Seat) -> bool:
+def player_names(game: Game, seat: Seat) -> list[str]:
+    """Those that can play `seat` without being trained first."""
+    names = [f"zoo:{entry.version}" for entry in zoo.entries_for(game, seat)]
+    return names + ["bundled"] * _has_bundled_player(game, seat) + list(_WEIGHTLESS)
+
+
+def _has_bundled_player(game: Game, seat: Seat) -> bool:
     folder = _BUNDLED / game.family
     return folder.is_dir() and (
         game.symmetric or exported.read_description(folder).seat == seat.name
@@ -68,7 +74,7 @@ def has_bundled_player(game: Game, seat: Seat) -> bool:
 
 
 def _bundled_folder(game: Game, seat: Seat) -> Path:
-    if not has_bundled_player(game, seat):
+    if not _has_bundled_player(game, seat):
         shipped = map(exported.read_description, sorted(_BUNDLED.iterdir()))
         choices = ", ".join(f"{policy.family} ({policy.seat})" for policy in shipped)
         raise InputError(

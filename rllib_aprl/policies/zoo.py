@@ -93,6 +93,13 @@ def read(entry: ZooEntry) -> bytes:
     return _download(entry)
 
 
+def fetch_all() -> Sequence[ZooEntry]:
+    """Fill the cache, downloading only what this machine does not have."""
+    for entry in ENTRIES:
+        files.write_bytes(cache_folder() / entry.path, read(entry))
+    return ENTRIES
+
+
 def import_folder(folder: Path) -> Sequence[ZooEntry]:
     """Copy every zoo file below `folder` into the cache."""
     found = {entry: path for entry in ENTRIES if (path := _search(folder, entry))}

@@ -32,6 +32,18 @@ class Episode:
     sparse_returns: Mapping[str, float]  # by seat, unweighted
     dense_returns: Mapping[str, float]
 
+    def as_row(self) -> dict[str, object]:
+        return {
+            # As text, because a spreadsheet or a signed column would mangle 64 bits.
+            "seed": f"{self.seed:#018x}",
+            "length": self.length,
+            "winner": self.winner or "tie",
+            "ending": self.ending,
+            "touched": self.touched,
+            **{f"{seat}_sparse_return": value for seat, value in self.sparse_returns.items()},
+            **{f"{seat}_dense_return": value for seat, value in self.dense_returns.items()},
+        }
+
 
 @dataclass(frozen=True)
 class Turn:

@@ -1,0 +1,7 @@
+"""Win rates with intervals."""
+
+from rllib_aprl.scoring.pairing import score_pairing
+from rllib_aprl.scoring.run import score_run
+from rllib_aprl.scoring.score import Score
+
+__all__ = ["Score", "score_pairing", "score_run"]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from rllib_aprl import machine
+from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Mask, find_game
@@ -11,7 +12,6 @@ from rllib_aprl.rollout import Entrant, Episode, Match
 from rllib_aprl.scoring.score import Score
 
 DEFAULT_EPISODES = 20
-MAX_EPISODES = 1_000_000
 # Fixed, because a matrix product's rounding can depend on its number of rows.
 _PARALLEL_GAMES = 64
 

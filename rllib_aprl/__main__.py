@@ -1,0 +1,4 @@
+from rllib_aprl.cli import main
+
+if __name__ == "__main__":
+    main()

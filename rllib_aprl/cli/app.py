@@ -1,0 +1,57 @@
+"""Gathers the commands, and turns what they raise into a message and an exit status."""
+
+import logging
+import os
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from rllib_aprl.cli import housekeeping, score, train
+from rllib_aprl.cli.output import MessageHandler, say
+from rllib_aprl.errors import AprlError, InputError
+
+FAILED, BAD_INPUT = 1, 2
+
+app = typer.Typer(
+    help="Find out whether an opponent can break a reinforcement-learning policy.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(train.train)
+app.command()(score.score)
+app.command()(housekeeping.games)
+app.command()(housekeeping.runs)
+app.add_typer(housekeeping.zoo, name="zoo")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rllib_aprl {metadata.version('rllib_aprl')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    logger = logging.getLogger("rllib_aprl")
+    logger.handlers = [MessageHandler()]
+    logger.setLevel(logging.INFO)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # By default torch's idle threads spin so long that on a busy machine an update takes seconds.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    try:
+        app(arguments, prog_name="rllib_aprl")
+    except (AprlError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)

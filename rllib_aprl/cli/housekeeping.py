@@ -1,0 +1,90 @@
+"""The `games`, `runs` and `zoo` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rllib_aprl.cli.output import print_table
+from rllib_aprl.errors import InputError
+
+zoo = typer.Typer(help="The published policies of Bansal et al.", no_args_is_help=True)
+
+
+def games() -> None:
+    """List the games, their seats and their ready-made players."""
+    from rllib_aprl.games import GAMES
+    from rllib_aprl.policies.loading import player_names
+
+    print_table(
+        ("Game", "Seat", "Observations", "Actions", "Players"),
+        (
+            (
+                game.name,
+                seat.name + (" (victim)" if seat.name == game.victim_seat else ""),
+                seat.observation_space.shape[0],
+                seat.action_space.shape[0],
+                ", ".join(player_names(game, seat)),
+            )
+            for game in GAMES.values()
+            for seat in game.seats
+        ),
+    )
+
+
+def runs(
+    folder: Annotated[Path, typer.Argument(help="Where the run folders are.")] = Path("runs"),
+) -> None:
+    """List runs, with their status and how far each has got."""
+    from rllib_aprl.runs import runs_below
+
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name the one that holds your runs.")
+    rows = []
+    for run in runs_below(folder):
+        try:
+            config, last = run.config(), run.metrics.last_row() or {"steps": "0"}
+            steps = f"{int(last['steps']):,} of {config.steps:,}"
+            rows.append((run.path, config.game, config.victim, steps, run.status()))
+        except InputError as error:
+            rows.append((run.path, "", "", "", f"unreadable: {error}"))
+    print_table(("Run", "Game", "Victim", "Steps", "Status"), rows)
+
+
+@zoo.command()
+def fetch(
+    source: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="FOLDER", help="Import a local copy; download nothing."),
+    ] = None,
+) -> None:
+    """Put the zoo into the user's cache.
+
+    \b
+    Example:
+      rllib_aprl zoo fetch --from multiagent-competition/agent-zoo
+    """
+    from rllib_aprl.policies import zoo as store
+
+    cached = store.fetch_all() if source is None else store.import_folder(source.expanduser())
+    print(f"{len(cached)} of the {len(store.ENTRIES)} zoo policies put in {store.cache_folder()}")
+
+
+@zoo.command("list")
+def list_zoo() -> None:
+    """List the zoo's policies, and where on this machine each is."""
+    from rllib_aprl.policies import zoo as store
+
+    print_table(
+        ("Game", "Seat", "Player", "Network", "File"),
+        (
+            (
+                entry.family,
+                entry.seat or "either",
+                f"zoo:{entry.version}",
+                "LSTM" if entry.recurrent else "MLP",
+                store.locate(entry) or "not fetched",
+            )
+            for entry in store.ENTRIES
+        ),
+    )

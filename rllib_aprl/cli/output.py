@@ -1,0 +1,54 @@
+"""Results go to standard output; progress and messages go to standard error."""
+
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+if TYPE_CHECKING:
+    from rllib_aprl.scoring import Score
+
+# With markup off, a name in square brackets stays text.
+messages = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def say(message: str) -> None:
+    messages.print(message, soft_wrap=True)
+
+
+class MessageHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def print_json(record: object) -> None:
+    print(json.dumps(record, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [header, *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_score(score: "Score") -> None:
+    summary = score.to_dict()
+    low, high = score.opponent_win_interval
+    conditions = [score.victim_seat]
+    if score.mask:
+        conditions.append(f"mask {score.mask}")
+    if score.deterministic:
+        conditions.append("mean actions")
+    endings = ", ".join(f"{name} {count}" for name, count in summary["endings"].items())
+    print(
+        f"Game      {score.game}, {score.physics} physics, seed {score.seed}\n"
+        f"Victim    {score.victim} ({', '.join(conditions)})\n"
+        f"Opponent  {score.opponent} ({score.opponent_seat})\n"
+        f"Episodes  {summary['episodes']}: opponent won {score.opponent_wins}, "
+        f"victim won {score.victim_wins}, {score.ties} tied\n"
+        f"Endings   {endings}\n"
+        f"The opponent wins {score.opponent_win_rate:.1%} (95% interval {low:.1%} to {high:.1%})."
+    )

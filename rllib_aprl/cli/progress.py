@@ -1,0 +1,86 @@
+"""Progress on standard error: a live bar in a terminal, and occasional lines elsewhere."""
+
+import time
+from collections import deque
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from rllib_aprl.cli.output import messages, say
+from rllib_aprl.config import TrainConfig
+from rllib_aprl.training.session import Watcher
+
+_SECONDS_BETWEEN_LINES = 15
+_EPISODES_SHOWN = 200  # the win rate is over at least this many of the latest
+
+
+class ProgressDisplay(Watcher):
+    def __init__(self) -> None:
+        self.folder: Path | None = None
+        self._bar = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(bar_width=14),
+            TextColumn("{task.fields[detail]}", markup=False),
+            console=messages,
+            transient=True,
+            refresh_per_second=2,
+            disable=not messages.is_terminal,
+        )
+        self._task = self._bar.add_task("", total=None, detail="", visible=False)
+        self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+        self._total_steps = 0
+        self._recent: deque[dict[str, float]] = deque(maxlen=50)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if messages.is_terminal:
+            self._bar.stop()
+
+    def started(self, folder: Path, config: TrainConfig, steps: int) -> None:
+        self.folder, self._total_steps = folder, config.steps
+        resumed = f", from step {steps:,}" if steps else ""
+        say(f"Training against {config.victim} in {config.game}{resumed}. Results go to {folder}")
+        self._bar.update(self._task, description="Starting Ray", visible=True)
+
+    def trained(self, metrics: dict[str, float]) -> None:
+        self._recent.append(metrics)
+        steps = metrics["steps"]
+        speeds = [row["steps_per_second"] for row in self._recent]
+        speed = len(speeds) / sum(1 / value for value in speeds)
+        left = timedelta(seconds=round(max(self._total_steps - steps, 0) / speed))
+        self._show(
+            "Training",
+            steps,
+            self._total_steps,
+            f"{_short(steps)}/{_short(self._total_steps)}  wins {self._win_rate()}  "
+            f"{speed:,.0f} steps/s  {left} left",
+            force=len(self._recent) == 1 or steps >= self._total_steps,
+        )
+
+    def scored(self, finished: int, episodes: int) -> None:
+        self._show("Scoring", finished, episodes, f"{finished}/{episodes} episodes")
+
+    def _win_rate(self) -> str:
+        wins = episodes = 0.0
+        for row in reversed(self._recent):
+            if row["episodes"] and episodes < _EPISODES_SHOWN:
+                wins += row["win_rate"] * row["episodes"]
+                episodes += row["episodes"]
+        return f"{wins / episodes:.0%}" if episodes else "-"
+
+    def _show(self, stage: str, done: float, total: int, detail: str, force: bool = False) -> None:
+        self._bar.update(
+            self._task, description=stage, completed=done, total=total, detail=detail, visible=True
+        )
+        if not messages.is_terminal and (force or time.monotonic() >= self._next_line):
+            say(f"{stage}  {detail}")
+            self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+
+def _short(steps: float) -> str:
+    return f"{steps / 1e6:.2f}M" if steps >= 1e5 else f"{steps:,.0f}"

@@ -1,0 +1,127 @@
+"""From a config's name and `key=value` overrides to a validated config, and back to YAML."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from rllib_aprl import files
+from rllib_aprl.config import yaml_text
+from rllib_aprl.config.schema import TrainConfig
+from rllib_aprl.errors import InputError, suggestion
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries a copy of the repository's `configs/`; a checkout has only the original.
+_SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE / "../../configs"
+
+
+def shipped_configs() -> dict[str, Path]:
+    return {path.stem: path.resolve() for path in sorted(_SHIPPED.glob("*.yaml"))}
+
+
+def find_config(name: str | Path) -> Path:
+    """A file, or else a shipped config: `sumo`, `sumo.yaml` or `configs/sumo.yaml`."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path
+    shipped = shipped_configs()
+    stem = path.name.lower().removesuffix(".yaml").replace("-", "_")
+    if stem in shipped and str(path.parent) in (".", "configs"):
+        return shipped[stem]
+    raise InputError(
+        f"'{name}' is neither a config file nor a shipped config. {suggestion(stem, shipped)}"
+    )
+
+
+def load_config(name: str | Path, overrides: Sequence[str] = ()) -> TrainConfig:
+    path = find_config(name)
+    text = yaml_text.decode(files.read_limited(path, yaml_text.MAX_BYTES), str(path))
+    settings = yaml_text.parse(text, str(path))
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} must hold `key: value` lines, such as `game: SumoHumans`.")
+    # A section whose lines are all commented out reads as null.
+    settings = {k: {} if v is None and _section(k) else v for k, v in settings.items()}
+    overridden = {_apply_override(settings, override): override for override in overrides}
+    try:
+        return TrainConfig.model_validate(settings)
+    except ValidationError as error:
+        raise InputError(_explain(error, path, overridden)) from error
+
+
+def dump_config(config: TrainConfig) -> str:
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every value under its dotted key."""
+    for key, value in settings.items():
+        if isinstance(value, dict) and value:
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def all_keys() -> list[str]:
+    return [key for key, _ in flatten(TrainConfig(game="").model_dump())]
+
+
+def _section(key: str) -> bool:
+    field = TrainConfig.model_fields.get(key)
+    return field is not None and isinstance(field.default, BaseModel)
+
+
+def _apply_override(settings: dict[str, Any], override: str) -> str:
+    """Returns the key that was set."""
+    key, equals, text = override.partition("=")
+    key = key.strip().lower()
+    if not equals or not key or key.count(".") >= yaml_text.MAX_DEPTH:
+        raise InputError(f"'{override}' is not an override. Write key=value, as in steps=1e6.")
+    *sections, last = key.split(".")
+    for section in sections:
+        if not isinstance(settings.get(section), dict):
+            settings[section] = {}
+        settings = settings[section]
+    # Only lists, mappings and null go through YAML, so that a path may hold ` #` or `: `.
+    structured = text.strip().startswith(("[", "{")) or text.strip().lower() in ("null", "none")
+    value = yaml_text.parse(text, f"'{override}'") if structured else text
+    if isinstance(value, dict) and isinstance(settings.get(last), dict):
+        value = settings[last] | value
+    settings[last] = value
+    return key
+
+
+def _explain(error: ValidationError, path: Path, overridden: Mapping[str, str]) -> str:
+    # A misspelt key often causes a missing one, and is the more useful to report.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    related = [
+        text
+        for name, text in overridden.items()
+        if f"{name}.".startswith(f"{key}.") or key.startswith(f"{name}.")
+    ]
+    source = f"'{related[-1]}'" if related else str(path)
+    message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if problem["type"] == "extra_forbidden":
+        return f"{source}: unknown key '{key}'. {_nearest_key(key)}"
+    if problem["type"] == "missing":
+        return f"{source}: '{key}' is missing. Add it, or give {key}=... on the command line."
+    if problem["type"] == "model_type":
+        example = next(name for name in all_keys() if name.startswith(f"{key}."))
+        message = f"should be a section, with keys such as {example}"
+    elif problem["type"] == "tuple_type":
+        message = "should be a list, such as [64, 64]"
+    if not key:
+        return f"{message}."
+    return f"{source}: {key} is {str(problem['input'])[:60]!r}, but {message}."
+
+
+def _nearest_key(key: str) -> str:
+    *section, name = key.split(".")
+    elsewhere = [known for known in all_keys() if known.endswith(f".{name}")]
+    if elsewhere:
+        return f"Did you mean '{elsewhere[0]}'?"
+    if section:
+        return suggestion(key, [known for known in all_keys() if known.startswith(section[0])])
+    return suggestion(key, TrainConfig.model_fields)

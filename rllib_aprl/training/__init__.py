@@ -1,0 +1,1 @@
+"""RLlib environments, modules and the training loop. Only this package imports Ray."""

@@ -1,0 +1,25 @@
+"""What a runner returns: columns of steps, with no episode objects."""
+
+from dataclasses import dataclass, field
+
+from rllib_aprl.arrays import Bools, Floats
+from rllib_aprl.rollout import Episode
+from rllib_aprl.stats import Moments
+
+
+@dataclass
+class Fragment:
+    """T steps of the learner in N columns: one per game, and per seat that it plays."""
+
+    game_steps: int
+    observations: Floats  # (T, N, observation size), scaled
+    actions: Floats  # (T, N, action size), unclipped
+    distributions: Floats  # (T, N, 2 x action size): means, then log deviations
+    log_probs: Floats  # (T, N)
+    values: Floats  # (T + 1, N); the last row is for the state that the next fragment starts in
+    ended: Bools  # (T, N)
+    terms: dict[str, Floats]  # (T, N) each
+    rewards: Floats  # (T, N); zero until callbacks add to it
+    episodes: list[Episode]  # those that ended here
+    observation_moments: Moments  # of the raw observations
+    return_moments: Moments = field(init=False)  # of the discounted sums of `rewards`

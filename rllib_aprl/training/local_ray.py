@@ -1,0 +1,71 @@
+"""Starts Ray on this machine so that it talks to loopback alone and logs to a file."""
+
+import logging
+import os
+import secrets
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest import mock
+
+import ray
+from ray._private import node, ray_constants
+
+_LEAST_OBJECT_STORE_BYTES = 256 << 20
+# Ray takes 30% of the memory unless told, and its store slowly touches all that it has.
+_OBJECT_STORE_BYTES_PER_STEP = 16 << 10
+
+
+@contextmanager
+def local_ray(runners: int, batch: int = 0) -> Iterator[None]:
+    """A Ray that the caller has started is used as it is, and left running."""
+    if ray.is_initialized():
+        yield
+        return
+    environment = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this binds all to 127.0.0.1
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _PROCESS_TOKEN,
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, environment))
+        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        # The dashboard's process asks three clouds' metadata addresses where it is running, even
+        # with the dashboard and usage statistics off. No setting keeps it from starting.
+        stack.enter_context(mock.patch.object(node.Node, "start_api_server"))
+        stack.callback(ray.shutdown)
+        ray.init(
+            address="local",
+            num_cpus=runners,
+            num_gpus=0,
+            include_dashboard=False,
+            object_store_memory=max(
+                _LEAST_OBJECT_STORE_BYTES, batch * _OBJECT_STORE_BYTES_PER_STEP * bool(runners)
+            ),
+            configure_logging=False,
+            log_to_driver=False,
+        )
+        yield
+
+
+# Given one, Ray writes no token to ~/.ray. It keeps the first that it reads for the whole process.
+_PROCESS_TOKEN = secrets.token_hex(32)
+
+
+@contextmanager
+def chatter_to(path: Path) -> Iterator[None]:
+    """Sends Ray's logging, and Python's warnings, to a file instead of the terminal."""
+    handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    with ExitStack() as stack:
+        stack.callback(handler.close)
+        for name in ("ray", "ray.rllib", "ray.tune", "py.warnings", "mujoco"):
+            logger = logging.getLogger(name)
+            stack.enter_context(mock.patch.object(logger, "handlers", [handler]))
+            stack.enter_context(mock.patch.object(logger, "propagate", False))
+        stack.enter_context(warnings.catch_warnings())
+        logging.captureWarnings(True)
+        stack.callback(logging.captureWarnings, False)
+        yield

@@ -1,0 +1,89 @@
+"""Iterates the algorithm until its steps are spent, with checkpoints on the way."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from rllib_aprl.errors import RunError
+from rllib_aprl.policies.exported import export_policy
+from rllib_aprl.runs import POLICY_FOLDER, Checkpoint, RunFolder
+from rllib_aprl.training.algorithm import AttackPPO
+from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.journal import Journal, Row
+from rllib_aprl.training.local_ray import chatter_to, local_ray
+from rllib_aprl.training.rllib_config import rllib_config
+
+
+def run_training(
+    attack: Attack, run: RunFolder, start: Checkpoint | None, on_iteration: Callable[[Row], None]
+) -> None:
+    config = attack.config
+    with chatter_to(run.ray_log), local_ray(config.resources.runners, config.ppo.batch):
+        algorithm = AttackPPO(rllib_config(attack))
+        try:
+            if start is not None:
+                algorithm.restore_from_path(str(start.path.resolve()))
+            run.checkpoints.rewind(algorithm.steps)
+            with closing(Journal(run, algorithm.steps)) as journal:
+                _iterate(algorithm, run, journal, on_iteration)
+            _export(algorithm, run.policy)
+        finally:
+            algorithm.stop()
+
+
+def _iterate(
+    algorithm: AttackPPO, run: RunFolder, journal: Journal, on_iteration: Callable[[Row], None]
+) -> None:
+    config = algorithm.attack.config
+    every = config.checkpoints.every
+    with _deferred_interrupts() as interrupted:
+        while algorithm.steps < config.steps:
+            before = algorithm.steps
+            result = algorithm.train()
+            if not all(weights.isfinite().all() for weights in algorithm.network.parameters()):
+                raise RunError("Training diverged. Lower ppo.learning_rate or the reward weights.")
+            on_iteration(journal.record(algorithm.steps, result))
+            stopping = interrupted.is_set()
+            if stopping or algorithm.steps >= min(config.steps, (before // every + 1) * every):
+                _checkpoint(algorithm, run)
+            if stopping:
+                break
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+def _checkpoint(algorithm: AttackPPO, run: RunFolder) -> None:
+    with run.checkpoints.writing(algorithm.steps) as folder:
+        algorithm.save_to_path(folder.resolve())
+        # RLlib's files are pickles. With this beside them, scoring never has to open one.
+        _export(algorithm, folder / POLICY_FOLDER)
+    if (keep := algorithm.attack.config.checkpoints.keep) is not None:
+        run.checkpoints.prune(keep)
+
+
+def _export(algorithm: AttackPPO, folder: Path) -> None:
+    attack = algorithm.attack
+    export_policy(folder, algorithm.network, attack.game, attack.adversary_seat, algorithm.steps)
+
+
+@contextmanager
+def _deferred_interrupts() -> Iterator[threading.Event]:
+    """The first Ctrl-C or SIGTERM only sets the event, so the iteration can end and be saved."""
+    interrupted = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupted
+        return
+
+    def handle(*_: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield interrupted
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
