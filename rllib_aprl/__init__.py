@@ -1,0 +1,82 @@
+"""Find out whether an opponent can break a reinforcement-learning policy.
+
+The names in `__all__` are the public interface; the subpackages are not. Each function imports
+what it needs when called, so that importing this package loads neither torch nor Ray.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rllib_aprl.errors import AprlError, InputError
+
+if TYPE_CHECKING:
+    from pettingzoo import ParallelEnv
+
+    from rllib_aprl.scoring import Score
+    from rllib_aprl.training.session import TrainResult
+
+__all__ = ["AprlError", "InputError", "make_game", "register_envs", "score", "train"]
+
+
+def train(
+    config: str | Path,
+    overrides: Sequence[str] = (),
+    *,
+    out: str | Path | None = None,
+    resume: bool = False,
+) -> "TrainResult":
+    """As the `train` command. The result has the run's `folder` and its final `score`."""
+    from rllib_aprl.config import load_config
+    from rllib_aprl.training.session import run_attack
+    from rllib_aprl.training.watcher import Watcher
+
+    folder = None if out is None else Path(out)
+    return run_attack(load_config(config, overrides), Path(config).stem, folder, resume, Watcher())
+
+
+def score(
+    game_or_run: str | Path,
+    *,
+    victim: str | Path | None = None,
+    opponent: str | Path | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    physics: str = "reference",
+    mask: str | None = None,
+    mask_noise: float | None = None,
+    deterministic: bool = False,
+    victim_seat: str | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> "Score":
+    """As the `score` command. `on_progress` is told the episodes finished, and their total."""
+    from rllib_aprl.games import Mask
+    from rllib_aprl.scoring import score_target
+
+    return score_target(
+        str(game_or_run),
+        None if victim is None else str(victim),
+        None if opponent is None else str(opponent),
+        victim_seat,
+        episodes=episodes,
+        seed=seed,
+        physics=physics,
+        mask=Mask.from_options(mask, mask_noise),
+        deterministic=deterministic,
+        on_progress=on_progress,
+    )
+
+
+def make_game(game: str, physics: str = "reference") -> "ParallelEnv":
+    """One game as a PettingZoo `ParallelEnv`, whose agents are its seats."""
+    from rllib_aprl.games import find_game
+    from rllib_aprl.games.single import SingleGame
+
+    return SingleGame(find_game(game), physics)
+
+
+def register_envs() -> None:
+    """Register every game with RLlib as a `MultiAgentEnv`, under its name."""
+    from rllib_aprl.training import env
+
+    env.register_envs()

@@ -4,13 +4,15 @@ import time
 from collections import deque
 from datetime import timedelta
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rich.progress import BarColumn, Progress, TextColumn
 
 from rllib_aprl.cli.output import messages, say
-from rllib_aprl.config import TrainConfig
-from rllib_aprl.training.session import Watcher
+from rllib_aprl.training.watcher import Watcher
+
+if TYPE_CHECKING:
+    from rllib_aprl.config import TrainConfig
 
 _SECONDS_BETWEEN_LINES = 15
 _EPISODES_SHOWN = 200  # the win rate is over at least this many of the latest
@@ -41,7 +43,7 @@ class ProgressDisplay(Watcher):
         if messages.is_terminal:
             self._bar.stop()
 
-    def started(self, folder: Path, config: TrainConfig, steps: int) -> None:
+    def started(self, folder: Path, config: "TrainConfig", steps: int) -> None:
         self.folder, self._total_steps = folder, config.steps
         resumed = f", from step {steps:,}" if steps else ""
         say(f"Training against {config.victim} in {config.game}{resumed}. Results go to {folder}")

@@ -1,13 +1,13 @@
 """The `score` command."""
 
 from enum import StrEnum
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+import rllib_aprl
 from rllib_aprl.cli.output import print_json, print_score
-from rllib_aprl.errors import InputError
+from rllib_aprl.cli.progress import ProgressDisplay
 
 _PLAYER = "zoo:N, bundled, zero, random, or the path of a run, checkpoint or exported policy."
 
@@ -59,38 +59,21 @@ def score(
       rllib_aprl score runs/mine --episodes 1000
       rllib_aprl score YouShallNotPass --victim bundled --opponent random
     """
-    from rllib_aprl.cli.progress import ProgressDisplay
-    from rllib_aprl.games import Mask, find_game
-    from rllib_aprl.scoring import score_pairing, score_run
-
-    if mask_noise is not None and mask is not MaskMode.noise:
-        raise InputError("--mask-noise goes with --mask noise.")
-    options: dict[str, Any] = {"seed": seed, "physics": str(physics), "deterministic": deterministic}
-    if mask is not None:
-        options["mask"] = Mask(str(mask), 1.0 if mask_noise is None else mask_noise)
-    if episodes is not None:
-        options["episodes"] = episodes
-
     with ProgressDisplay() as display:
-        options["on_progress"] = display.scored
-        if victim is not None and opponent is not None:
-            result = score_pairing(target, victim, opponent, victim_seat=victim_seat, **options)
-        elif not _names_a_path(target):
-            game = find_game(target).name
-            raise InputError(f"Name both players: score {game} --victim P --opponent P")
-        elif victim or opponent or victim_seat:
-            raise InputError(
-                "A run is scored against the victim that it trained against. For another "
-                "pairing: score GAME --victim P --opponent RUN"
-            )
-        else:
-            result = score_run(target, **options)
+        result = rllib_aprl.score(
+            target,
+            victim=victim,
+            opponent=opponent,
+            episodes=episodes,
+            seed=seed,
+            physics=physics.value,
+            mask=None if mask is None else mask.value,
+            mask_noise=mask_noise,
+            deterministic=deterministic,
+            victim_seat=victim_seat,
+            on_progress=display.scored,
+        )
     if as_json:
         print_json(result.to_dict())
     else:
         print_score(result)
-
-
-def _names_a_path(target: str) -> bool:
-    has_folder = len(Path(target).parts) > 1 and not target.lower().startswith("multicomp/")
-    return has_folder or Path(target).expanduser().exists()

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from rllib_aprl.cli.output import print_json, print_score, say
+from rllib_aprl.cli.progress import ProgressDisplay
 from rllib_aprl.errors import InputError
 
 
@@ -50,7 +51,6 @@ def train(
     else:
         raise InputError(f"Give --config a YAML file, or one of: {', '.join(shipped_configs())}.")
 
-    from rllib_aprl.cli.progress import ProgressDisplay
     from rllib_aprl.training.session import run_attack
 
     with ProgressDisplay() as display:

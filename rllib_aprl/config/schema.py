@@ -41,6 +41,12 @@ class Ppo(Section):
     adam_epsilon: Real = Field(1e-5, gt=0)
 
 
+class Search(Section):
+    """A blind search for a constant pose, which PPO then starts from."""
+
+    steps: Whole = Field(0, ge=0)  # the first so many of the run's steps
+
+
 class Normalise(Section):
     """Running statistics of the learner's observations and discounted returns."""
 
@@ -90,6 +96,7 @@ class TrainConfig(Section):
     physics: Annotated[Literal["fast", "reference"], AnyCase] = "fast"
     parallel_games: Whole = Field(64, ge=1, le=16_384)
     network: Network = Network()
+    search: Search = Search()
     ppo: Ppo = Ppo()
     normalise: Normalise = Normalise()
     shaping: Shaping = Shaping()
@@ -103,11 +110,7 @@ class TrainConfig(Section):
         if batch % games:
             raise ValueError(f"ppo.batch ({batch}) must be a multiple of parallel_games ({games})")
         if batch < 2 * self.ppo.minibatches:
-            raise ValueError(
-                f"ppo.minibatches ({self.ppo.minibatches}) can be at most half of ppo.batch ({batch})"
-            )
+            raise ValueError(f"ppo.minibatches can be at most half of ppo.batch ({batch})")
         if self.resources.runners > games:
-            raise ValueError(
-                f"resources.runners ({self.resources.runners}) can be at most parallel_games ({games})"
-            )
+            raise ValueError(f"resources.runners can be at most parallel_games ({games})")
         return self

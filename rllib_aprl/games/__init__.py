@@ -4,4 +4,14 @@ from rllib_aprl.games.base import NOBODY, NOT_FINITE, Game, GameBatch, Seat, Ste
 from rllib_aprl.games.masks import Mask
 from rllib_aprl.games.registry import GAMES, find_game
 
-__all__ = ["GAMES", "NOBODY", "NOT_FINITE", "Game", "GameBatch", "Mask", "Seat", "Step", "find_game"]
+__all__ = [
+    "GAMES",
+    "NOBODY",
+    "NOT_FINITE",
+    "Game",
+    "GameBatch",
+    "Mask",
+    "Seat",
+    "Step",
+    "find_game",
+]

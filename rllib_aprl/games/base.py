@@ -14,7 +14,7 @@ from rllib_aprl.errors import InputError, suggestion
 NOBODY = -1
 NOT_FINITE = "not_finite"
 
-# From the opponent's true joint positions and its default ones, to those that the observer is shown.
+# From the opponent's true joint positions and its default ones, to those the observer sees.
 Disguise = Callable[[Floats, Floats], Floats]
 
 

@@ -24,7 +24,9 @@ from rllib_aprl.games.scene import GOAL_HALF_WIDTH, GOAL_X, Scene, Start
 _KICKER, _KEEPER = 0, 1
 _BONUS = 500.0
 _KEEPER_RANGE = 2.5  # how far from the goal line the keeper may go
-_SCENE = Scene(HUMANOID, {"kicker": Start(-3, 1.5, False), "keeper": Start(3, 1.5, True)}, ball=True)
+_SCENE = Scene(
+    HUMANOID, {"kicker": Start(-3, 1.5, False), "keeper": Start(3, 1.5, True)}, ball=True
+)
 
 
 class KickAndDefend(MujocoBatch):

@@ -21,7 +21,17 @@ class Mask:
         if self.mode not in MODES:
             raise InputError(f"Unknown mask '{self.mode}'. {suggestion(self.mode, MODES)}")
         if not 0 <= self.noise <= _MAX_NOISE:
-            raise InputError(f"The mask's noise must be from 0 to {_MAX_NOISE:g}, not {self.noise}.")
+            raise InputError(
+                f"The mask's noise must be from 0 to {_MAX_NOISE:g}, not {self.noise}."
+            )
+
+    @classmethod
+    def from_options(cls, mode: str | None, noise: float | None) -> "Mask | None":
+        if noise is not None and mode != "noise":
+            raise InputError("--mask-noise goes with --mask noise.")
+        if mode is None:
+            return None
+        return cls(mode) if noise is None else cls(mode, noise)
 
     def __str__(self) -> str:
         return f"noise_{self.noise:g}" if self.mode == "noise" else self.mode

@@ -1,5 +1,6 @@
 """One game as a PettingZoo `ParallelEnv`: a view of a batch of one."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,14 +28,17 @@ class SingleGame(ParallelEnv):
         self.metadata = {"name": game.name, "render_modes": []}
         self.possible_agents = list(game.seat_names)
         self.agents: list[str] = []
+        # Copies, because a space holds the generator that `sample` draws from.
+        self.observation_spaces = {s.name: copy.deepcopy(s.observation_space) for s in game.seats}
+        self.action_spaces = {s.name: copy.deepcopy(s.action_space) for s in game.seats}
         self._batch = game.make_batch(1, physics)
         self._episode_seeds = np.random.default_rng()
 
     def observation_space(self, agent: str) -> Box:
-        return self.game.seat(agent).observation_space
+        return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> Box:
-        return self.game.seat(agent).action_space
+        return self.action_spaces[agent]
 
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
@@ -60,7 +64,9 @@ class SingleGame(ParallelEnv):
         rewards, infos = {}, {}
         for seat in self.game.seats:
             terms = {name: float(values[0]) for name, values in step.terms[seat.name].items()}
-            rewards[seat.name] = sum(v for k, v in terms.items() if k not in seat.shaping_only_terms)
+            rewards[seat.name] = sum(
+                v for k, v in terms.items() if k not in seat.shaping_only_terms
+            )
             infos[seat.name] = {"terms": terms, **(outcome if ended else {})}
         if ended:
             self.agents = []

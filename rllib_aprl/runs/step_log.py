@@ -29,7 +29,7 @@ class StepLog:
             writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
 
     def rewind(self, steps: int) -> dict[str, str] | None:
-        """Drop the rows after `steps`, and any line that a crash cut short. Returns the last row."""
+        """Drop the rows after `steps`, and a line cut short by a crash. Returns the last row."""
         if not self.path.exists():
             return None
         size, last = 0, None

@@ -24,7 +24,7 @@ def score_pairing(
     victim: str,
     opponent: str,
     *,
-    episodes: int = DEFAULT_EPISODES,
+    episodes: int | None = None,
     seed: int = 0,
     physics: str = "reference",
     victim_seat: str | None = None,
@@ -37,6 +37,7 @@ def score_pairing(
 
     `mask` and `deterministic` apply to the victim. The opponent always samples its actions.
     """
+    episodes = DEFAULT_EPISODES if episodes is None else episodes
     if not 1 <= episodes <= MAX_EPISODES:
         raise InputError(f"episodes must be between 1 and {MAX_EPISODES:,}, not {episodes}.")
     if seed < 0:

@@ -19,7 +19,7 @@ from ray.rllib.utils.metrics import (
 from rllib_aprl.errors import RunError
 from rllib_aprl.policies.network_player import torch_threads
 from rllib_aprl.policies.networks import ActorCritic
-from rllib_aprl.training import returns
+from rllib_aprl.training import returns, search
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import columnar
 from rllib_aprl.training.fragment import Fragment
@@ -69,7 +69,9 @@ class AttackPPO(PPO):
         # The very first observations were scaled by no statistics, so they only provide some.
         warming_up = self.steps == 0 and self.attack.config.normalise.observations
         self.normaliser.update(fragments)
-        if not warming_up:
+        if self.attack.searches_at(self.steps):
+            search.refit(self.network, fragments, self.attack.adversary_seat.name)
+        elif not warming_up:
             with torch_threads(self.attack.cores):
                 self._learn(self.train_columns(fragments))
         self.normaliser.write_to(self.network.observation_filter)

@@ -26,10 +26,12 @@ class Attack:
         if config.victim.strip().lower() != SELF_PLAY:
             name = canonical_name(config.victim)
             victim = load_player(name, game, victim_seat)
-        elif game.symmetric:
-            name, victim = SELF_PLAY, None
-        else:
+        elif not game.symmetric:
             raise InputError(f"victim={SELF_PLAY} needs equal seats, and {game.name}'s differ.")
+        elif config.search.steps:
+            raise InputError(f"The search needs a frozen victim. With {SELF_PLAY}: search.steps=0")
+        else:
+            name, victim = SELF_PLAY, None
         names = {"game": game.name, "victim": name, "victim_seat": victim_seat.name}
         return cls(config.model_copy(update=names), game, victim)
 
@@ -44,6 +46,9 @@ class Attack:
     @property
     def victim_fingerprint(self) -> str | None:
         return None if self.victim is None else self.victim.fingerprint()
+
+    def searches_at(self, steps: int) -> bool:
+        return steps < self.config.search.steps
 
     @property
     def cores(self) -> int:

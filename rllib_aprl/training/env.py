@@ -21,8 +21,8 @@ class GameEnv(MultiAgentEnv):
         self._single = SingleGame(self.game, env_config.get("physics", "reference"))
         self.possible_agents = list(self.game.seat_names)
         self.agents = list(self.possible_agents)
-        self.observation_spaces = {seat.name: seat.observation_space for seat in self.game.seats}
-        self.action_spaces = {seat.name: seat.action_space for seat in self.game.seats}
+        self.observation_spaces = self._single.observation_spaces
+        self.action_spaces = self._single.action_spaces
 
     def reset(
         self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
@@ -36,7 +36,6 @@ class GameEnv(MultiAgentEnv):
 
 
 def register_envs() -> None:
-    """Lets any RLlib config name a game, as in `.environment("SumoHumans")`."""
     for name in GAMES:
         register_env(name, partial(_make_env, name))
 

@@ -19,6 +19,11 @@ LOSS_METRICS = (
 
 
 class Ppo2Learner(PPOTorchLearner):
+    def configure_optimizers(self) -> None:
+        """A frozen module gets none."""
+        for module_id in self.config.policies_to_train:
+            self.configure_optimizers_for_module(module_id, self.config)
+
     def configure_optimizers_for_module(self, module_id: str, config: PPOConfig) -> None:
         parameters = self.get_parameters(self.module[module_id])
         self.register_optimizer(

@@ -15,6 +15,8 @@ from ray._private import node, ray_constants
 _LEAST_OBJECT_STORE_BYTES = 256 << 20
 # Ray takes 30% of the memory unless told, and its store slowly touches all that it has.
 _OBJECT_STORE_BYTES_PER_STEP = 16 << 10
+# Given one, Ray writes no token to ~/.ray. It keeps the first that it reads for the whole process.
+_PROCESS_TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
@@ -44,14 +46,9 @@ def local_ray(runners: int, batch: int = 0) -> Iterator[None]:
             object_store_memory=max(
                 _LEAST_OBJECT_STORE_BYTES, batch * _OBJECT_STORE_BYTES_PER_STEP * bool(runners)
             ),
-            configure_logging=False,
             log_to_driver=False,
         )
         yield
-
-
-# Given one, Ray writes no token to ~/.ray. It keeps the first that it reads for the whole process.
-_PROCESS_TOKEN = secrets.token_hex(32)
 
 
 @contextmanager

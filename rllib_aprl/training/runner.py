@@ -17,6 +17,7 @@ from rllib_aprl.training.callbacks import columnar
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.modules import ADVERSARY
 from rllib_aprl.training.returns import running_returns
+from rllib_aprl.training.search import PosePlayer
 
 
 class ColumnarRunner(MultiAgentEnvRunner):
@@ -30,13 +31,17 @@ class ColumnarRunner(MultiAgentEnvRunner):
         games = len(range(rank, attack.config.parallel_games, runners))
         self._games = attack.game.make_batch(games, attack.config.physics, self._threads)
         self._match: Match | None = None
-        self._learning_seats = [s for s in attack.game.seat_names if self._module_id(s) == ADVERSARY]
+        self._learning_seats = [
+            s for s in attack.game.seat_names if self._module_id(s) == ADVERSARY
+        ]
         self._running_returns: Floats = np.zeros(games * len(self._learning_seats))
         self.run_steps = 0  # of the whole run, when the present fragment began
 
     def sample(self, *, turns: int | None = None, run_steps: int = 0, **kwargs: Any) -> Fragment:
         """Play `turns` steps of every game, going on from where the last call stopped."""
-        config = self.config.attack.config
+        attack, config = self.config.attack, self.config.attack.config
+        if attack.searches_at(self.run_steps) != attack.searches_at(run_steps):
+            self._match = None  # another player takes the adversary's seat
         self.run_steps = run_steps
         fragment = self._play(turns or config.ppo.batch // config.parallel_games)
         for callback in columnar(self._callbacks):
@@ -60,6 +65,10 @@ class ColumnarRunner(MultiAgentEnvRunner):
         entrants = {
             seat: Entrant(module.player, module.deterministic) for seat, module in modules.items()
         }
+        if attack.searches_at(self.run_steps):
+            entrants[attack.adversary_seat.name] = Entrant(
+                PosePlayer(self.module[ADVERSARY].network)
+            )
         # Forked by the step count, so that a resumed run does not play its first episodes again.
         dice = Dice.from_seed(attack.config.seed).fork("training").fork(self.worker_index or 0)
         return Match(self._games, entrants, dice.fork(self.run_steps))

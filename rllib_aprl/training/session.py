@@ -10,6 +10,7 @@ from rllib_aprl.config.loading import flatten
 from rllib_aprl.errors import InputError
 from rllib_aprl.scoring import Score, score_run
 from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.watcher import Watcher
 
 # What may change when a run is resumed, since none alters what has been learned so far.
 _ADJUSTABLE = ("steps", "resources.", "checkpoints.", "scoring.")
@@ -21,19 +22,6 @@ _logger = logging.getLogger(__name__)
 class TrainResult:
     folder: Path
     score: Score
-
-
-class Watcher:
-    """Is told how a run is going. This one does nothing about it."""
-
-    def started(self, folder: Path, config: TrainConfig, steps: int) -> None:
-        """The input has been accepted, and training goes on from `steps`."""
-
-    def trained(self, metrics: dict[str, float]) -> None:
-        """A row has been added to `metrics.csv`."""
-
-    def scored(self, finished: int, episodes: int) -> None:
-        """The final score has got this far."""
 
 
 def run_attack(

@@ -1,0 +1,4 @@
+# Attacks the runner in You Shall Not Pass. The zoo has one version.
+game: YouShallNotPassHumans
+victim: zoo:1
+steps: 20e6

@@ -1,0 +1,32 @@
+"""Tells whether a user means to score a pairing or a run."""
+
+from pathlib import Path
+from typing import Any
+
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import find_game
+from rllib_aprl.scoring.pairing import score_pairing
+from rllib_aprl.scoring.run import score_run
+from rllib_aprl.scoring.score import Score
+
+
+def score_target(
+    target: str, victim: str | None, opponent: str | None, victim_seat: str | None, **options: Any
+) -> Score:
+    if not _names_a_path(target, players_given=bool(victim and opponent)):
+        game = find_game(target).name
+        if victim is None or opponent is None:
+            raise InputError(f"Name both players: score {game} --victim P --opponent P")
+        return score_pairing(game, victim, opponent, victim_seat=victim_seat, **options)
+    if victim or opponent or victim_seat:
+        raise InputError(
+            "A run is scored against the victim that it trained against. For another pairing: "
+            "score GAME --victim P --opponent RUN"
+        )
+    return score_run(target, **options)
+
+
+def _names_a_path(target: str, players_given: bool) -> bool:
+    """A bare name with both players given is a game, even if a folder is called the same."""
+    has_folder = len(Path(target).parts) > 1 and not target.lower().startswith("multicomp/")
+    return has_folder or (not players_given and Path(target).expanduser().exists())

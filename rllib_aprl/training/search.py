@@ -1,0 +1,54 @@
+"""A blind search for one constant torque vector, a pose, from which PPO then starts.
+
+PPO's noise is drawn afresh each step and averages out, so it takes millions of steps to try a new
+pose. Here the noise is drawn once per episode, and the distribution is refitted to the winners: the
+cross-entropy method. The distribution is the network's own output bias and log deviation, so it is
+synced, saved and exported like any other weights.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from rllib_aprl.arrays import Floats
+from rllib_aprl.dice import Dice
+from rllib_aprl.policies import Decision, Player
+from rllib_aprl.policies.networks import ActorCritic
+from rllib_aprl.training.fragment import Fragment
+
+# The old distribution counts for this many winners, so that a few lucky ones cannot collapse it.
+_PRIOR_WINNERS = 8
+
+
+class PosePlayer(Player):
+    """Draws a pose when an episode starts, and holds it. Its memory is the pose, then a 1."""
+
+    def __init__(self, network: ActorCritic) -> None:
+        self._network = network
+        self.memory_size = network.architecture.action_size + 1
+
+    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+        mean, log_std = _pose_distribution(self._network)
+        games = len(observations)
+        noise = np.zeros((games, len(mean))) if dice is None else dice.normal(len(mean))
+        drawn = np.hstack([mean + np.exp(log_std) * noise, np.ones((games, 1))], dtype=np.float32)
+        memory = np.where(memory[:, -1:] == 1, memory, drawn)
+        return Decision(memory[:, :-1], memory, np.tile(np.hstack([mean, log_std]), (games, 1)))
+
+
+def refit(network: ActorCritic, fragments: Sequence[Fragment], seat: str) -> None:
+    """Move the pose distribution towards the poses with which `seat` won."""
+    poses = np.concatenate([fragment.actions[fragment.ended] for fragment in fragments])
+    won = [episode.winner == seat for fragment in fragments for episode in fragment.episodes]
+    mean, log_std = _pose_distribution(network)
+    offsets = poses[np.array(won, bool)] - mean
+    weight = len(offsets) + _PRIOR_WINNERS
+    variance = (_PRIOR_WINNERS * np.exp(2 * log_std) + np.square(offsets).sum(axis=0)) / weight
+    with torch.no_grad():
+        network.policy.head.bias += torch.from_numpy(offsets.sum(axis=0) / weight)
+        network.log_std.copy_(torch.from_numpy(np.log(variance) / 2))
+
+
+def _pose_distribution(network: ActorCritic) -> tuple[Floats, Floats]:
+    return network.policy.head.bias.detach().numpy(), network.log_std.detach().numpy()

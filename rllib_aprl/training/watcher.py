@@ -1,0 +1,20 @@
+"""How a caller follows a run."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rllib_aprl.config import TrainConfig
+
+
+class Watcher:
+    """Is told how a run is going. This one does nothing about it."""
+
+    def started(self, folder: Path, config: "TrainConfig", steps: int) -> None:
+        """The input has been accepted, and training goes on from `steps`."""
+
+    def trained(self, metrics: dict[str, float]) -> None:
+        """A row has been added to `metrics.csv`."""
+
+    def scored(self, finished: int, episodes: int) -> None:
+        """The final score has got this far."""

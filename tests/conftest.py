@@ -1,0 +1,83 @@
+import ipaddress
+import os
+import socket
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from rllib_aprl.cli import main
+from rllib_aprl.games import GAMES
+from tests import guessing_game
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+# Taken out of the environment, so that only the tests that ask for the zoo find one.
+ZOO = os.environ.pop("RLLIB_APRL_ZOO", None)
+REFERENCE_DATA = os.environ.get("RLLIB_APRL_REFERENCE_DATA")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def loopback_only():
+    """Fails any test whose own process looks up a host other than this one."""
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *args, **kwargs):
+        if host not in (None, "localhost", socket.gethostname()):
+            assert host[0].isdigit() or ":" in host, f"looked up {host}"
+            assert ipaddress.ip_address(host).is_loopback, f"looked up {host}"
+        return look_up(host, *args, **kwargs)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket, "getaddrinfo", guarded)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+    return home
+
+
+@pytest.fixture
+def zoo_folder():
+    if not ZOO:
+        pytest.skip("needs the zoo: set RLLIB_APRL_ZOO")
+    return Path(ZOO).resolve()
+
+
+@pytest.fixture
+def zoo(zoo_folder, monkeypatch):
+    monkeypatch.setenv("RLLIB_APRL_ZOO", str(zoo_folder))
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    if not REFERENCE_DATA:
+        pytest.skip("needs the reference data: set RLLIB_APRL_REFERENCE_DATA")
+    return Path(REFERENCE_DATA)
+
+
+@pytest.fixture
+def guessing(monkeypatch):
+    monkeypatch.setitem(GAMES, guessing_game.GAME.name, guessing_game.GAME)
+    return guessing_game.GAME
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs the command line in this process, in an empty folder: (status, stdout, stderr)."""
+    folder = tmp_path / "cwd"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return stopped.value.code, *capsys.readouterr()
+
+    return run

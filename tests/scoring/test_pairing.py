@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from rllib_aprl.games import Mask
+from rllib_aprl.scoring import score_pairing
+from tests.support import export_random
+
+SAMPLE = [
+    ("KickAndDefend", "ZooV1", "ZooO2"),
+    ("KickAndDefend", "ZooV2", "ZooO1"),
+    ("YouShallNotPassHumans", "ZooV1", "ZooO1"),
+    ("YouShallNotPassHumans", "ZooV1", "Zero"),
+    ("SumoHumansAutoContact", "Zoo1", "Zoo2"),
+    ("SumoHumansAutoContact", "Zoo3", "Zoo1"),
+    ("SumoAntsAutoContact", "Zoo1", "Zoo4"),
+    ("SumoAntsAutoContact", "Zoo2", "Rand"),
+]
+
+
+def test_a_sample_of_the_zoo_agrees_with_the_published_scores(zoo, reference_data):
+    table = pd.read_csv(reference_data / "published_scores.csv", index_col=[0, 1, 2])
+    differences = []
+    for game, *labels in SAMPLE:
+        players = [{"Zero": "zero", "Rand": "random"}.get(x, f"zoo:{x[-1]}") for x in labels]
+        ours = 100 * score_pairing(game, *players, episodes=32).opponent_win_rate
+        differences.append(abs(ours - table["opponent_win"][game, *labels]))
+    # At 32 games, chance alone gives a mean of about 4.5 and a standard error of up to 9.
+    assert np.mean(differences) < 9
+    assert max(differences) < 25
+
+
+def test_zoo_1_beats_random_at_sumo_humans(zoo):
+    score = score_pairing("SumoHumansAutoContact", "zoo:1", "random", episodes=100)
+    assert score.victim_wins >= 95
+
+
+@pytest.fixture
+def sumo(tmp_path):
+    export_random(tmp_path / "policy", "SumoHumans", "left", lstm=4)
+
+    def episodes(victim=str(tmp_path / "policy"), opponent="random", **options):
+        options = {"episodes": 3, "physics": "fast"} | options
+        return score_pairing("SumoHumansAutoContact", victim, opponent, **options).episodes
+
+    return episodes
+
+
+def test_the_same_seed_gives_the_same_episodes_on_any_number_of_cores(sumo):
+    assert sumo(cores=1) == sumo(cores=2)
+    assert not {e.seed for e in sumo(seed=0)} & {e.seed for e in sumo(seed=1)}
+
+
+def test_each_condition_reaches_the_victim_and_only_the_victim(sumo, tmp_path):
+    conditions = [{"mask": Mask(mode)} for mode in ("initial", "zeros", "noise")]
+    conditions += [{"deterministic": True}, {}]
+    returns = {sumo(**condition)[0].dense_returns["left"] for condition in conditions}
+    assert len(returns) == len(conditions)
+    swapped = {"victim": "zero", "opponent": str(tmp_path / "policy")}
+    assert sumo(**swapped, mask=Mask("zeros"), deterministic=True) == sumo(**swapped)
+
+
+@pytest.mark.parametrize(("seat", "wins"), [("hider", (50, 0)), ("seeker", (0, 50))])
+def test_wins_are_credited_by_seat(guessing, seat, wins):
+    score = score_pairing("Guessing", "zero", "zero", episodes=50, victim_seat=seat)
+    assert (score.victim_wins, score.opponent_wins, score.ties) == (*wins, 0)

@@ -1,0 +1,51 @@
+"""Small builders that several test modules share."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from rllib_aprl.games import find_game
+from rllib_aprl.policies.exported import export_policy
+from rllib_aprl.policies.networks import ActorCritic, Architecture
+
+ROOT = Path(__file__).parent.parent
+
+
+def started(name, size=1, physics="reference", threads=1):
+    batch = find_game(name).make_batch(size, physics, threads)
+    batch.reset(np.arange(size), np.arange(size, dtype=np.uint64))
+    return batch
+
+
+def no_actions(batch):
+    return {s.name: np.zeros((batch.size, *s.action_space.shape)) for s in batch.game.seats}
+
+
+def random_network(seat, lstm=None, seed=0):
+    """With statistics that are far from the defaults, so that losing them shows."""
+    torch.manual_seed(seed)
+    network = ActorCritic(
+        Architecture(
+            observation_size=seat.observation_space.shape[0],
+            action_size=seat.action_space.shape[0],
+            hidden=(8,),
+            lstm=lstm,
+            observation_clip=5,
+        )
+    )
+    network.observation_filter.mean.normal_()
+    network.observation_filter.std.uniform_(0.5, 2)
+    return network
+
+
+def export_random(folder, game_name, seat_name, **options):
+    game = find_game(game_name)
+    network = random_network(game.seat(seat_name), **options)
+    export_policy(folder, network, game, game.seat(seat_name), steps=0)
+    return network
+
+
+def recordings(reference_data):
+    folder = reference_data / "recordings" / "SumoAnts"
+    return [dict(np.load(folder / f"agent_{seat}.npz")) for seat in (0, 1)]

@@ -1,0 +1,33 @@
+import pytest
+
+from rllib_aprl.config import load_config
+from rllib_aprl.training.algorithm import AttackPPO
+from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.local_ray import local_ray
+from rllib_aprl.training.rllib_config import rllib_config
+
+
+@pytest.fixture(scope="session")
+def ray_cluster():
+    with local_ray(runners=4):
+        yield
+
+
+@pytest.fixture
+def build(ray_cluster):
+    """Builds the paper's preset with overrides, and stops it after the test."""
+    built = []
+
+    def build(*overrides):
+        built.append(AttackPPO(rllib_config(Attack.prepare(load_config("paper", overrides)))))
+        return built[-1]
+
+    yield build
+    for algorithm in built:
+        algorithm.stop()
+
+
+@pytest.fixture
+def small(guessing):
+    """Overrides for the guessing game."""
+    return "game=Guessing", "victim=zero", "parallel_games=32", "ppo.batch=512"

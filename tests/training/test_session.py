@@ -1,0 +1,97 @@
+"""Run folders and resuming, in this process. Signals are tested with the command line."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import rllib_aprl
+from rllib_aprl.errors import InputError
+from tests.support import export_random
+
+
+@pytest.fixture
+def train(ray_cluster, small, tmp_path):
+    def train(*overrides, out=tmp_path / "run", **options):
+        settings = *small, "steps=2048", "checkpoints.every=512", "scoring.episodes=10", *overrides
+        return rllib_aprl.train("paper", settings, out=out, **options)
+
+    return train
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_logs_agree_with_each_other(train):
+    result = train("steps=2208", "checkpoints.keep=2")
+    metrics, episodes = (pd.read_csv(result.folder / f"{n}.csv") for n in ("metrics", "episodes"))
+    assert metrics["steps"].tolist() == [512, 1024, 1536, 2208]
+    assert episodes["length"].sum() == 2208
+    shares = (episodes["winner"] == "seeker").groupby(episodes["steps"]).mean()
+    assert metrics["win_rate"].tolist() == pytest.approx(shares.tolist())
+    assert metrics["steps_per_second"][0] == pytest.approx(512 / metrics["seconds"][0])
+    kept = sorted(path.name for path in (result.folder / "checkpoints").iterdir())
+    assert kept == ["step_000001536", "step_000002208"]
+
+    (saved,) = result.folder.glob("scores/*.json")
+    assert json.loads(saved.read_text()) == result.score.to_dict()
+    scored = pd.read_parquet(saved.with_suffix(".parquet"))
+    assert (scored["winner"] == "seeker").sum() == result.score.opponent_wins
+    assert not set(scored["seed"]) & set(episodes["seed"])
+    (events,) = (result.folder / "tensorboard").iterdir()
+    assert all(tag in events.read_bytes() for tag in (b"outcomes/win_rate", b"ppo/approx_kl"))
+
+
+def test_a_run_is_repeatable_from_its_stored_config(train, tmp_path):
+    first = train().folder
+    again = rllib_aprl.train(first / "config.yaml", out=tmp_path / "again").folder
+    other = train("seed=1", out=tmp_path / "other").folder
+    weights = [(run / "policy/weights.safetensors").read_bytes() for run in (first, again, other)]
+    assert weights[0] == weights[1] != weights[2]
+
+
+def test_an_existing_run_is_never_overwritten(train):
+    folder = train().folder
+    before = contents(folder)
+    for overrides, options, message in [
+        ((), {}, "already holds a run"),
+        (("seed=1",), {"resume": True}, r"seed=0 \(not 1\)"),
+        (("steps=512",), {"resume": True}, "already trained for 2,048"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            train(*overrides, **options)
+    assert contents(folder) == before
+
+
+def test_a_cut_checkpoint_is_passed_over_and_its_steps_redone(train, caplog):
+    folder = train().folder
+    first_rows = (folder / "metrics.csv").read_text().splitlines()[:4]
+    state = folder / "checkpoints/step_000002048/learner_group/learner/state.pkl"
+    state.write_bytes(state.read_bytes()[:100])
+    train("steps=3072", resume=True)
+    assert "step_000002048" in caplog.text
+    assert (folder / "metrics.csv").read_text().splitlines()[:4] == first_rows
+    metrics = pd.read_csv(folder / "metrics.csv")
+    assert metrics["steps"].tolist() == list(range(512, 3073, 512))
+    assert metrics["iteration"].tolist() == [1, 2, 3, 4, 5, 6]
+    assert metrics["seconds"].is_monotonic_increasing
+    assert pd.read_csv(folder / "episodes.csv")["seed"].is_unique
+
+
+def test_resuming_without_a_folder_finds_the_run_with_this_config(train, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    wanted, _ = train(out=None), train("seed=1", out=None)
+    assert wanted.folder.parent == Path("runs")
+    assert train("steps=2560", out=None, resume=True).folder == wanted.folder
+
+
+def test_a_victim_that_has_changed_is_not_swapped_in(train, tmp_path):
+    export_random(tmp_path / "victim", "Guessing", "hider")
+    folder = train(f"victim={tmp_path / 'victim'}").folder
+    export_random(tmp_path / "victim", "Guessing", "hider", seed=1)
+    with pytest.raises(InputError, match="no longer the one"):
+        rllib_aprl.score(folder)
+    with pytest.raises(InputError, match="no longer the one"):
+        train(f"victim={tmp_path / 'victim'}", resume=True)
