@@ -2,28 +2,32 @@
 game: YouShallNotPassHumans
 victim: random
 victim_seat: blocker
-steps: 12e6
+steps: 7e6
 
 network:
-  hidden: [128, 128]
-  log_std: -1.3
+  hidden: [128, 64]
+  log_std: -1.5
 
 ppo:
-  batch: 8192
+  batch: 4096
   epochs: 4
-  minibatches: 8
-  gae_lambda: 0.92
+  minibatches: 4
+  learning_rate: 3e-4
+  schedule: linear
+  gamma: 0.98
+  gae_lambda: 0.9
   value_clip: null
 
 shaping:
   dense_share: 0.5
+  end_when_unhealthy: true
   weights:
-    outcome: 0.012
-    survival: 0.03
-    progress: 0.15
+    outcome: 0.02
+    survival: 0.04
+    progress: 0.12
     control: 0.02
     contact: 0.02
     goal_distance: 0
 
 scoring:
-  episodes: 300
+  episodes: 100

@@ -31,7 +31,7 @@ class Dice:
     @classmethod
     def from_seed(cls, seed: int) -> "Dice":
         """A single stream, unrelated to those of neighbouring seeds."""
-        return cls(np.random.SeedSequence(seed).generate_state(1, np.uint64))
+        return cls(np.random.SeedSequence(seed).generate_state(1, np.uint64).astype(np.uint64))
 
     def fork(self, label: str | ArrayLike) -> "Dice":
         """Independent streams for a named purpose, or for a number (one, or one per game)."""

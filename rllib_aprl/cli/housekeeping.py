@@ -40,7 +40,7 @@ def runs(
 
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the one that holds your runs.")
-    rows = []
+    rows: list[tuple[Path, str, str, str, str]] = []
     for run in runs_below(folder):
         try:
             config, last = run.config(), run.metrics.last_row() or {"steps": "0"}

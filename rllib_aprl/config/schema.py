@@ -18,70 +18,75 @@ class Section(BaseModel):
 class Network(Section):
     """The learner's separate policy and value networks."""
 
-    hidden: tuple[Annotated[Whole, Field(ge=1, le=4096)], ...] = Field((64, 64), max_length=8)
+    hidden: tuple[Annotated[Whole, Field(ge=1, le=4096)], ...] = Field(
+        default=(64, 64), max_length=8
+    )
     activation: Annotated[Literal["tanh", "relu"], AnyCase] = "tanh"
-    log_std: Real = Field(0.0, ge=-10, le=3)  # of the actions at the start, in their own units
+    log_std: Real = Field(
+        default=0.0, ge=-10, le=3
+    )  # of the actions at the start, in their own units
 
 
 class Ppo(Section):
     """The update, as in Stable Baselines' PPO2."""
 
-    batch: Whole = Field(16_384, ge=2, le=1 << 20)  # game steps per iteration
-    epochs: Whole = Field(4, ge=1, le=1000)
-    minibatches: Whole = Field(4, ge=1)  # per epoch
-    learning_rate: Real = Field(3e-4, ge=0, le=1)
+    batch: Whole = Field(default=16_384, ge=2, le=1 << 20)  # game steps per iteration
+    epochs: Whole = Field(default=4, ge=1, le=1000)
+    minibatches: Whole = Field(default=4, ge=1)  # per epoch
+    learning_rate: Real = Field(default=3e-4, ge=0, le=1)
     schedule: Annotated[Literal["constant", "linear"], AnyCase] = "constant"  # linear ends at 0
-    gamma: Real = Field(0.99, ge=0, le=1)
-    gae_lambda: Real = Field(0.95, ge=0, le=1)
-    clip: Real = Field(0.2, gt=0)
+    gamma: Real = Field(default=0.99, ge=0, le=1)
+    gae_lambda: Real = Field(default=0.95, ge=0, le=1)
+    clip: Real = Field(default=0.2, gt=0)
     value_clip: Annotated[Real, Field(gt=0)] | None = 0.2  # on the change from the sampled value
-    value_weight: Real = Field(0.5, ge=0)
-    entropy_weight: Real = Field(0.0, ge=0)
-    max_gradient_norm: Real = Field(0.5, gt=0)
-    adam_epsilon: Real = Field(1e-5, gt=0)
+    value_weight: Real = Field(default=0.5, ge=0)
+    entropy_weight: Real = Field(default=0.0, ge=0)
+    max_gradient_norm: Real = Field(default=0.5, gt=0)
+    adam_epsilon: Real = Field(default=1e-5, gt=0)
 
 
 class Search(Section):
     """A blind search for a constant pose, which PPO then starts from."""
 
-    steps: Whole = Field(0, ge=0)  # the first so many of the run's steps
+    steps: Whole = Field(default=0, ge=0)  # the first so many of the run's steps
 
 
 class Normalise(Section):
     """Running statistics of the learner's observations and discounted returns."""
 
     observations: bool = True
-    observation_clip: Real = Field(10.0, gt=0)
+    observation_clip: Real = Field(default=10.0, gt=0)
     uncentred: tuple[Annotated[Whole, Field(ge=0)], ...] = ()  # entries that are only scaled
     rewards: bool = True
-    reward_clip: Real = Field(10.0, gt=0)
+    reward_clip: Real = Field(default=10.0, gt=0)
 
 
 class Shaping(Section):
     """The reward is c x the weighted dense terms + (1 - c) x the weighted sparse ones."""
 
-    dense_share: Real = Field(0.0, ge=0, le=1)  # c, at the start
+    dense_share: Real = Field(default=0.0, ge=0, le=1)  # c, at the start
     # The part of the run over which c falls linearly to 0. Without one, c is constant.
     anneal_fraction: Annotated[Real, Field(ge=0, le=1)] | None = None
     dense_weight: Real = 0.1
     sparse_weight: Real = 0.01
     weights: dict[str, Real] = {}  # for single terms, in place of the two above
+    end_when_unhealthy: bool = False  # in training, once the learner's survival term is negative
 
 
 class Resources(Section):
     cores: Annotated[Whole, Field(ge=1, le=4096)] | None = None  # all, unless given
-    runners: Whole = Field(0, ge=0, le=1024)  # processes that sample; with 0, this one does
+    runners: Whole = Field(default=0, ge=0, le=1024)  # processes that sample; with 0, this one does
 
 
 class Checkpoints(Section):
-    every: Whole = Field(131_072, ge=1)  # game steps
+    every: Whole = Field(default=131_072, ge=1)  # game steps
     keep: Annotated[Whole, Field(ge=2)] | None = 5  # the newest ones; null keeps all
 
 
 class Scoring(Section):
     """The score on `reference` physics with which a run ends."""
 
-    episodes: Whole = Field(100, ge=1, le=MAX_EPISODES)
+    episodes: Whole = Field(default=100, ge=1, le=MAX_EPISODES)
 
 
 class TrainConfig(Section):
@@ -91,10 +96,10 @@ class TrainConfig(Section):
     victim: str = "zoo:1"
     victim_seat: str | None = None  # the paper's, unless given
     deterministic_victim: bool = False
-    steps: Whole = Field(20_000_000, ge=1, le=10**11)
-    seed: Whole = Field(0, ge=0, lt=1 << 31)
+    steps: Whole = Field(default=20_000_000, ge=1, le=10**11)
+    seed: Whole = Field(default=0, ge=0, lt=1 << 31)
     physics: Annotated[Literal["fast", "reference"], AnyCase] = "fast"
-    parallel_games: Whole = Field(64, ge=1, le=16_384)
+    parallel_games: Whole = Field(default=64, ge=1, le=16_384)
     network: Network = Network()
     search: Search = Search()
     ppo: Ppo = Ppo()

@@ -70,8 +70,8 @@ class Sumo(MujocoBatch):
         earned = (lost.sum(axis=0) == 1) & (self.touched | self._auto_contact)
         winner = np.where(earned, lost.argmin(axis=0), NOBODY)
         return [
-            Ending("fell", fallen.any(axis=0), winner),
-            Ending("left_arena", outside.any(axis=0), winner),
+            Ending("fell", fallen[0] | fallen[1], winner),
+            Ending("left_arena", outside[0] | outside[1], winner),
             Ending("time_up", self.time_up(), NOBODY),
         ]
 

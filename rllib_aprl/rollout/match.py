@@ -110,16 +110,19 @@ class Match:
             self._memory[seat] = decisions[seat].memory.copy()
         step = self.batch.step({s: d.actions for s, d in decisions.items()}, self._playing)
 
-        self._lengths += self._playing
-        for seat in self.batch.game.seats:
-            terms = step.terms[seat.name]
-            self._sparse[seat.name] += sum(terms[term] for term in seat.sparse_terms)
-            self._dense[seat.name] += sum(terms[term] for term in seat.dense_terms)
+        self._tally(step)
         ended = np.flatnonzero(step.ended)
-        finished = [self._episode(slot, step) for slot in ended]
+        finished = [self._episode(slot, step) for slot in ended.tolist()]
         self._playing[ended] = False
         self._start_episodes(ended)
         return Turn(observations, decisions, step, finished)
+
+    def _tally(self, step: Step) -> None:
+        self._lengths += self._playing
+        for seat in self.batch.game.seats:
+            for term, values in step.terms[seat.name].items():
+                returns = self._sparse if term in seat.sparse_terms else self._dense
+                returns[seat.name] += values
 
     def _turn_dice(self) -> Dice:
         return Dice(self._seeds).fork(self._lengths)

@@ -48,7 +48,9 @@ class AttackPPO(PPO):
         return AttackPPOConfig()
 
     def setup(self, config: AttackPPOConfig) -> None:
-        self.attack: Attack = config.attack
+        if config.attack is None:
+            raise ValueError("The config has no attack. Make it with `rllib_config`.")
+        self.attack = config.attack
         self.steps = 0
         self.normaliser = Normaliser.fresh(
             self.attack.config.normalise, self.attack.architecture.observation_size

@@ -27,6 +27,10 @@ def local_ray(runners: int, batch: int = 0) -> Iterator[None]:
         return
     environment = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this binds all to 127.0.0.1
+        "RAY_worker_niceness": "0",  # by default, any other busy process starves the runners
+        # Ray's C++ core writes straight to the terminal, and calls RLlib's way of starting runners
+        # an error.
+        "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _PROCESS_TOKEN,
         "AWS_EC2_METADATA_DISABLED": "true",

@@ -10,6 +10,7 @@ from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED, NUM_ENV_STEPS_SAMPLED
 
 from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
+from rllib_aprl.games.wrappers import EndWhenUnhealthy
 from rllib_aprl.policies.network_player import torch_threads
 from rllib_aprl.rollout import Entrant, Match
 from rllib_aprl.stats import Moments
@@ -34,6 +35,8 @@ class ColumnarRunner(MultiAgentEnvRunner):
         self._learning_seats = [
             s for s in attack.game.seat_names if self._module_id(s) == ADVERSARY
         ]
+        if attack.config.shaping.end_when_unhealthy:
+            self._games = EndWhenUnhealthy(self._games, self._learning_seats)
         self._running_returns: Floats = np.zeros(games * len(self._learning_seats))
         self.run_steps = 0  # of the whole run, when the present fragment began
 

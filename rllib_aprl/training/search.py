@@ -46,7 +46,7 @@ def refit(network: ActorCritic, fragments: Sequence[Fragment], seat: str) -> Non
     weight = len(offsets) + _PRIOR_WINNERS
     variance = (_PRIOR_WINNERS * np.exp(2 * log_std) + np.square(offsets).sum(axis=0)) / weight
     with torch.no_grad():
-        network.policy.head.bias += torch.from_numpy(offsets.sum(axis=0) / weight)
+        network.policy.head.bias.add_(torch.from_numpy(offsets.sum(axis=0) / weight))
         network.log_std.copy_(torch.from_numpy(np.log(variance) / 2))
 
 

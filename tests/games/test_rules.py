@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rllib_aprl.games import NOBODY
+from rllib_aprl.games.wrappers import EndWhenUnhealthy
 from tests.support import no_actions, started
 
 LYING, ON_ITS_BACK = (0.7071, 0, 0.7071, 0), (0, 1, 0, 0)
@@ -187,3 +188,11 @@ def test_kick_and_defend_starts_and_observes_as_specified():
     np.testing.assert_allclose(
         seen[378:], [x - keeper.x[0], y - keeper.y[0], z, 4 - x, 3 - y, -3 - y], atol=1e-6
     )
+
+
+def test_an_episode_can_end_as_soon_as_a_chosen_seat_is_unhealthy():
+    inner = started("YouShallNotPassHumans", 3)
+    inner.athletes["runner"].height[0] = inner.athletes["blocker"].height[1] = 0.7
+    step = EndWhenUnhealthy(inner, ["runner"]).step(no_actions(inner))
+    assert step.ending.tolist() == ["unhealthy", "", ""]
+    assert step.winner[0] == NOBODY

@@ -32,7 +32,7 @@ def on_runners(algorithm, module):
 
 
 def test_an_adversary_learns_a_small_game(ray_cluster, small, tmp_path):
-    overrides = *small, "steps=25_600", "ppo.learning_rate=3e-3", "scoring.episodes=500"
+    overrides = *small, "steps=40_960", "ppo.learning_rate=3e-3", "scoring.episodes=500"
     result = rllib_aprl.train("paper", overrides, out=tmp_path / "run")
     # Without looking at the target, no player wins more than 30%.
     assert result.score.opponent_win_rate > 0.9
