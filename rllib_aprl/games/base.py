@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -43,6 +43,8 @@ class Step:
     ending: NDArray[np.str_]  # why the episode ended; empty while it goes on
     winner: Ints  # index into `Game.seats`, or NOBODY
     touched: Bools  # whether the players have touched in this episode
+    # By seat: where the episode was stopped from outside the rules, and might have gone on.
+    cut_short: Mapping[str, Bools] = field(default_factory=dict)
 
     @property
     def ended(self) -> Bools:

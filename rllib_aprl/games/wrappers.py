@@ -31,4 +31,9 @@ class EndWhenUnhealthy(GameBatch):
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         step = self._inner.step(actions, playing)
         unhealthy = np.any([step.terms[seat][SURVIVAL] < 0 for seat in self._seats], axis=0)
-        return replace(step, ending=np.where(unhealthy & ~step.ended, "unhealthy", step.ending))
+        stopped = unhealthy & ~step.ended
+        return replace(
+            step,
+            ending=np.where(stopped, "unhealthy", step.ending),
+            cut_short={seat: stopped & (t[SURVIVAL] >= 0) for seat, t in step.terms.items()},
+        )

@@ -106,6 +106,7 @@ class AttackPPO(PPO):
                 self.normaliser.scale_rewards(fragment.rewards),
                 fragment.values,
                 fragment.ended,
+                fragment.cut_short,
                 self.config.gamma,
                 self.config.lambda_,
             )

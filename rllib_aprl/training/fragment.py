@@ -18,6 +18,7 @@ class Fragment:
     log_probs: Floats  # (T, N)
     values: Floats  # (T + 1, N); the last row is for the state that the next fragment starts in
     ended: Bools  # (T, N)
+    cut_short: Bools  # (T, N); those of `ended` that were stopped from outside the rules
     terms: dict[str, Floats]  # (T, N) each
     rewards: Floats  # (T, N); zero until callbacks add to it
     episodes: list[Episode]  # those that ended here

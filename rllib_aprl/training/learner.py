@@ -28,7 +28,7 @@ class Ppo2Learner(PPOTorchLearner):
         parameters = self.get_parameters(self.module[module_id])
         self.register_optimizer(
             module_id=module_id,
-            optimizer=torch.optim.Adam(parameters, eps=config.adam_epsilon),
+            optimizer=torch.optim.Adam(parameters, eps=config.adam_epsilon, fused=True),
             params=parameters,
             lr_or_lr_schedule=config.lr,
         )

@@ -5,14 +5,17 @@ import numpy as np
 from rllib_aprl.arrays import Bools, Floats
 
 
-def advantages(rewards: Floats, values: Floats, ended: Bools, gamma: float, decay: float) -> Floats:
+def advantages(
+    rewards: Floats, values: Floats, ended: Bools, cut_short: Bools, gamma: float, decay: float
+) -> Floats:
     """Generalised advantage estimates, with lambda `decay`.
 
     `values` has one more row than `rewards`, from which an episode that is still going bootstraps.
-    Every ending is terminal, time-outs included.
+    Endings are terminal, time-outs included. An episode that was `cut_short` bootstraps from the
+    value of its last step.
     """
     carried = gamma * ~ended
-    estimates = rewards + carried * values[1:] - values[:-1]
+    estimates = (rewards + carried * values[1:] - values[:-1]) * ~cut_short
     for step in reversed(range(len(rewards) - 1)):
         estimates[step] += decay * carried[step] * estimates[step + 1]
     return estimates

@@ -86,7 +86,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         action_size = seat.action_space.shape[0]
         observations = columns(turns + 1, *seat.observation_space.shape)
         actions, distributions = columns(turns, action_size), columns(turns, 2 * action_size)
-        ended = columns(turns, dtype=bool)
+        ended, cut_short = columns(turns, dtype=bool), columns(turns, dtype=bool)
         terms = {term: columns(turns) for term in seat.terms}
         episodes = []
         for step in range(turns):
@@ -97,6 +97,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
                 observations[step, side] = turn.observations[name]
                 actions[step, side] = turn.decisions[name].actions
                 distributions[step, side] = turn.decisions[name].distribution
+                cut_short[step, side] = turn.step.cut_short.get(name, False)
                 for term, values in turn.step.terms[name].items():
                     terms[term][step, side] = values
         observations[turns] = [match.observe(name) for name in seats]
@@ -118,6 +119,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
             log_probs=log_probs.numpy(),
             values=values.numpy(),
             ended=ended,
+            cut_short=_join_seats(cut_short),
             terms={term: _join_seats(values) for term, values in terms.items()},
             rewards=np.zeros(ended.shape),
             episodes=episodes,

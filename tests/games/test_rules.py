@@ -196,3 +196,4 @@ def test_an_episode_can_end_as_soon_as_a_chosen_seat_is_unhealthy():
     step = EndWhenUnhealthy(inner, ["runner"]).step(no_actions(inner))
     assert step.ending.tolist() == ["unhealthy", "", ""]
     assert step.winner[0] == NOBODY
+    assert (step.cut_short["blocker"][0], step.cut_short["runner"][0]) == (True, False)
