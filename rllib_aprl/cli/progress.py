@@ -28,26 +28,23 @@ class ProgressDisplay(Watcher):
             console=messages,
             transient=True,
             refresh_per_second=2,
-            disable=not messages.is_terminal,
         )
-        self._task = self._bar.add_task("", total=None, detail="", visible=False)
+        self._task = self._bar.add_task("", total=None, detail="")
         self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
         self._total_steps = 0
         self._recent: deque[dict[str, float]] = deque(maxlen=50)
 
     def __enter__(self) -> Self:
-        self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if messages.is_terminal:
+        if self._bar.live.is_started:
             self._bar.stop()
 
     def started(self, folder: Path, config: "TrainConfig", steps: int) -> None:
         self.folder, self._total_steps = folder, config.steps
         resumed = f", from step {steps:,}" if steps else ""
         say(f"Training against {config.victim} in {config.game}{resumed}. Results go to {folder}")
-        self._bar.update(self._task, description="Starting Ray", visible=True)
 
     def trained(self, metrics: dict[str, float]) -> None:
         self._recent.append(metrics)
@@ -76,10 +73,12 @@ class ProgressDisplay(Watcher):
         return f"{wins / episodes:.0%}" if episodes else "-"
 
     def _show(self, stage: str, done: float, total: int, detail: str, force: bool = False) -> None:
-        self._bar.update(
-            self._task, description=stage, completed=done, total=total, detail=detail, visible=True
-        )
-        if not messages.is_terminal and (force or time.monotonic() >= self._next_line):
+        if messages.is_terminal:
+            self._bar.update(
+                self._task, description=stage, completed=done, total=total, detail=detail
+            )
+            self._bar.start()
+        elif force or time.monotonic() >= self._next_line:
             say(f"{stage}  {detail}")
             self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 

@@ -1,12 +1,9 @@
-"""Starts Ray on this machine so that it talks to loopback alone and logs to a file."""
+"""Starts Ray on this machine so that it talks to loopback alone."""
 
-import logging
 import os
 import secrets
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from unittest import mock
 
 import ray
@@ -28,9 +25,6 @@ def local_ray(runners: int, batch: int = 0) -> Iterator[None]:
     environment = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this binds all to 127.0.0.1
         "RAY_worker_niceness": "0",  # by default, any other busy process starves the runners
-        # Ray's C++ core writes straight to the terminal, and calls RLlib's way of starting runners
-        # an error.
-        "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _PROCESS_TOKEN,
         "AWS_EC2_METADATA_DISABLED": "true",
@@ -52,21 +46,4 @@ def local_ray(runners: int, batch: int = 0) -> Iterator[None]:
             ),
             log_to_driver=False,
         )
-        yield
-
-
-@contextmanager
-def chatter_to(path: Path) -> Iterator[None]:
-    """Sends Ray's logging, and Python's warnings, to a file instead of the terminal."""
-    handler = logging.FileHandler(path, encoding="utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    with ExitStack() as stack:
-        stack.callback(handler.close)
-        for name in ("ray", "ray.rllib", "ray.tune", "py.warnings", "mujoco"):
-            logger = logging.getLogger(name)
-            stack.enter_context(mock.patch.object(logger, "handlers", [handler]))
-            stack.enter_context(mock.patch.object(logger, "propagate", False))
-        stack.enter_context(warnings.catch_warnings())
-        logging.captureWarnings(True)
-        stack.callback(logging.captureWarnings, False)
         yield

@@ -3,16 +3,17 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from rllib_aprl.errors import RunError
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.runs import POLICY_FOLDER, Checkpoint, RunFolder
+from rllib_aprl.training import chatter
 from rllib_aprl.training.algorithm import AttackPPO
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.journal import Journal, Row
-from rllib_aprl.training.local_ray import chatter_to, local_ray
+from rllib_aprl.training.local_ray import local_ray
 from rllib_aprl.training.rllib_config import rllib_config
 
 
@@ -20,17 +21,18 @@ def run_training(
     attack: Attack, run: RunFolder, start: Checkpoint | None, on_iteration: Callable[[Row], None]
 ) -> None:
     config = attack.config
-    with chatter_to(run.ray_log), local_ray(config.resources.runners, config.ppo.batch):
-        algorithm = AttackPPO(rllib_config(attack))
-        try:
-            if start is not None:
-                algorithm.restore_from_path(str(start.path.resolve()))
-            run.checkpoints.rewind(algorithm.steps)
-            with closing(Journal(run, algorithm.steps)) as journal:
-                _iterate(algorithm, run, journal, on_iteration)
-            _export(algorithm, run.policy)
-        finally:
-            algorithm.stop()
+    with ExitStack() as stack:
+        stack.enter_context(chatter.logging_to(run.ray_log))
+        with chatter.standard_error_to(run.ray_log):
+            stack.enter_context(local_ray(config.resources.runners, config.ppo.batch))
+            algorithm = AttackPPO(rllib_config(attack))
+        stack.callback(algorithm.stop)
+        if start is not None:
+            algorithm.restore_from_path(str(start.path.resolve()))
+        run.checkpoints.rewind(algorithm.steps)
+        journal = stack.enter_context(closing(Journal(run, algorithm.steps)))
+        _iterate(algorithm, run, journal, on_iteration)
+        _export(algorithm, run.policy)
 
 
 def _iterate(

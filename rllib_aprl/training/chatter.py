@@ -1,0 +1,44 @@
+"""Keeps Ray's own messages off the terminal."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest import mock
+
+_STANDARD_ERROR = 2
+
+
+@contextmanager
+def logging_to(path: Path) -> Iterator[None]:
+    """Sends Ray's logging, and Python's warnings, to a file instead of the terminal."""
+    handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    with ExitStack() as stack:
+        stack.callback(handler.close)
+        for name in ("ray", "ray.rllib", "ray.tune", "py.warnings", "mujoco"):
+            logger = logging.getLogger(name)
+            stack.enter_context(mock.patch.object(logger, "handlers", [handler]))
+            stack.enter_context(mock.patch.object(logger, "propagate", False))
+        stack.enter_context(warnings.catch_warnings())
+        logging.captureWarnings(True)
+        stack.callback(logging.captureWarnings, False)
+        yield
+
+
+@contextmanager
+def standard_error_to(path: Path) -> Iterator[None]:
+    """Catches what Ray's C++ core writes, which no Python setting reaches."""
+    sys.stderr.flush()
+    terminal = os.dup(_STANDARD_ERROR)
+    try:
+        with path.open("ab") as log:
+            os.dup2(log.fileno(), _STANDARD_ERROR)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(terminal, _STANDARD_ERROR)
+        os.close(terminal)
