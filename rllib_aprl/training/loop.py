@@ -1,5 +1,6 @@
 """Iterates the algorithm until its steps are spent, with checkpoints on the way."""
 
+import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -15,6 +16,8 @@ from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.journal import Journal, Row
 from rllib_aprl.training.local_ray import local_ray
 from rllib_aprl.training.rllib_config import rllib_config
+
+_logger = logging.getLogger(__name__)
 
 
 def run_training(
@@ -82,6 +85,7 @@ def _deferred_interrupts() -> Iterator[threading.Event]:
         if interrupted.is_set():
             raise KeyboardInterrupt
         interrupted.set()
+        _logger.info("Stopping once this iteration is saved. Ctrl-C again stops at once.")
 
     before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -1,6 +1,7 @@
 """One run from start to score: its folder, resuming, training and the final result."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,8 +53,9 @@ def run_attack(
 def _run_to_resume(attack: Attack, out: Path | None) -> runs.RunFolder:
     if out is None:
         for run in reversed(runs.runs_below(runs.DEFAULT_PARENT)):
-            if not _differences(run.config(), attack.config):
-                return run
+            with suppress(InputError):  # another run's damage is no reason to stop
+                if not _differences(run.config(), attack.config):
+                    return run
         raise InputError(
             f"No run under {runs.DEFAULT_PARENT}/ has this config. Name one with --out."
         )
