@@ -114,7 +114,8 @@ def _explain(error: ValidationError, path: Path, overridden: Mapping[str, str]) 
         message = "should be a list, such as [64, 64]"
     if not key:
         return f"{message}."
-    return f"{source}: {key} is {str(problem['input'])[:60]!r}, but {message}."
+    given = "empty" if problem["input"] is None else repr(str(problem["input"])[:60])
+    return f"{source}: {key} is {given}, but {message}."
 
 
 def _nearest_key(key: str) -> str:

@@ -31,6 +31,7 @@ def decode(content: bytes, source: str) -> str:
 
 def parse(text: str, source: str) -> Any:
     """Keys come back in lower case."""
+    hint = " It has tabs: indent with spaces alone." if "\t" in text else ""
     text = text.replace("\t", "    ").replace("\N{NO-BREAK SPACE}", " ")
     try:
         _check_depth(text, source)
@@ -39,7 +40,7 @@ def parse(text: str, source: str) -> Any:
         mark = error.problem_mark or error.context_mark
         line = f", line {mark.line + 1}" if mark else ""
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        raise InputError(f"{source}{line}: not valid YAML: {problem}.") from error
+        raise InputError(f"{source}{line}: not valid YAML: {problem}.{hint}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from error
     return None if root is None else _build(root, source, 0, itertools.count())

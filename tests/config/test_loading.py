@@ -64,6 +64,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("steps: 1\n", None, "'game' is missing"),
         ("", None, "must hold `key: value` lines"),
         (CLEAN + "STEPS: 5\n", None, "line 6: 'steps' is given twice"),
+        (CLEAN.replace("  learning", "\tlearning"), None, "line 5: .* It has tabs"),
+        ("game:\n", None, "game is empty"),
         ("game: [\n", None, "line 2: not valid YAML"),
         (b"game: \xe9\n", None, "line 1: not UTF-8"),
         ("game: " + "[" * 5000, None, "nested more than"),

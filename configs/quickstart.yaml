@@ -1,0 +1,17 @@
+# A few minutes' attack on the bundled runner. It needs no zoo and no network.
+game: YouShallNotPassHumans
+victim: bundled
+steps: 600e3
+
+# PPO alone needs millions of steps to find a pose, so most of these go to the blind search.
+search:
+  steps: 500e3
+
+network:
+  log_std: -1.2
+
+ppo:
+  batch: 8192
+
+scoring:
+  episodes: 100
