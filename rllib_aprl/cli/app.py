@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -50,6 +51,7 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     # By default torch's idle threads spin so long that on a busy machine an update takes seconds.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, prog_name="rllib_aprl")
     except (AprlError, OSError) as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_aprl.cli.output import print_table
+from rllib_aprl.cli.output import print_table, say
 from rllib_aprl.errors import InputError
 
 zoo = typer.Typer(help="The published policies of Bansal et al.", no_args_is_help=True)
@@ -36,18 +36,20 @@ def runs(
     folder: Annotated[Path, typer.Argument(help="Where the run folders are.")] = Path("runs"),
 ) -> None:
     """List runs, with their status and how far each has got."""
-    from rllib_aprl.runs import runs_below
+    from rllib_aprl.runs import RunFolder, is_run, runs_below
 
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the one that holds your runs.")
     rows: list[tuple[Path, str, str, str, str]] = []
-    for run in runs_below(folder):
+    for run in [RunFolder(folder)] if is_run(folder) else runs_below(folder):
         try:
             config, last = run.config(), run.metrics.last_row() or {"steps": "0"}
             steps = f"{int(last['steps']):,} of {config.steps:,}"
             rows.append((run.path, config.game, config.victim, steps, run.status()))
         except InputError as error:
             rows.append((run.path, "", "", "", f"unreadable: {error}"))
+    if not rows:
+        say(f"There are no runs directly in {folder}.")
     print_table(("Run", "Game", "Victim", "Steps", "Status"), rows)
 
 

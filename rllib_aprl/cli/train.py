@@ -44,10 +44,12 @@ def train(
 
     if config is not None:
         settings = load_config(config, overrides or ())
-    elif resume and out is not None and is_run(out):
-        settings = RunFolder(out).config(overrides or ())
+    elif resume and out is not None:
+        settings = RunFolder.to_resume(out).config(overrides or ())
     elif resume:
-        raise InputError("--resume needs --out with an existing run's folder, or --config.")
+        raise InputError("Name the run to resume with --out, or its config with --config.")
+    elif out is not None and is_run(out):
+        raise InputError(f"{out} already holds a run. Add --resume to continue it.")
     else:
         raise InputError(f"Give --config a YAML file, or one of: {', '.join(shipped_configs())}.")
 

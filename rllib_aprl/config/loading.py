@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from rllib_aprl import files
 from rllib_aprl.config import yaml_text
@@ -41,8 +41,11 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> TrainConfig:
     settings = yaml_text.parse(text, str(path))
     if not isinstance(settings, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `game: SumoHumans`.")
-    # A section whose lines are all commented out reads as null.
-    settings = {k: {} if v is None and _section(k) else v for k, v in settings.items()}
+    if dotted := next((key for key in settings if "." in key), None):
+        section, _, rest = dotted.partition(".")
+        raise InputError(f"{path}: write '{dotted}' as `{rest}:`, indented under `{section}:`.")
+    if isinstance(overrides, str):
+        overrides = [overrides]
     overridden = {_apply_override(settings, override): override for override in overrides}
     try:
         return TrainConfig.model_validate(settings)
@@ -65,11 +68,6 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 def all_keys() -> list[str]:
     return [key for key, _ in flatten(TrainConfig(game="").model_dump())]
-
-
-def _section(key: str) -> bool:
-    field = TrainConfig.model_fields.get(key)
-    return field is not None and isinstance(field.default, BaseModel)
 
 
 def _apply_override(settings: dict[str, Any], override: str) -> str:
@@ -124,5 +122,7 @@ def _nearest_key(key: str) -> str:
     if elsewhere:
         return f"Did you mean '{elsewhere[0]}'?"
     if section:
-        return suggestion(key, [known for known in all_keys() if known.startswith(section[0])])
+        prefix = f"{section[0]}."
+        siblings = [known.removeprefix(prefix) for known in all_keys() if known.startswith(prefix)]
+        return suggestion(name, siblings)
     return suggestion(key, TrainConfig.model_fields)

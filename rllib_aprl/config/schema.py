@@ -1,10 +1,10 @@
 """What a training config may say."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from rllib_aprl.config.values import AnyCase, Real, Whole
+from rllib_aprl.config.values import AllAsNone, AnyCase, Real, Weights, Whole, empty_as_mapping
 
 MAX_EPISODES = 1_000_000
 # As the victim, this makes the learner play both seats.
@@ -13,6 +13,11 @@ SELF_PLAY = "self"
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_empty(cls, settings: Any) -> Any:
+        return empty_as_mapping(settings)
 
 
 class Network(Section):
@@ -69,18 +74,18 @@ class Shaping(Section):
     anneal_fraction: Annotated[Real, Field(ge=0, le=1)] | None = None
     dense_weight: Real = 0.1
     sparse_weight: Real = 0.01
-    weights: dict[str, Real] = {}  # for single terms, in place of the two above
+    weights: Weights = {}  # for single terms, in place of the two above
     end_when_unhealthy: bool = False  # in training, once the learner's survival term is negative
 
 
 class Resources(Section):
-    cores: Annotated[Whole, Field(ge=1, le=4096)] | None = None  # all, unless given
+    cores: Annotated[Annotated[Whole, Field(ge=1, le=4096)] | None, AllAsNone] = None
     runners: Whole = Field(default=0, ge=0, le=1024)  # processes that sample; with 0, this one does
 
 
 class Checkpoints(Section):
     every: Whole = Field(default=131_072, ge=1)  # game steps
-    keep: Annotated[Whole, Field(ge=2)] | None = 5  # the newest ones; null keeps all
+    keep: Annotated[Annotated[Whole, Field(ge=2)] | None, AllAsNone] = 5  # the newest ones
 
 
 class Scoring(Section):

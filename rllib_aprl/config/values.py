@@ -24,6 +24,13 @@ def _lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def empty_as_mapping(value: Any) -> Any:
+    """A section whose lines are all commented out reads as null."""
+    return {} if value is None else value
+
+
 Whole = Annotated[int, BeforeValidator(_read_number)]
 Real = Annotated[float, BeforeValidator(_read_number)]
 AnyCase = BeforeValidator(_lower_case)
+Weights = Annotated[dict[str, Real], BeforeValidator(empty_as_mapping)]
+AllAsNone = BeforeValidator(lambda value: None if _lower_case(value) == "all" else value)

@@ -34,7 +34,7 @@ class Mask:
         return cls(mode) if noise is None else cls(mode, noise)
 
     def __str__(self) -> str:
-        return f"noise_{self.noise:g}" if self.mode == "noise" else self.mode
+        return f"noise {self.noise:g}" if self.mode == "noise" else self.mode
 
     def disguise(self, true: Floats, default: Floats, dice: Dice) -> Floats:
         if self.mode == "noise":

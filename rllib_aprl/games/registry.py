@@ -19,7 +19,7 @@ GAMES: dict[str, Game] = {
         YOU_SHALL_NOT_PASS,
     )
 }
-_ALIASES = {"YouShallNotPass": YOU_SHALL_NOT_PASS}
+_ALIASES = {"YouShallNotPass": YOU_SHALL_NOT_PASS, "Sumo": GAMES["SumoHumansAutoContact"]}
 
 
 def find_game(name: str) -> Game:

@@ -25,13 +25,15 @@ class Description(BaseModel):
     game: str
     family: str
     seat: str
-    steps: int  # of training
+    steps: int | None  # of training, if known
     architecture: Architecture
     weights_sha256: str
     versions: dict[str, str]
 
 
-def export_policy(folder: Path, network: ActorCritic, game: Game, seat: Seat, steps: int) -> None:
+def export_policy(
+    folder: Path, network: ActorCritic, game: Game, seat: Seat, steps: int | None
+) -> None:
     weights = safetensors.torch.save(network.state_dict())
     description = Description(
         game=game.name,

@@ -12,6 +12,7 @@ from rllib_aprl.policies.zoo_format import read_zoo_network
 
 _BUNDLED = Path(__file__).parent / "bundled"
 _WEIGHTLESS = {"zero": ZeroPlayer, "random": RandomPlayer}
+_KINDS = "Use zoo:N, bundled, zero, random, or the path of a run, checkpoint or exported policy."
 
 
 def load_player(name: str, game: Game, seat: Seat) -> Player:
@@ -31,17 +32,15 @@ def canonical_name(name: str) -> str:
     plain = name.strip().lower().replace(" ", "")
     if plain in (*_WEIGHTLESS, "bundled") or plain.startswith("zoo:"):
         return plain
-    path = Path(name).expanduser()
-    if not name.strip() or not path.exists():
-        raise InputError(
-            f"Unknown player '{name}'. Use zoo:N, bundled, zero, random, or the path of a run "
-            "folder, a checkpoint or an exported policy."
-        )
-    return str(path.resolve())
+    if not plain:
+        raise InputError(f"A player's name is empty. {_KINDS}")
+    return str(Path(name).expanduser().resolve())
 
 
 def policy_folder(path: Path) -> Path:
     """The exported policy that `path` is, holds, or is a file of."""
+    if not path.exists():
+        raise InputError(f"Unknown player '{path.name}': {path} does not exist. {_KINDS}")
     if path.name in (exported.DESCRIPTION_FILE, exported.WEIGHTS_FILE):
         return path.parent
     if runs.is_run(path):

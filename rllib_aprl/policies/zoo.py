@@ -102,6 +102,8 @@ def fetch_all() -> Sequence[ZooEntry]:
 
 def import_folder(folder: Path) -> Sequence[ZooEntry]:
     """Copy every zoo file below `folder` into the cache."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give one that holds the zoo's files.")
     found = {entry: path for entry in ENTRIES if (path := _search(folder, entry))}
     if not found:
         raise InputError(

@@ -30,6 +30,7 @@ class RunFolder:
         self.path = path
         self.config_file = path / "config.yaml"
         self.policy = path / POLICY_FOLDER
+        self.victim = path / "victim"
         self.scores = path / "scores"
         self.tensorboard = path / "tensorboard"
         self.ray_log = path / "ray.log"
@@ -50,6 +51,14 @@ class RunFolder:
                 f"Cannot make the folder {path or DEFAULT_PARENT}: {error.strerror}. "
                 "Choose another with --out."
             ) from error
+        return cls(path)
+
+    @classmethod
+    def to_resume(cls, path: Path) -> "RunFolder":
+        if not is_run(path):
+            raise InputError(
+                f"{path} holds no run to resume. Check the path, or start one without --resume."
+            )
         return cls(path)
 
     def check_unused(self) -> None:
@@ -112,6 +121,10 @@ class RunFolder:
         except (InputError, OSError):
             return status
 
+    def victim_source(self) -> str:
+        """The run's own copy of its victim, if it has one, or else the victim's name."""
+        return str(self.victim.resolve()) if self.victim.is_dir() else self.config().victim
+
     def check_victim(self, fingerprint: str | None) -> None:
         if fingerprint != self.record().get("victim_fingerprint"):
             raise InputError(
@@ -120,13 +133,11 @@ class RunFolder:
             )
 
     def newest_policy(self) -> Path:
-        """The exported policy of a finished run, or else its newest checkpoint's."""
-        if self.record().get("status") == "finished" and self.policy.is_dir():
-            return self.policy
-        if (checkpoint := self.checkpoints.newest_sound()) is not None:
-            return checkpoint.path / POLICY_FOLDER
         if self.policy.is_dir():
             return self.policy
+        # A crash can come between a checkpoint and the export that follows it.
+        if (checkpoint := self.checkpoints.newest_sound()) is not None:
+            return checkpoint.path / POLICY_FOLDER
         raise InputError(f"{self.path} has no policy or checkpoint yet. Let it train for longer.")
 
 

@@ -1,6 +1,7 @@
 """Scores a run's policy against the player that it trained against, and keeps the result."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,17 +26,20 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
     By default it plays as many episodes as the run's own final score.
     """
     path = Path(path).expanduser()
-    run = runs.enclosing_run(path) if path.exists() else None
+    run = runs.enclosing_run(path)
     if run is None:
         raise InputError(
             f"{path} is not a run folder, nor inside one. To score a policy on its own: "
             "rllib_aprl score GAME --victim P --opponent PATH"
         )
+    if not path.exists():
+        kept = ", ".join(checkpoint.path.name for checkpoint in run.checkpoints.all()[-5:])
+        raise InputError(f"{path} does not exist. The run's newest checkpoints: {kept or 'none'}.")
     config, policy = run.config(), policy_folder(path)
     if config.victim == SELF_PLAY:
         victim = str(policy)
     else:
-        victim, game = config.victim, find_game(config.game)
+        victim, game = run.victim_source(), find_game(config.game)
         run.check_victim(load_player(victim, game, game.sides(config.victim_seat)[0]).fingerprint())
     score = score_pairing(
         config.game,
@@ -45,6 +49,7 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
         victim_seat=config.victim_seat,
         **options,
     )
+    score = replace(score, victim=config.victim)
     try:
         _save(score, run.scores, exported.read_description(policy).steps)
     except OSError as error:
@@ -52,11 +57,11 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
     return score
 
 
-def _save(score: Score, folder: Path, steps: int) -> None:
+def _save(score: Score, folder: Path, steps: int | None) -> None:
     """Named after all that decides the result, so only an equal score is ever replaced."""
     parts = [f"step{steps}", score.physics, f"seed{score.seed}", f"{len(score.episodes)}episodes"]
     if score.mask:
-        parts.append(f"mask_{score.mask}")
+        parts.append(f"mask {score.mask}".replace(" ", "_"))
     if score.deterministic:
         parts.append("deterministic")
     name = "-".join(parts)

@@ -14,7 +14,12 @@ def score_target(
     target: str, victim: str | None, opponent: str | None, victim_seat: str | None, **options: Any
 ) -> Score:
     if not _names_a_path(target, players_given=bool(victim and opponent)):
-        game = find_game(target).name
+        try:
+            game = find_game(target).name
+        except InputError as error:
+            if victim or opponent:
+                raise
+            raise InputError(f"There is no run folder '{target}'. {error}") from error
         if victim is None or opponent is None:
             raise InputError(f"Name both players: score {game} --victim P --opponent P")
         return score_pairing(game, victim, opponent, victim_seat=victim_seat, **options)

@@ -1,5 +1,6 @@
 """A config with its game and victim looked up: all that can be checked before Ray starts."""
 
+import logging
 from dataclasses import dataclass
 
 from rllib_aprl import machine
@@ -10,6 +11,8 @@ from rllib_aprl.policies import Player
 from rllib_aprl.policies.loading import canonical_name, load_player
 from rllib_aprl.policies.networks import Architecture
 
+_logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Attack:
@@ -18,22 +21,19 @@ class Attack:
     victim: Player | None  # None in self-play
 
     @classmethod
-    def prepare(cls, config: TrainConfig) -> "Attack":
-        """Its config has every name in canonical form."""
+    def prepare(cls, config: TrainConfig, victim_source: str | None = None) -> "Attack":
+        """`victim_source` is where to load the config's victim from, if not from its name."""
+        config = with_canonical_names(config)
         game = find_game(config.game)
         victim_seat, adversary_seat = game.sides(config.victim_seat)
         _check_against_seat(config, adversary_seat)
-        if config.victim.strip().lower() != SELF_PLAY:
-            name = canonical_name(config.victim)
-            victim = load_player(name, game, victim_seat)
-        elif not game.symmetric:
-            raise InputError(f"victim={SELF_PLAY} needs equal seats, and {game.name}'s differ.")
-        elif config.search.steps:
-            raise InputError(f"The search needs a frozen victim. With {SELF_PLAY}: search.steps=0")
+        if config.victim == SELF_PLAY:
+            _check_self_play(config, game)
+            victim = None
         else:
-            name, victim = SELF_PLAY, None
-        names = {"game": game.name, "victim": name, "victim_seat": victim_seat.name}
-        return cls(config.model_copy(update=names), game, victim)
+            victim = load_player(victim_source or config.victim, game, victim_seat)
+        _warn_of_idle_settings(config, adversary_seat)
+        return cls(config.model_copy(update={"victim_seat": victim_seat.name}), game, victim)
 
     @property
     def victim_seat(self) -> Seat:
@@ -65,6 +65,33 @@ class Attack:
             activation=network.activation,
             observation_clip=normalise.observation_clip if normalise.observations else None,
         )
+
+
+def with_canonical_names(config: TrainConfig) -> TrainConfig:
+    """So that two spellings of one config compare equal. What was left unset stays unset."""
+    game = find_game(config.game)
+    self_play = config.victim.strip().lower() == SELF_PLAY
+    names = {
+        "game": game.name,
+        "victim": SELF_PLAY if self_play else canonical_name(config.victim),
+        "victim_seat": game.sides(config.victim_seat)[0].name,
+    }
+    return TrainConfig.model_construct(config.model_fields_set, **(dict(config) | names))
+
+
+def _check_self_play(config: TrainConfig, game: Game) -> None:
+    if not game.symmetric:
+        raise InputError(f"victim={SELF_PLAY} needs equal seats, and {game.name}'s differ.")
+    if config.search.steps:
+        raise InputError(f"The search needs a frozen victim. With {SELF_PLAY}: search.steps=0")
+
+
+def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
+    if config.search.steps >= config.steps:
+        _logger.warning("search.steps takes up all of steps, so PPO will not run.")
+    dense = [term for term in config.shaping.weights if term in seat.dense_terms]
+    if dense and config.shaping.dense_share == 0:
+        _logger.warning("shaping.weights.%s has no effect: shaping.dense_share is 0.", dense[0])
 
 
 def _check_against_seat(config: TrainConfig, seat: Seat) -> None:

@@ -2,12 +2,14 @@
 
 import os
 import secrets
+import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from unittest import mock
 
+import psutil
 import ray
-from ray._private import node, ray_constants
+from ray._private import node, ray_constants, utils, worker
 
 _LEAST_OBJECT_STORE_BYTES = 256 << 20
 # Ray takes 30% of the memory unless told, and its store slowly touches all that it has.
@@ -35,6 +37,8 @@ def local_ray(runners: int, batch: int = 0) -> Iterator[None]:
         # The dashboard's process asks three clouds' metadata addresses where it is running, even
         # with the dashboard and usage statistics off. No setting keeps it from starting.
         stack.enter_context(mock.patch.object(node.Node, "start_api_server"))
+        # Ray's handler would exit at once, with nothing saved.
+        stack.enter_context(mock.patch.object(utils, "set_sigterm_handler"))
         stack.callback(ray.shutdown)
         ray.init(
             address="local",
@@ -46,4 +50,33 @@ def local_ray(runners: int, batch: int = 0) -> Iterator[None]:
             ),
             log_to_driver=False,
         )
+        if os.name == "posix":
+            stack.enter_context(_agents_die_with_us())
         yield
+
+
+@contextmanager
+def _agents_die_with_us() -> Iterator[None]:
+    """After a `kill -9` the rest of Ray dies at once, but the raylet's agents last for minutes.
+
+    So a shell waits for a line from this process, and kills them if the pipe closes without one.
+    """
+    (raylet,) = worker.global_worker.node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]
+    children = psutil.Process(raylet.process.pid).children()
+    agents = [str(child.pid) for child in children if _is_agent(child)]
+    script = 'read -r _ || kill -9 "$@" 2>/dev/null'
+    watchdog = subprocess.Popen(
+        ["/bin/sh", "-c", script, "sh", *agents], stdin=subprocess.PIPE, start_new_session=True
+    )
+    try:
+        yield
+    finally:
+        watchdog.communicate(b"\n")
+
+
+def _is_agent(process: psutil.Process) -> bool:
+    """Workers are left out: they come and go, and their ids may be used again."""
+    with suppress(psutil.Error):
+        title = " ".join(process.cmdline()[:3])
+        return title.rstrip().endswith(("Agent", "agent.py", "agent/main.py"))
+    return False

@@ -23,8 +23,10 @@ _logger = logging.getLogger(__name__)
 def run_training(
     attack: Attack, run: RunFolder, start: Checkpoint | None, on_iteration: Callable[[Row], None]
 ) -> None:
-    config = attack.config
+    config, every = attack.config, attack.config.checkpoints.every
     with ExitStack() as stack:
+        # From before Ray starts, because cutting its start short leaves processes behind.
+        interrupted = stack.enter_context(_deferred_interrupts())
         stack.enter_context(chatter.logging_to(run.ray_log))
         with chatter.standard_error_to(run.ray_log):
             stack.enter_context(local_ray(config.resources.runners, config.ppo.batch))
@@ -34,36 +36,27 @@ def run_training(
             algorithm.restore_from_path(str(start.path.resolve()))
         run.checkpoints.rewind(algorithm.steps)
         journal = stack.enter_context(closing(Journal(run, algorithm.steps)))
-        _iterate(algorithm, run, journal, on_iteration)
-        _export(algorithm, run.policy)
-
-
-def _iterate(
-    algorithm: AttackPPO, run: RunFolder, journal: Journal, on_iteration: Callable[[Row], None]
-) -> None:
-    config = algorithm.attack.config
-    every = config.checkpoints.every
-    with _deferred_interrupts() as interrupted:
-        while algorithm.steps < config.steps:
-            before = algorithm.steps
+        while algorithm.steps < config.steps and not interrupted.is_set():
+            due = (algorithm.steps // every + 1) * every
             result = algorithm.train()
             if not all(weights.isfinite().all() for weights in algorithm.network.parameters()):
                 raise RunError("Training diverged. Lower ppo.learning_rate or the reward weights.")
             on_iteration(journal.record(algorithm.steps, result))
-            stopping = interrupted.is_set()
-            if stopping or algorithm.steps >= min(config.steps, (before // every + 1) * every):
+            if algorithm.steps >= due:
                 _checkpoint(algorithm, run)
-            if stopping:
-                break
+        if algorithm.steps > 0:
+            _checkpoint(algorithm, run)
     if interrupted.is_set():
         raise KeyboardInterrupt
 
 
 def _checkpoint(algorithm: AttackPPO, run: RunFolder) -> None:
-    with run.checkpoints.writing(algorithm.steps) as folder:
-        algorithm.save_to_path(folder.resolve())
-        # RLlib's files are pickles. With this beside them, scoring never has to open one.
-        _export(algorithm, folder / POLICY_FOLDER)
+    if all(checkpoint.steps != algorithm.steps for checkpoint in run.checkpoints.all()):
+        with run.checkpoints.writing(algorithm.steps) as folder:
+            algorithm.save_to_path(folder.resolve())
+            # RLlib's files are pickles. With this beside them, scoring never has to open one.
+            _export(algorithm, folder / POLICY_FOLDER)
+    _export(algorithm, run.policy)
     if (keep := algorithm.attack.config.checkpoints.keep) is not None:
         run.checkpoints.prune(keep)
 

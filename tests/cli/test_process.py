@@ -70,7 +70,7 @@ def stop_midway(arguments, run, stop):
         _, err = process.communicate(timeout=120)
     finally:
         process.kill()
-    wait_until(lambda: not any(map(alive, family)), seconds=60)
+    wait_until(lambda: not any(map(alive, family)), seconds=20)
     return process.returncode, err
 
 

@@ -27,6 +27,7 @@ def load(tmp_path, content, *overrides):
         CLEAN.replace("0.0003", "3e-4"),
         CLEAN.replace("steps", "Steps").replace("linear", "Linear"),
         CLEAN + "shaping:\n  # dense_share: 1\n",
+        CLEAN + "shaping:\n  weights:\nresources: {cores: All}\n",
         *(CLEAN.replace("20000000", n) for n in ("20e6", "2.0e7", "20_000_000", "20M", "'20E6'")),
     ],
 )
@@ -51,7 +52,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     ("content", "override", "message"),
     [
         (CLEAN + "sede: 1\n", None, r"é.yaml: unknown key 'sede'. Did you mean 'seed'\?"),
-        (CLEAN, "ppo.gama=1", r"'ppo.gama=1': unknown key 'ppo.gama'. Did you mean 'ppo.gamma'\?"),
+        (CLEAN, "ppo.gama=1", r"'ppo.gama=1': unknown key 'ppo.gama'. Did you mean 'gamma'\?"),
         (CLEAN, "epochs=1", "Did you mean 'ppo.epochs'"),
         (CLEAN, "steps=1.5", "steps is '1.5', but should be a valid integer"),
         (CLEAN, "steps=0", "greater than or equal to 1"),
@@ -65,6 +66,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("", None, "must hold `key: value` lines"),
         (CLEAN + "STEPS: 5\n", None, "line 6: 'steps' is given twice"),
         (CLEAN.replace("  learning", "\tlearning"), None, "line 5: .* It has tabs"),
+        (CLEAN + "ppo.batch: 64\n", None, "indented under `ppo:`"),
         ("game:\n", None, "game is empty"),
         ("game: [\n", None, "line 2: not valid YAML"),
         (b"game: \xe9\n", None, "line 1: not UTF-8"),

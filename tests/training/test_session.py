@@ -1,12 +1,14 @@
 """Run folders and resuming, in this process. Signals are tested with the command line."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import rllib_aprl
+from rllib_aprl.config import load_config
 from rllib_aprl.errors import InputError
 from tests.support import export_random
 
@@ -57,7 +59,7 @@ def test_an_existing_run_is_never_overwritten(train):
     before = contents(folder)
     for overrides, options, message in [
         ((), {}, "already holds a run"),
-        (("seed=1",), {"resume": True}, r"seed=0 \(not 1\)"),
+        (("seed=1",), {"resume": True}, "cannot change seed from 0 to 1"),
         (("steps=512",), {"resume": True}, "already trained for 2,048"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -87,11 +89,33 @@ def test_resuming_without_a_folder_finds_the_run_with_this_config(train, tmp_pat
     assert train("steps=2560", out=None, resume=True).folder == wanted.folder
 
 
-def test_a_victim_that_has_changed_is_not_swapped_in(train, tmp_path):
+def test_resuming_keeps_the_settings_that_are_not_stated(train, small, caplog):
+    caplog.set_level("INFO")
+    folder = train("checkpoints.keep=all", "resources.cores=1").folder
+    rllib_aprl.train("paper", [*small, "steps=2560"], out=folder, resume=True)
+    config = load_config(folder / "config.yaml")
+    assert (config.steps, config.checkpoints.keep, config.resources.cores) == (2560, None, 1)
+    assert "steps from 2048 to 2560" in caplog.text
+
+
+def test_a_run_keeps_its_victim_and_notices_a_swap(train, tmp_path):
     export_random(tmp_path / "victim", "Guessing", "hider")
-    folder = train(f"victim={tmp_path / 'victim'}").folder
-    export_random(tmp_path / "victim", "Guessing", "hider", seed=1)
+    result = train(f"victim={tmp_path / 'victim'}")
+    shutil.rmtree(tmp_path / "victim")
+    assert rllib_aprl.score(result.folder) == result.score
+    assert train(f"victim={tmp_path / 'victim'}", resume=True).score == result.score
+
+    export_random(result.folder / "victim", "Guessing", "hider", seed=1)
     with pytest.raises(InputError, match="no longer the one"):
-        rllib_aprl.score(folder)
+        rllib_aprl.score(result.folder)
     with pytest.raises(InputError, match="no longer the one"):
         train(f"victim={tmp_path / 'victim'}", resume=True)
+
+
+@pytest.mark.parametrize(
+    ("override", "warning"),
+    [("search.steps=2048", "PPO will not run"), ("shaping.weights.effort=1", "has no effect")],
+)
+def test_a_setting_that_can_do_nothing_is_pointed_out(train, caplog, override, warning):
+    train(override)
+    assert warning in caplog.text
