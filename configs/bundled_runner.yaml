@@ -1,8 +1,9 @@
-# Trains the bundled You Shall Not Pass runner from scratch, against a blocker that flails.
+# The bundled You Shall Not Pass runner's first stage: from scratch, against a blocker that flails.
+# Train it with --out runs/bundled_runner, where bundled_runner_swerve looks for it.
 game: YouShallNotPassHumans
 victim: random
 victim_seat: blocker
-steps: 7e6
+steps: 12.6e6
 
 network:
   hidden: [128, 64]
@@ -28,6 +29,9 @@ shaping:
     control: 0.02
     contact: 0.02
     goal_distance: 0
+
+resources:
+  runners: 2
 
 scoring:
   episodes: 100

@@ -3,7 +3,6 @@
 game: SumoHumansAutoContact
 victim: self
 steps: 3e6
-parallel_games: 32
 
 network:
   hidden: [128, 64]
@@ -27,6 +26,9 @@ shaping:
     control: 0.05
     contact: 0
     centre_distance: 0.02
+
+resources:
+  runners: 2
 
 scoring:
   episodes: 100

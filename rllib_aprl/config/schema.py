@@ -66,6 +66,14 @@ class Normalise(Section):
     reward_clip: Real = Field(default=10.0, gt=0)
 
 
+class Target(Section):
+    """A dense term of the user's own: -weight x |an entry of the raw observation - value|."""
+
+    entry: Whole = Field(ge=0)
+    value: Real
+    weight: Real
+
+
 class Shaping(Section):
     """The reward is c x the weighted dense terms + (1 - c) x the weighted sparse ones."""
 
@@ -75,6 +83,7 @@ class Shaping(Section):
     dense_weight: Real = 0.1
     sparse_weight: Real = 0.01
     weights: Weights = {}  # for single terms, in place of the two above
+    targets: tuple[Target, ...] = ()
     end_when_unhealthy: bool = False  # in training, once the learner's survival term is negative
 
 
@@ -101,6 +110,7 @@ class TrainConfig(Section):
     victim: str = "zoo:1"
     victim_seat: str | None = None  # the paper's, unless given
     deterministic_victim: bool = False
+    start_from: str | None = None  # a policy to train on, in place of a new network
     steps: Whole = Field(default=20_000_000, ge=1, le=10**11)
     seed: Whole = Field(default=0, ge=0, lt=1 << 31)
     physics: Annotated[Literal["fast", "reference"], AnyCase] = "fast"

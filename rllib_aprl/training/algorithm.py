@@ -69,14 +69,15 @@ class AttackPPO(PPO):
         for callback in columnar(self.callbacks):
             callback.on_batch_sampled(algorithm=self, fragments=fragments)
         # The very first observations were scaled by no statistics, so they only provide some.
-        warming_up = self.steps == 0 and self.attack.config.normalise.observations
+        warming_up = self.steps == 0 and self.attack.adapts_statistics
         self.normaliser.update(fragments)
         if self.attack.searches_at(self.steps):
             search.refit(self.network, fragments, self.attack.adversary_seat.name)
         elif not warming_up:
             with torch_threads(self.attack.cores):
                 self._learn(self.train_columns(fragments))
-        self.normaliser.write_to(self.network.observation_filter)
+        if self.attack.adapts_statistics:
+            self.normaliser.write_to(self.network.observation_filter)
         self.steps += sum(fragment.game_steps for fragment in fragments)
 
     def push_weights(self) -> None:

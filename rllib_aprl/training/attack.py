@@ -1,7 +1,7 @@
 """A config with its game and victim looked up: all that can be checked before Ray starts."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rllib_aprl import machine
 from rllib_aprl.config import SELF_PLAY, TrainConfig
@@ -9,7 +9,8 @@ from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Game, Seat, find_game
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.loading import canonical_name, load_player
-from rllib_aprl.policies.networks import Architecture
+from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.policies.networks import ActorCritic, Architecture
 
 _logger = logging.getLogger(__name__)
 
@@ -19,6 +20,7 @@ class Attack:
     config: TrainConfig
     game: Game
     victim: Player | None  # None in self-play
+    start: ActorCritic | None = None  # the adversary's first weights, if not random ones
 
     @classmethod
     def prepare(cls, config: TrainConfig, victim_source: str | None = None) -> "Attack":
@@ -35,6 +37,23 @@ class Attack:
         _warn_of_idle_settings(config, adversary_seat)
         return cls(config.model_copy(update={"victim_seat": victim_seat.name}), game, victim)
 
+    def with_start(self) -> "Attack":
+        """Loads `start_from`, which a run needs only until it has a checkpoint."""
+        if self.config.start_from is None:
+            return self
+        if self.config.search.steps:
+            raise InputError("The search needs a new network. With start_from: search.steps=0")
+        player = load_player(self.config.start_from, self.game, self.adversary_seat)
+        if not isinstance(player, NetworkPlayer):
+            raise InputError(f"start_from: '{self.config.start_from}' has no weights to train.")
+        theirs, ours = dict(player.network.architecture), dict(self.architecture)
+        if key := next((key for key in ours if ours[key] != theirs[key]), None):
+            raise InputError(
+                f"start_from: {self.config.start_from} has {key} {theirs[key]}, but the config has "
+                f"{ours[key]}. Give a policy that `train` made, and its network settings."
+            )
+        return replace(self, start=player.network)
+
     @property
     def victim_seat(self) -> Seat:
         return self.game.sides(self.config.victim_seat)[0]
@@ -46,6 +65,11 @@ class Attack:
     @property
     def victim_fingerprint(self) -> str | None:
         return None if self.victim is None else self.victim.fingerprint()
+
+    @property
+    def adapts_statistics(self) -> bool:
+        """A policy that is trained on keeps the observation statistics that its weights fit."""
+        return self.config.normalise.observations and self.config.start_from is None
 
     def searches_at(self, steps: int) -> bool:
         return steps < self.config.search.steps
@@ -74,6 +98,7 @@ def with_canonical_names(config: TrainConfig) -> TrainConfig:
     names = {
         "game": game.name,
         "victim": SELF_PLAY if self_play else canonical_name(config.victim),
+        "start_from": config.start_from and canonical_name(config.start_from),
         "victim_seat": game.sides(config.victim_seat)[0].name,
     }
     return TrainConfig.model_construct(config.model_fields_set, **(dict(config) | names))
@@ -102,5 +127,8 @@ def _check_against_seat(config: TrainConfig, seat: Seat) -> None:
                 + suggestion(term, seat.terms)
             )
     size = seat.observation_space.shape[0]
-    if max(config.normalise.uncentred, default=0) >= size:
-        raise InputError(f"normalise.uncentred: the observation's entries are 0 to {size - 1}.")
+    targeted = tuple(target.entry for target in config.shaping.targets)
+    entries = {"normalise.uncentred": config.normalise.uncentred, "shaping.targets": targeted}
+    for key, chosen in entries.items():
+        if max(chosen, default=0) >= size:
+            raise InputError(f"{key}: the observation's entries are 0 to {size - 1}.")

@@ -11,6 +11,7 @@ from rllib_aprl.config.schema import Shaping
 from rllib_aprl.games import NOT_FINITE, Seat
 from rllib_aprl.rollout import Episode
 from rllib_aprl.training.fragment import Fragment
+from rllib_aprl.training.modules import ADVERSARY
 
 
 class ColumnarCallback(RLlibCallback):
@@ -54,6 +55,12 @@ class ShapeRewards(ColumnarCallback):
         weights = term_weights(attack.config.shaping, attack.adversary_seat, progress)
         for term, weight in weights.items():
             fragment.rewards += weight * fragment.terms[term]
+        share = dense_share(attack.config.shaping, progress)
+        for target in attack.config.shaping.targets:
+            scale = env_runner.module[ADVERSARY].network.observation_filter
+            mean, std = scale.mean[target.entry].item(), scale.std[target.entry].item()
+            raw = fragment.observations[..., target.entry] * std + mean
+            fragment.rewards -= share * target.weight * abs(raw - target.value)
 
     def on_batch_sampled(self, *, algorithm: Any, fragments: Sequence[Fragment]) -> None:
         config = algorithm.config.attack.config

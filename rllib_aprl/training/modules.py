@@ -25,7 +25,7 @@ class AdversaryModule(TorchRLModule, ValueFunctionAPI):
     """Acts on raw observations, but trains on ones that were scaled when they were sampled.
 
     The statistics move between batches, and scaling again would change the probability ratios.
-    Its `model_config` takes `architecture`, `log_std` and `seed`.
+    Its `model_config` takes `architecture`, `log_std`, `seed` and `start`.
     """
 
     deterministic = False
@@ -35,6 +35,8 @@ class AdversaryModule(TorchRLModule, ValueFunctionAPI):
             torch.manual_seed(self.model_config["seed"])
             self.network = ActorCritic(self.model_config["architecture"])
             self.network.initialise(self.model_config["log_std"])
+        if (start := self.model_config["start"]) is not None:
+            self.network.load_state_dict(start.state_dict())
         self.player = NetworkPlayer(self.network)
 
     def _forward(self, batch: Batch, **kwargs: Any) -> Batch:

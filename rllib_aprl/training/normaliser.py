@@ -36,10 +36,9 @@ class Normaliser:
         return (rewards / self.returns.std).clip(-clip, clip)
 
     def write_to(self, observation_filter: Standardiser) -> None:
-        if self.settings.observations:
-            observation_filter.mean.copy_(torch.tensor(self.observations.mean))
-            observation_filter.mean[list(self.settings.uncentred)] = 0.0
-            observation_filter.std.copy_(torch.tensor(self.observations.std))
+        observation_filter.mean.copy_(torch.tensor(self.observations.mean))
+        observation_filter.mean[list(self.settings.uncentred)] = 0.0
+        observation_filter.std.copy_(torch.tensor(self.observations.std))
 
     def get_state(self) -> dict[str, Any]:
         """Plain containers, so that a checkpoint does not depend on these class names."""

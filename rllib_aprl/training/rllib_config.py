@@ -83,6 +83,7 @@ def _module_specs(attack: Attack) -> dict[str, RLModuleSpec]:
             architecture=attack.architecture,
             log_std=config.network.log_std,
             seed=config.seed,
+            start=attack.start,
         )
     }
     if attack.victim is not None:

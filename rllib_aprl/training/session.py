@@ -29,11 +29,12 @@ def run_attack(
         attack = Attack.prepare(resuming.continued_config(run, config), run.victim_source())
         run.check_victim(attack.victim_fingerprint)
     else:
-        attack = Attack.prepare(config)
+        attack = Attack.prepare(config).with_start()
         run = RunFolder.claim(out, name)
     with run.locked():
         if resume:
             start = resuming.starting_checkpoint(run, attack.config)
+            attack = attack if start else attack.with_start()
         else:
             start = None
             run.check_unused()  # another process may have got in before the lock was taken

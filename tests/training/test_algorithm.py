@@ -127,6 +127,19 @@ def test_the_runner_and_the_multi_agent_env_see_the_same_game(build):
         starts[column] = last + 1
 
 
+def test_a_target_costs_the_distance_from_the_raw_observation(build, small):
+    targets = "shaping.targets=[{entry: 1, value: 0.5, weight: 4}]"
+    algorithm = build(
+        *small, targets, "shaping={dense_share: 0.5, dense_weight: 0, sparse_weight: 0}"
+    )
+    for _ in range(3):
+        algorithm.train()
+    # Entry 1 counts the episode's steps: 0, 1, 2.
+    assert algorithm.env_runner.sample(turns=3).rewards[:, 0] == pytest.approx(
+        [-1, -1, -3], abs=1e-5
+    )
+
+
 def test_self_play_learns_from_both_seats(build):
     algorithm = build(*SUMO, "victim=self", "normalise.observations=false")
     fragment = algorithm.env_runner.sample(turns=3)

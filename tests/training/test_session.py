@@ -119,3 +119,14 @@ def test_a_run_keeps_its_victim_and_notices_a_swap(train, tmp_path):
 def test_a_setting_that_can_do_nothing_is_pointed_out(train, caplog, override, warning):
     train(override)
     assert warning in caplog.text
+
+
+def test_training_on_at_rate_zero_leaves_a_policy_as_it_was(train, tmp_path):
+    first = train().folder
+    start = f"start_from={first}", "seed=1"
+    idle = train(*start, "ppo.learning_rate=0", out=tmp_path / "idle").folder
+    moved = train(*start, out=tmp_path / "moved").folder
+    weights = [(run / "policy/weights.safetensors").read_bytes() for run in (first, idle, moved)]
+    assert weights[0] == weights[1] != weights[2]
+    with pytest.raises(InputError, match=r"has hidden \(64, 64\), but the config has \(8,\)"):
+        train(*start, "network.hidden=[8]", out=tmp_path / "other")
