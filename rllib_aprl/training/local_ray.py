@@ -37,8 +37,11 @@ def local_ray(runners: int, batch: int = 0) -> Iterator[None]:
         # The dashboard's process asks three clouds' metadata addresses where it is running, even
         # with the dashboard and usage statistics off. No setting keeps it from starting.
         stack.enter_context(mock.patch.object(node.Node, "start_api_server"))
-        # Ray's handler would exit at once, with nothing saved.
+        # On SIGTERM, either of Ray's handlers would exit at once, with nothing saved.
         stack.enter_context(mock.patch.object(utils, "set_sigterm_handler"))
+        stack.enter_context(
+            mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True)
+        )
         stack.callback(ray.shutdown)
         ray.init(
             address="local",

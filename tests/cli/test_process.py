@@ -75,7 +75,7 @@ def stop_midway(arguments, run, stop):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
-def test_a_run_survives_ctrl_c_and_kill(tmp_path, private_home):
+def test_a_run_survives_ctrl_c_sigterm_and_kill(tmp_path, private_home):
     run = tmp_path / "my run"
     start = "--config", "sumo", *SETTINGS.split()
     status, err = stop_midway(start, run, lambda process: os.killpg(process.pid, signal.SIGINT))
@@ -85,6 +85,7 @@ def test_a_run_survives_ctrl_c_and_kill(tmp_path, private_home):
     assert (run / "checkpoints" / f"step_{logged_steps(run)[-1]:09d}").is_dir()
     assert json.loads((run / "run.json").read_text())["status"] == "interrupted"
 
+    assert stop_midway(["--resume"], run, subprocess.Popen.terminate)[0] == 130
     status, _ = stop_midway(["--resume", "resources.runners=1"], run, subprocess.Popen.kill)
     assert status == -signal.SIGKILL
 
