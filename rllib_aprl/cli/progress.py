@@ -31,7 +31,7 @@ class ProgressDisplay(Watcher):
         )
         self._task = self._bar.add_task("", total=None, detail="")
         self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
-        self._total_steps = 0
+        self._total_steps = self._parallel_games = 0
         self._recent: deque[dict[str, float]] = deque(maxlen=50)
 
     def __enter__(self) -> Self:
@@ -43,6 +43,7 @@ class ProgressDisplay(Watcher):
 
     def started(self, folder: Path, config: "TrainConfig", steps: int) -> None:
         self.folder, self._total_steps = folder, config.steps
+        self._parallel_games = config.parallel_games
         resumed = f", from step {steps:,}" if steps else ""
         say(f"Training against {config.victim} in {config.game}{resumed}. Results go to {folder}")
 
@@ -70,7 +71,8 @@ class ProgressDisplay(Watcher):
             if row["episodes"] and episodes < _EPISODES_SHOWN:
                 wins += row["win_rate"] * row["episodes"]
                 episodes += row["episodes"]
-        return f"{wins / episodes:.0%}" if episodes else "-"
+        # The first few episodes to end are the short ones, which are no fair sample.
+        return f"{wins / episodes:.0%}" if episodes >= self._parallel_games else "-"
 
     def _show(self, stage: str, done: float, total: int, detail: str, force: bool = False) -> None:
         if messages.is_terminal:
