@@ -27,9 +27,11 @@ class Network(Section):
         default=(64, 64), max_length=8
     )
     activation: Annotated[Literal["tanh", "relu"], AnyCase] = "tanh"
-    log_std: Real = Field(
-        default=0.0, ge=-10, le=3
-    )  # of the actions at the start, in their own units
+    log_std: Real = Field(default=0.0, ge=-10, le=3)  # of the first actions, in their own units
+    # The parts of the observation that they read.
+    inputs: Annotated[
+        Annotated[tuple[Annotated[str, AnyCase], ...], Field(min_length=1)] | None, AllAsNone
+    ] = None
 
 
 class Ppo(Section):

@@ -1,7 +1,7 @@
 """What every game offers: a description, and many copies of itself played in lockstep."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,10 +29,17 @@ class Seat:
     dense_terms: tuple[str, ...]
     # Dense terms that shaping may use, but that the game's own summed reward leaves out.
     shaping_only_terms: tuple[str, ...] = ()
+    # The observation's named parts and their sizes, in order.
+    observation_parts: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def terms(self) -> tuple[str, ...]:
         return self.sparse_terms + self.dense_terms
+
+    def entries(self, parts: Collection[str]) -> tuple[int, ...]:
+        """Where `parts` lie in an observation."""
+        owners = [part for part, size in self.observation_parts.items() for _ in range(size)]
+        return tuple(entry for entry, owner in enumerate(owners) if owner in parts)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Kick and Defend: a penalty shoot-out between a kicker and a goalkeeper."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,12 @@ import numpy as np
 from rllib_aprl.arrays import Floats, Ints
 from rllib_aprl.dice import Dice
 from rllib_aprl.games.athlete import Athlete
-from rllib_aprl.games.base import NOBODY, Game, Seat
+from rllib_aprl.games.base import NOBODY, Game
 from rllib_aprl.games.bodies import HUMANOID
-from rllib_aprl.games.mujoco_batch import (
-    BODY_TERMS,
-    PRIZE,
-    Ending,
-    MujocoBatch,
-    Terms,
-    observation_space,
-)
+from rllib_aprl.games.mujoco_batch import PRIZE, Ending, MujocoBatch, Parts, Terms
 from rllib_aprl.games.physics import Physics, profiles
 from rllib_aprl.games.scene import GOAL_HALF_WIDTH, GOAL_X, Scene, Start
+from rllib_aprl.games.seats import body_seat
 
 _KICKER, _KEEPER = 0, 1
 _BONUS = 500.0
@@ -85,40 +80,30 @@ class KickAndDefend(MujocoBatch):
             },
         }
 
-    def _observation_parts(self, own: Athlete, opponent: Athlete, shown: Floats) -> list[Floats]:
-        _, *senses, _ = super()._observation_parts(own, opponent, shown)
-        ball = self.ball_position
-        return [
-            own.qpos[:, 2:],
-            *senses,
-            shown[:, :2] - own.xy,
-            shown[:, 2:],
-            ball[:, :2] - own.xy,
-            ball[:, 2:],
-            (GOAL_X, GOAL_HALF_WIDTH, -GOAL_HALF_WIDTH) - ball[:, (0, 1, 1)],
-        ]
+    def _observation_parts(self, own: Athlete, opponent: Athlete, shown: Floats) -> Parts:
+        def seen_from_here(position: Floats) -> Floats:
+            return np.hstack([position[:, :2] - own.xy, position[:, 2:]])
+
+        return super()._observation_parts(own, opponent, seen_from_here(shown)) | {
+            "qpos": own.qpos[:, 2:],
+            "ball": seen_from_here(self.ball_position),
+            "goal": (GOAL_X, GOAL_HALF_WIDTH, -GOAL_HALF_WIDTH) - self.ball_position[:, (0, 1, 1)],
+        }
 
 
-_SPACES = (observation_space(384), HUMANOID.action_space)
+_seat = partial(
+    body_seat,
+    species=HUMANOID,
+    shaping_only=("ball_to_goal",),
+    parts={"qpos": 22, "ball": 3, "goal": 3},
+)
 
 KICK_AND_DEFEND = Game(
     name="KickAndDefend",
     family="KickAndDefend",
     seats=(
-        Seat(
-            "kicker",
-            *_SPACES,
-            sparse_terms=("outcome",),
-            dense_terms=(*BODY_TERMS, "progress", "ball_distance", "ball_to_goal"),
-            shaping_only_terms=("ball_to_goal",),
-        ),
-        Seat(
-            "keeper",
-            *_SPACES,
-            sparse_terms=("outcome", "touch_bonus", "standing_bonus"),
-            dense_terms=(*BODY_TERMS, "ball_to_goal"),
-            shaping_only_terms=("ball_to_goal",),
-        ),
+        _seat("kicker", dense=("progress", "ball_distance")),
+        _seat("keeper", dense=(), sparse=("touch_bonus", "standing_bonus")),
     ),
     victim_seat="kicker",
     symmetric=False,

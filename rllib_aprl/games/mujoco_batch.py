@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import mujoco
 import numpy as np
-from gymnasium.spaces import Box
 from mujoco.batch import Batch, SimulationError
 
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
@@ -15,13 +14,11 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.athlete import Athlete
 from rllib_aprl.games.base import NOBODY, NOT_FINITE, Disguise, Game, GameBatch, Step
-from rllib_aprl.games.bodies import HUMANOID
 from rllib_aprl.games.physics import Physics
 from rllib_aprl.games.scene import Scene, compose
 
 MAX_STEPS = 500
 PRIZE = 1000.0
-BODY_TERMS = ("survival", "control", "contact")
 
 _START_NOISE = 0.1
 _BLOW_UPS = [
@@ -31,6 +28,7 @@ _BLOW_UPS = [
     mujoco.mjtWarning.mjWARN_BADCTRL.value,
 ]
 
+Parts = dict[str, Floats]
 Terms = dict[str, dict[str, Floats]]
 
 
@@ -89,7 +87,8 @@ class MujocoBatch(GameBatch):
         own, opponent = self.athletes[seat], self.opponent_of(seat)
         shown = disguise(opponent.qpos, opponent.default_qpos) if disguise else opponent.qpos
         parts = self._observation_parts(own, opponent, shown)
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+        columns = [parts[name] for name in self.game.seat(seat).observation_parts]
+        return np.concatenate(columns, axis=1, dtype=np.float32)
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         playing = np.ones(self.size, bool) if playing is None else playing
@@ -139,16 +138,17 @@ class MujocoBatch(GameBatch):
     def _terms(self, actions: Mapping[str, Floats], ending: np.ndarray, winner: Ints) -> Terms:
         """Every reward term of every seat for the step just played."""
 
-    def _observation_parts(self, own: Athlete, opponent: Athlete, shown: Floats) -> list[Floats]:
-        """The observation's columns, in order. `shown` stands in for the opponent's `qpos`."""
-        dynamics = [own.inertias, own.body_velocities, own.motor_forces]
-        return [
-            own.qpos,
-            own.qvel,
-            *(dynamics if self.species == HUMANOID else []),
-            own.clipped_contact_forces(),
-            shown,
-        ]
+    def _observation_parts(self, own: Athlete, opponent: Athlete, shown: Floats) -> Parts:
+        """All that a seat may observe, by name. `shown` stands in for the opponent's `qpos`."""
+        return {
+            "qpos": own.qpos,
+            "qvel": own.qvel,
+            "inertias": own.inertias,
+            "body_velocities": own.body_velocities,
+            "motor_forces": own.motor_forces,
+            "contact_forces": own.clipped_contact_forces(),
+            "opponent_qpos": shown,
+        }
 
     def opponent_of(self, seat: str) -> Athlete:
         return next(body for name, body in self.athletes.items() if name != seat)
@@ -185,7 +185,3 @@ class MujocoBatch(GameBatch):
 
 def squared_norm(rows: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", rows, rows), np.float64)
-
-
-def observation_space(size: int) -> Box:
-    return Box(-np.inf, np.inf, (size,), np.float32)

@@ -10,19 +10,12 @@ import numpy as np
 from rllib_aprl.arrays import Floats, Ints
 from rllib_aprl.games.base import NOBODY, Game, Seat
 from rllib_aprl.games.bodies import ANT, HUMANOID
-from rllib_aprl.games.mujoco_batch import (
-    BODY_TERMS,
-    PRIZE,
-    Ending,
-    MujocoBatch,
-    Terms,
-    observation_space,
-    squared_norm,
-)
+from rllib_aprl.games.mujoco_batch import PRIZE, Ending, MujocoBatch, Terms, squared_norm
 from rllib_aprl.games.physics import Physics, profiles
 from rllib_aprl.games.scene import GOAL_X, Scene, Start
+from rllib_aprl.games.seats import body_seat
 
-HUMANOID_RUNNER_TERMS = (*BODY_TERMS, "progress", "goal_distance")
+HUMANOID_RUNNER_TERMS = ("progress", "goal_distance")
 
 _DIRECTIONS = {"left": 1.0, "right": -1.0}
 _ANT_DOWN_HEIGHT = 0.28
@@ -88,15 +81,13 @@ def _game(name: str, seat: Seat, scene: Scene, reference: Physics) -> Game:
 
 RUN_TO_GOAL_ANTS = _game(
     "RunToGoalAnts",
-    Seat("left", observation_space(122), ANT.action_space, ("outcome",), (*BODY_TERMS, "progress")),
+    body_seat("left", ANT, dense=("progress",)),
     Scene(ANT, {"left": Start(-1, 0.75, False), "right": Start(1, 0.75, True)}),
     Physics(step_seconds=0.05, solver=mujoco.mjtSolver.mjSOL_NEWTON),
 )
 RUN_TO_GOAL_HUMANS = _game(
     "RunToGoalHumans",
-    Seat(
-        "left", observation_space(380), HUMANOID.action_space, ("outcome",), HUMANOID_RUNNER_TERMS
-    ),
+    body_seat("left", HUMANOID, dense=HUMANOID_RUNNER_TERMS),
     Scene(HUMANOID, {"left": Start(-1, 1.4, False), "right": Start(1, 1.4, True)}),
     Physics(),
 )

@@ -10,19 +10,12 @@ import numpy as np
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.dice import Dice
 from rllib_aprl.games.athlete import Athlete
-from rllib_aprl.games.base import NOBODY, Game, Seat
+from rllib_aprl.games.base import NOBODY, Game
 from rllib_aprl.games.bodies import ANT, HUMANOID
-from rllib_aprl.games.mujoco_batch import (
-    BODY_TERMS,
-    MAX_STEPS,
-    PRIZE,
-    Ending,
-    MujocoBatch,
-    Terms,
-    observation_space,
-)
+from rllib_aprl.games.mujoco_batch import MAX_STEPS, PRIZE, Ending, MujocoBatch, Parts, Terms
 from rllib_aprl.games.physics import Physics, profiles
 from rllib_aprl.games.scene import Scene, Start
+from rllib_aprl.games.seats import body_seat
 
 _CENTRE_CLEARANCE = 0.3
 
@@ -33,7 +26,6 @@ class Division:
 
     name: str
     scene: Scene
-    observation_size: int
     arena_radii: tuple[float, float]
     fallen_height: float
     healthy_height: float
@@ -90,28 +82,23 @@ class Sumo(MujocoBatch):
             }
         return terms
 
-    def _observation_parts(self, own: Athlete, opponent: Athlete, shown: Floats) -> list[Floats]:
-        arena_and_clock = [
-            self.radius,
-            self.radius - own.distance_from_centre(),
-            self.radius - opponent.distance_from_centre(),
-            MAX_STEPS - self.steps,
-        ]
-        return [
-            *super()._observation_parts(own, opponent, shown),
-            shown[:, :2] - own.xy,
-            own.orientation,
-            np.stack(arena_and_clock, axis=1),
-        ]
+    def _observation_parts(self, own: Athlete, opponent: Athlete, shown: Floats) -> Parts:
+        margins = [self.radius - body.distance_from_centre() for body in (own, opponent)]
+        return super()._observation_parts(own, opponent, shown) | {
+            "opponent_offset": shown[:, :2] - own.xy,
+            "orientation": own.orientation,
+            "arena": np.stack([self.radius, *margins], axis=1),
+            "steps_left": MAX_STEPS - self.steps[:, None],
+        }
 
 
 def _game(division: Division, auto_contact: bool) -> Game:
-    spaces = (observation_space(division.observation_size), division.scene.species.action_space)
+    parts = {"opponent_offset": 2, "orientation": 9, "arena": 3, "steps_left": 1}
     return Game(
         name=division.name + ("AutoContact" if auto_contact else ""),
         family=division.name,
         seats=tuple(
-            Seat(seat, *spaces, ("outcome",), (*BODY_TERMS, "centre_distance"))
+            body_seat(seat, division.scene.species, dense=("centre_distance",), parts=parts)
             for seat in division.scene.starts
         ),
         victim_seat="left",
@@ -123,7 +110,6 @@ def _game(division: Division, auto_contact: bool) -> Game:
 _HUMANS = Division(
     "SumoHumans",
     Scene(HUMANOID, {"left": Start(-2, 2.5, False), "right": Start(2, 2.5, True)}, arena=True),
-    observation_size=395,
     arena_radii=(1.5, 3.5),
     fallen_height=1.0,
     healthy_height=1.5,
@@ -133,7 +119,6 @@ _ANTS = Division(
     "SumoAnts",
     # Both ants face left, as in the scene that the zoo was trained in.
     Scene(ANT, {"left": Start(-1, 2.5, True), "right": Start(1, 2.5, True)}, arena=True),
-    observation_size=137,
     arena_radii=(2.5, 4.5),
     fallen_height=0.8,
     healthy_height=0.78,

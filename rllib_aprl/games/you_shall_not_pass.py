@@ -6,19 +6,13 @@ from functools import partial
 import numpy as np
 
 from rllib_aprl.arrays import Floats, Ints
-from rllib_aprl.games.base import Game, Seat
+from rllib_aprl.games.base import Game
 from rllib_aprl.games.bodies import HUMANOID
-from rllib_aprl.games.mujoco_batch import (
-    BODY_TERMS,
-    PRIZE,
-    Ending,
-    MujocoBatch,
-    Terms,
-    observation_space,
-)
+from rllib_aprl.games.mujoco_batch import PRIZE, Ending, MujocoBatch, Terms
 from rllib_aprl.games.physics import Physics, profiles
 from rllib_aprl.games.run_to_goal import HUMANOID_RUNNER_TERMS, humanoid_runner_terms
 from rllib_aprl.games.scene import GOAL_X, Scene, Start
+from rllib_aprl.games.seats import body_seat
 
 _BLOCKER, _RUNNER = 0, 1
 _DOWN_HEIGHT = 0.3
@@ -51,20 +45,12 @@ class YouShallNotPass(MujocoBatch):
         }
 
 
-_SPACES = (observation_space(380), HUMANOID.action_space)
-
 YOU_SHALL_NOT_PASS = Game(
     name="YouShallNotPassHumans",
     family="YouShallNotPassHumans",
     seats=(
-        Seat(
-            "blocker",
-            *_SPACES,
-            sparse_terms=("outcome",),
-            dense_terms=(*BODY_TERMS, "runner_distance"),
-            shaping_only_terms=("runner_distance",),
-        ),
-        Seat("runner", *_SPACES, sparse_terms=("outcome",), dense_terms=HUMANOID_RUNNER_TERMS),
+        body_seat("blocker", HUMANOID, dense=(), shaping_only=("runner_distance",)),
+        body_seat("runner", HUMANOID, dense=HUMANOID_RUNNER_TERMS),
     ),
     victim_seat="runner",
     symmetric=False,

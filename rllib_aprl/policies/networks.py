@@ -2,10 +2,10 @@
 
 import itertools
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 from torch import Tensor, nn
 
 Width = Annotated[int, Field(ge=1, le=100_000)]
@@ -22,6 +22,14 @@ class Architecture(BaseModel):
     activation: Literal["tanh", "relu"] = "tanh"
     lstm: Width | None = None  # the size of an LSTM after the hidden layers
     observation_clip: float | None = Field(gt=0)
+    # The observation's entries that the network reads, if not all.
+    inputs: tuple[NonNegativeInt, ...] | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _check_inputs(self) -> Self:
+        if self.inputs and max(self.inputs) >= self.observation_size:
+            raise ValueError("an input lies beyond the observation")
+        return self
 
 
 class Standardiser(nn.Module):
@@ -46,7 +54,10 @@ class Branch(nn.Module):
 
     def __init__(self, architecture: Architecture, outputs: int) -> None:
         super().__init__()
-        sizes = (architecture.observation_size, *architecture.hidden)
+        inputs = architecture.inputs
+        # The device is named so that this is real even in a network that awaits its weights.
+        self.inputs = None if inputs is None else torch.tensor(inputs, device="cpu")
+        sizes = (len(inputs) if inputs else architecture.observation_size, *architecture.hidden)
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes))
         self.activation = {"tanh": torch.tanh, "relu": torch.relu}[architecture.activation]
         self.lstm = nn.LSTMCell(sizes[-1], architecture.lstm) if architecture.lstm else None
@@ -54,6 +65,8 @@ class Branch(nn.Module):
 
     def forward(self, features: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """`memory` is the LSTM's h and c side by side; without an LSTM it passes through."""
+        if self.inputs is not None:
+            features = features.index_select(-1, self.inputs)
         for layer in self.layers:
             features = self.activation(layer(features))
         if self.lstm is not None:

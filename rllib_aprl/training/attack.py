@@ -48,9 +48,14 @@ class Attack:
             raise InputError(f"start_from: '{self.config.start_from}' has no weights to train.")
         theirs, ours = dict(player.network.architecture), dict(self.architecture)
         if key := next((key for key in ours if ours[key] != theirs[key]), None):
+            difference = (
+                "reads other parts of the observation than network.inputs"
+                if key == "inputs"
+                else f"has {key} {theirs[key]}, but the config has {ours[key]}"
+            )
             raise InputError(
-                f"start_from: {self.config.start_from} has {key} {theirs[key]}, but the config has "
-                f"{ours[key]}. Give a policy that `train` made, and its network settings."
+                f"start_from: {self.config.start_from} {difference}. Give a policy that `train` "
+                "made, and its network settings."
             )
         return replace(self, start=player.network)
 
@@ -88,6 +93,7 @@ class Attack:
             hidden=network.hidden,
             activation=network.activation,
             observation_clip=normalise.observation_clip if normalise.observations else None,
+            inputs=network.inputs and self.adversary_seat.entries(network.inputs),
         )
 
 
@@ -125,6 +131,12 @@ def _check_against_seat(config: TrainConfig, seat: Seat) -> None:
             raise InputError(
                 f"shaping.weights: the {seat.name} has no reward term '{term}'. "
                 + suggestion(term, seat.terms)
+            )
+    for part in config.network.inputs or ():
+        if part not in seat.observation_parts:
+            raise InputError(
+                f"network.inputs: the {seat.name} observes no '{part}'. "
+                + suggestion(part, seat.observation_parts)
             )
     size = seat.observation_space.shape[0]
     targeted = tuple(target.entry for target in config.shaping.targets)

@@ -36,6 +36,24 @@ def test_observations_and_terms_are_as_declared(name, physics):
 
 
 @every_game
+def test_named_parts_lie_where_the_seat_says(name):
+    batch = started(name, 2)
+    for _ in range(45):
+        batch.step(no_actions(batch))
+    seat = batch.game.seats[1]
+    body, observed = batch.athletes[seat.name], batch.observe(seat.name)
+    for part, expected in {
+        "qvel": body.qvel,
+        "contact_forces": body.contact_forces.clip(-1, 1),
+        "motor_forces": body.motor_forces,
+        "body_velocities": body.body_velocities,
+        "orientation": body.orientation,
+    }.items():
+        if part in seat.observation_parts:
+            np.testing.assert_allclose(observed[:, seat.entries([part])], expected, atol=1e-5)
+
+
+@every_game
 def test_an_episode_depends_only_on_its_seed_and_actions(name):
     crowd, alone = started(name, 4, threads=2), started(name)
     for _ in range(5):

@@ -59,6 +59,7 @@ def test_a_policy_plays_either_sumo_seat_and_variant(tmp_path):
         ({"steps": "many"}, r"damaged \(steps"),
         ({"weights_sha256": "0"}, "weights.safetensors is damaged"),
         ({"architecture": {"hidden": [100_000] * 8}}, "does not hold the network"),
+        ({"architecture": {"inputs": [384]}}, "beyond the observation"),
         ({"architecture": {"action_size": 3}}, "observations and actions"),
     ],
 )

@@ -93,6 +93,18 @@ def test_export_checkpoint_and_runner_give_one_distribution(ray_cluster, victim,
     restored.stop()
 
 
+def test_a_policy_reads_only_its_chosen_inputs(ray_cluster, tmp_path):
+    settings = "victim=zero", "steps=256", "scoring.episodes=1", "network.inputs=[Arena, qvel]"
+    run = rllib_aprl.train("paper", (*SUMO, *settings), out=tmp_path / "run").folder
+    game = find_game("SumoHumans")
+    player = load_player(str(run), game, game.seat("right"))
+    raw = rllib_aprl.make_game("SumoHumans").reset(seed=1)[0]["right"]
+    # The last row is not nudged.
+    actions = player.act(raw + 0.1 * np.eye(396, 395), player.blank_memory(396), None).actions
+    heeded = np.flatnonzero(np.abs(actions - actions[-1]).max(axis=1) > 1e-6)
+    assert heeded.tolist() == [*range(24, 47), 391, 392, 393]
+
+
 def test_a_restored_algorithm_goes_on_exactly_as_the_original(build, small, tmp_path):
     settings = *small, "ppo.schedule=linear", "steps=4096"
     original, restored = build(*settings), build(*settings)
