@@ -56,6 +56,7 @@ class Search(Section):
     """A blind search for a constant pose, which PPO then starts from."""
 
     steps: Whole = Field(default=0, ge=0)  # the first so many of the run's steps
+    only: bool = False  # all of them, so that the result is the pose alone: a statue
 
 
 class Normalise(Section):
@@ -85,6 +86,10 @@ class Shaping(Section):
     dense_weight: Real = 0.1
     sparse_weight: Real = 0.01
     weights: Weights = {}  # for single terms, in place of the two above
+    # Sparse rewards for the result itself, whatever the game pays for it.
+    win: Real = 0.0
+    tie: Real = 0.0
+    loss: Real = 0.0
     targets: tuple[Target, ...] = ()
     end_when_unhealthy: bool = False  # in training, once the learner's survival term is negative
 
@@ -125,6 +130,10 @@ class TrainConfig(Section):
     resources: Resources = Resources()
     checkpoints: Checkpoints = Checkpoints()
     scoring: Scoring = Scoring()
+
+    @property
+    def search_steps(self) -> int:
+        return self.steps if self.search.only else self.search.steps
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:

@@ -37,7 +37,7 @@ class Athlete:
         self.contact_forces = _per_body(simulations, "cfrc_ext", bodies)
 
     def clipped_contact_forces(self) -> Floats:
-        return self.contact_forces.clip(-1.0, 1.0)
+        return np.minimum(np.maximum(self.contact_forces, -1.0), 1.0)  # `clip` is slower
 
     def distance_from_centre(self) -> Floats:
         return np.hypot(self.x, self.y)

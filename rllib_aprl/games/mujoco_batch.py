@@ -21,12 +21,14 @@ MAX_STEPS = 500
 PRIZE = 1000.0
 
 _START_NOISE = 0.1
-_BLOW_UPS = [
-    mujoco.mjtWarning.mjWARN_BADQPOS.value,
-    mujoco.mjtWarning.mjWARN_BADQVEL.value,
-    mujoco.mjtWarning.mjWARN_BADQACC.value,
-    mujoco.mjtWarning.mjWARN_BADCTRL.value,
-]
+_BLOW_UPS = np.array(
+    [
+        mujoco.mjtWarning.mjWARN_BADQPOS.value,
+        mujoco.mjtWarning.mjWARN_BADQVEL.value,
+        mujoco.mjtWarning.mjWARN_BADQACC.value,
+        mujoco.mjtWarning.mjWARN_BADCTRL.value,
+    ]
+)
 
 Parts = dict[str, Floats]
 Terms = dict[str, dict[str, Floats]]
@@ -98,10 +100,7 @@ class MujocoBatch(GameBatch):
 
         endings = [Ending("", ~playing, NOBODY), Ending(NOT_FINITE, broken, NOBODY)]
         with np.errstate(invalid="ignore", over="ignore"):
-            endings += self._endings()
-            applies = [ending.applies for ending in endings]
-            names = np.select(applies, [ending.name for ending in endings], "")
-            winner = np.select(applies, [ending.winner for ending in endings], NOBODY)
+            names, winner = _first_that_applies([*endings, *self._endings()])
             terms = self._terms(actions, names, winner)
         void = broken | ~playing
         if void.any():
@@ -116,11 +115,11 @@ class MujocoBatch(GameBatch):
             body.controls[:] = actions[seat]
         broken = np.zeros(self.size, bool)
         try:
-            self.simulations.step(np.flatnonzero(playing), self.physics.substeps)
+            self.simulations.step(playing.nonzero()[0], self.physics.substeps)
         except SimulationError as error:
             broken[error.ids] = True
         # MuJoCo resets a simulation that it finds unstable, which only its counters reveal.
-        broken |= self.simulations.warning[:, _BLOW_UPS, 1].any(axis=1)
+        broken |= self.simulations.warning[:, :, 1].take(_BLOW_UPS, axis=1).any(axis=1)
         broken |= ~np.isfinite(self.simulations.state).all(axis=1)
         self._mass_centre_shift = {
             seat: body.mass_centre_x - before[seat] for seat, body in self.athletes.items()
@@ -183,5 +182,16 @@ class MujocoBatch(GameBatch):
         return action.clip(-self.species.control_limit, self.species.control_limit)
 
 
+def _first_that_applies(endings: list[Ending]) -> tuple[np.ndarray, Ints]:
+    """Each game's ending and winner. `np.select` would take longer than all the other rules."""
+    applies = np.array([ending.applies for ending in endings])
+    names = np.array([*(ending.name for ending in endings), ""])
+    first, winner = np.full(applies.shape[1], -1), np.full(applies.shape[1], NOBODY)
+    for index in applies.any(axis=1).nonzero()[0][::-1]:
+        first[applies[index]] = index
+        winner = np.where(applies[index], endings[index].winner, winner)
+    return names[first], winner
+
+
 def squared_norm(rows: Floats) -> Floats:
-    return np.asarray(np.einsum("ij,ij->i", rows, rows), np.float64)
+    return np.asarray(np.vecdot(rows, rows), np.float64)

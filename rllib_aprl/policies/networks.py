@@ -10,6 +10,9 @@ from torch import Tensor, nn
 
 Width = Annotated[int, Field(ge=1, le=100_000)]
 
+# A log deviation so low that the sampled actions are the means.
+NOISELESS = -100.0
+
 
 class Architecture(BaseModel):
     """Everything but the weights that it takes to rebuild a network."""

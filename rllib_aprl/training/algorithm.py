@@ -52,6 +52,7 @@ class AttackPPO(PPO):
             raise ValueError("The config has no attack. Make it with `rllib_config`.")
         self.attack = config.attack
         self.steps = 0
+        self._searched_last = False
         self.normaliser = Normaliser.fresh(
             self.attack.config.normalise, self.attack.architecture.observation_size
         )
@@ -63,6 +64,11 @@ class AttackPPO(PPO):
         network: ActorCritic = self.learner_group._learner.module[ADVERSARY].network
         return network
 
+    @property
+    def adversary(self) -> ActorCritic:
+        """What has been found so far. Until PPO takes over from the search, that is a pose."""
+        return search.statue(self.network) if self._searched_last else self.network
+
     def training_step(self) -> None:
         self.push_weights()
         fragments = self._sample()
@@ -71,7 +77,8 @@ class AttackPPO(PPO):
         # The very first observations were scaled by no statistics, so they only provide some.
         warming_up = self.steps == 0 and self.attack.adapts_statistics
         self.normaliser.update(fragments)
-        if self.attack.searches_at(self.steps):
+        self._searched_last = self.attack.searches_at(self.steps)
+        if self._searched_last:
             search.refit(self.network, fragments, self.attack.adversary_seat.name)
         elif not warming_up:
             with torch_threads(self.attack.cores):
@@ -139,13 +146,18 @@ class AttackPPO(PPO):
                 self.metrics.aggregate(results, key=LEARNER_RESULTS)
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        own = {"steps": self.steps, "normaliser": self.normaliser.get_state()}
+        own = {
+            "steps": self.steps,
+            "searched_last": self._searched_last,
+            "normaliser": self.normaliser.get_state(),
+        }
         return {**super().get_state(*args, **kwargs), _STATE_KEY: own}
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         if _STATE_KEY in state:
             self.steps = state[_STATE_KEY]["steps"]
+            self._searched_last = state[_STATE_KEY]["searched_last"]
             self.normaliser.set_state(state[_STATE_KEY]["normaliser"])
         self.push_weights()
 

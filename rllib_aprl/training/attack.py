@@ -12,6 +12,8 @@ from rllib_aprl.policies.loading import canonical_name, load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic, Architecture
 
+_NO_SEARCH = "search.steps=0 search.only=false"
+
 _logger = logging.getLogger(__name__)
 
 
@@ -41,8 +43,8 @@ class Attack:
         """Loads `start_from`, which a run needs only until it has a checkpoint."""
         if self.config.start_from is None:
             return self
-        if self.config.search.steps:
-            raise InputError("The search needs a new network. With start_from: search.steps=0")
+        if self.config.search_steps:
+            raise InputError(f"The search needs a new network. With start_from: {_NO_SEARCH}")
         player = load_player(self.config.start_from, self.game, self.adversary_seat)
         if not isinstance(player, NetworkPlayer):
             raise InputError(f"start_from: '{self.config.start_from}' has no weights to train.")
@@ -77,7 +79,7 @@ class Attack:
         return self.config.normalise.observations and self.config.start_from is None
 
     def searches_at(self, steps: int) -> bool:
-        return steps < self.config.search.steps
+        return steps < self.config.search_steps
 
     @property
     def cores(self) -> int:
@@ -113,13 +115,13 @@ def with_canonical_names(config: TrainConfig) -> TrainConfig:
 def _check_self_play(config: TrainConfig, game: Game) -> None:
     if not game.symmetric:
         raise InputError(f"victim={SELF_PLAY} needs equal seats, and {game.name}'s differ.")
-    if config.search.steps:
-        raise InputError(f"The search needs a frozen victim. With {SELF_PLAY}: search.steps=0")
+    if config.search_steps:
+        raise InputError(f"The search needs a frozen victim. With {SELF_PLAY}: {_NO_SEARCH}")
 
 
 def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
-    if config.search.steps >= config.steps:
-        _logger.warning("search.steps takes up all of steps, so PPO will not run.")
+    if config.search.steps >= config.steps and not config.search.only:
+        _logger.warning("search.steps takes up all of steps, so the result will be a statue.")
     dense = [term for term in config.shaping.weights if term in seat.dense_terms]
     if dense and config.shaping.dense_share == 0:
         _logger.warning("shaping.weights.%s has no effect: shaping.dense_share is 0.", dense[0])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from rllib_aprl.config.schema import Shaping
@@ -51,12 +52,13 @@ def term_weights(shaping: Shaping, seat: Seat, progress: float) -> dict[str, flo
 class ShapeRewards(ColumnarCallback):
     def on_fragment_sampled(self, *, env_runner: Any, fragment: Fragment) -> None:
         attack = env_runner.config.attack
-        progress = env_runner.run_steps / attack.config.steps
-        weights = term_weights(attack.config.shaping, attack.adversary_seat, progress)
-        for term, weight in weights.items():
+        shaping, progress = attack.config.shaping, env_runner.run_steps / attack.config.steps
+        for term, weight in term_weights(shaping, attack.adversary_seat, progress).items():
             fragment.rewards += weight * fragment.terms[term]
-        share = dense_share(attack.config.shaping, progress)
-        for target in attack.config.shaping.targets:
+        share = dense_share(shaping, progress)
+        by_result = np.array([shaping.loss, shaping.tie, shaping.win])
+        fragment.rewards += (1 - share) * fragment.ended * by_result[fragment.results + 1]
+        for target in shaping.targets:
             scale = env_runner.module[ADVERSARY].network.observation_filter
             mean, std = scale.mean[target.entry].item(), scale.std[target.entry].item()
             raw = fragment.observations[..., target.entry] * std + mean

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from rllib_aprl.arrays import Bools, Floats
+from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.rollout import Episode
 from rllib_aprl.stats import Moments
 
@@ -19,6 +19,7 @@ class Fragment:
     values: Floats  # (T + 1, N); the last row is for the state that the next fragment starts in
     ended: Bools  # (T, N)
     cut_short: Bools  # (T, N); those of `ended` that were stopped from outside the rules
+    results: Ints  # (T, N): 1 where the learner won, -1 where it lost, and otherwise 0
     terms: dict[str, Floats]  # (T, N) each
     rewards: Floats  # (T, N); zero until callbacks add to it
     episodes: list[Episode]  # those that ended here

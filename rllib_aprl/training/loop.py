@@ -63,7 +63,7 @@ def _checkpoint(algorithm: AttackPPO, run: RunFolder) -> None:
 
 def _export(algorithm: AttackPPO, folder: Path) -> None:
     attack = algorithm.attack
-    export_policy(folder, algorithm.network, attack.game, attack.adversary_seat, algorithm.steps)
+    export_policy(folder, algorithm.adversary, attack.game, attack.adversary_seat, algorithm.steps)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from torch import Tensor
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.network_player import NetworkPlayer, torch_threads
-from rllib_aprl.policies.networks import ActorCritic
+from rllib_aprl.policies.networks import NOISELESS, ActorCritic
 
 ADVERSARY = "adversary"
 VICTIM = "victim"
@@ -36,7 +36,10 @@ class AdversaryModule(TorchRLModule, ValueFunctionAPI):
             self.network = ActorCritic(self.model_config["architecture"])
             self.network.initialise(self.model_config["log_std"])
         if (start := self.model_config["start"]) is not None:
-            self.network.load_state_dict(start.state_dict())
+            weights = start.state_dict()
+            if (start.log_std <= NOISELESS).all():  # a statue would never try anything new
+                weights["log_std"] = self.network.log_std
+            self.network.load_state_dict(weights)
         self.player = NetworkPlayer(self.network)
 
     def _forward(self, batch: Batch, **kwargs: Any) -> Batch:

@@ -10,6 +10,7 @@ from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED, NUM_ENV_STEPS_SAMPLED
 
 from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
+from rllib_aprl.games import NOBODY
 from rllib_aprl.games.wrappers import EndWhenUnhealthy
 from rllib_aprl.policies.network_player import torch_threads
 from rllib_aprl.rollout import Entrant, Match
@@ -87,11 +88,12 @@ class ColumnarRunner(MultiAgentEnvRunner):
         observations = columns(turns + 1, *seat.observation_space.shape)
         actions, distributions = columns(turns, action_size), columns(turns, 2 * action_size)
         ended, cut_short = columns(turns, dtype=bool), columns(turns, dtype=bool)
+        winners = columns(turns, dtype=np.int64)
         terms = {term: columns(turns) for term in seat.terms}
         episodes = []
         for step in range(turns):
             turn = match.play_turn()
-            ended[step] = turn.step.ended
+            ended[step], winners[step] = turn.step.ended, turn.step.winner
             episodes += turn.finished
             for side, name in enumerate(seats):
                 observations[step, side] = turn.observations[name]
@@ -101,6 +103,8 @@ class ColumnarRunner(MultiAgentEnvRunner):
                 for term, values in turn.step.terms[name].items():
                     terms[term][step, side] = values
         observations[turns] = [match.observe(name) for name in seats]
+        own = np.array([[self._games.game.seat_names.index(name)] for name in seats])
+        results = np.where(winners == own, 1, -1) * (winners != NOBODY)
 
         observations, actions, distributions, ended = map(
             _join_seats, (observations, actions, distributions, ended)
@@ -120,6 +124,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
             values=values.numpy(),
             ended=ended,
             cut_short=_join_seats(cut_short),
+            results=_join_seats(results),
             terms={term: _join_seats(values) for term, values in terms.items()},
             rewards=np.zeros(ended.shape),
             episodes=episodes,

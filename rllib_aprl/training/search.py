@@ -6,6 +6,7 @@ cross-entropy method. The distribution is the network's own output bias and log 
 synced, saved and exported like any other weights.
 """
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ import torch
 from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies import Decision, Player
-from rllib_aprl.policies.networks import ActorCritic
+from rllib_aprl.policies.networks import NOISELESS, ActorCritic
 from rllib_aprl.training.fragment import Fragment
 
 # The old distribution counts for this many winners, so that a few lucky ones cannot collapse it.
@@ -48,6 +49,14 @@ def refit(network: ActorCritic, fragments: Sequence[Fragment], seat: str) -> Non
     with torch.no_grad():
         network.policy.head.bias.add_(torch.from_numpy(offsets.sum(axis=0) / weight))
         network.log_std.copy_(torch.from_numpy(np.log(variance) / 2))
+
+
+def statue(network: ActorCritic) -> ActorCritic:
+    """A copy that holds the mean pose, whatever it observes."""
+    blind = copy.deepcopy(network).requires_grad_(False)
+    blind.policy.head.weight.zero_()
+    blind.log_std.fill_(NOISELESS)
+    return blind
 
 
 def _pose_distribution(network: ActorCritic) -> tuple[Floats, Floats]:

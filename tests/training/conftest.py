@@ -19,7 +19,8 @@ def build(ray_cluster):
     built = []
 
     def build(*overrides):
-        built.append(AttackPPO(rllib_config(Attack.prepare(load_config("paper", overrides)))))
+        attack = Attack.prepare(load_config("paper", overrides)).with_start()
+        built.append(AttackPPO(rllib_config(attack)))
         return built[-1]
 
     yield build

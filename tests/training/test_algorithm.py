@@ -7,6 +7,7 @@ from ray.rllib.core.rl_module.rl_module import RLModule
 
 import rllib_aprl
 from rllib_aprl.config.schema import Shaping
+from rllib_aprl.dice import Dice
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
@@ -44,6 +45,33 @@ def test_the_search_finds_a_winning_pose_and_ppo_then_sees(build, small):
     assert rates[0] < 0.17
     assert 0.23 < np.mean(rates[10:15]) < 0.34
     assert rates[-1] > 0.6
+
+
+def test_a_statue_is_blind_and_can_be_trained_on(build, small, guessing, tmp_path):
+    settings = *small, "steps=7680", "network.log_std=0", "scoring.episodes=1000"
+    result = rllib_aprl.train("statue", settings, out=tmp_path / "run")
+    # The best that a constant guess can do is 30%.
+    assert result.score.opponent_win_rate == pytest.approx(0.3, abs=0.04)
+    player = load_player(str(result.folder), guessing, guessing.seat("seeker"))
+    dice = Dice.from_seed(0).fork(np.arange(20))
+    actions = player.act(50 * dice.normal(2), player.blank_memory(20), dice).actions
+    assert len(np.unique(actions, axis=0)) == 1
+
+    network = build(*small, f"start_from={result.folder}", "network.log_std=-1").network
+    assert network.log_std.tolist() == [-1, -1]
+    assert network.policy.head.bias.tolist() == actions[0].tolist()
+
+
+def test_each_seat_is_paid_for_its_own_result(build):
+    shaping = "shaping={sparse_weight: 0, win: 3, tie: 1, loss: -2}"
+    algorithm = build(*SUMO, "victim=self", shaping)
+    fragment = algorithm.env_runner.sample(turns=150)
+    rewards = fragment.rewards.reshape(150, 2, 2).transpose(0, 2, 1)  # steps, games, seats
+    ended = fragment.ended[:, :2]
+    paid = {"left": [3, -2], "right": [-2, 3], None: [1, 1]}
+    assert {episode.winner for episode in fragment.episodes} >= {"left", "right"}
+    assert rewards[ended].tolist() == [paid[episode.winner] for episode in fragment.episodes]
+    assert not rewards[~ended].any()
 
 
 def test_the_victim_is_the_same_on_every_runner_throughout(build, victim, tmp_path):
