@@ -1,0 +1,1 @@
+"""The speed benchmark behind `tools/bench`. Its method is in docs/speed.md."""

@@ -1,0 +1,74 @@
+"""What is compared with what."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from tools.benchmark.trial import Trial
+
+# By row, the ways in which it may use the cores. The first is usually the fastest.
+Case = Mapping[str, Sequence[Trial]]
+
+HEADLINE = "headline"
+NEEDS_ZOO = "lstm"
+NAMES = (HEADLINE, NEEDS_ZOO, "reference", "scoring", "one_core", "scaling")
+
+_SB3_GAMES = 8
+
+
+def quick_case(victim: str, cores: int) -> Case:
+    case = _four_ways((*_settings(victim), "ppo.batch=8192"), cores, laps=5, peer_laps=2)
+    return {row: ways[:1] for row, ways in case.items()}
+
+
+def full_cases(victim: str, cores: int) -> dict[str, Case]:
+    fast = _settings(victim)
+    reference = (*fast, "physics=reference")
+    # Eight iterations hold one checkpoint.
+    four_ways = partial(_four_ways, cores=cores, laps=8, peer_laps=3)
+    ours = Trial("ours", fast, cores, laps=8)
+    scoring = Trial("scoring", reference, cores, laps=1, opponent="random", episodes=500)
+    games, batch = ours.config().parallel_games * 10, ours.config().ppo.batch
+    crowd = f"parallel_games={games}", f"ppo.batch={math.ceil(batch / games) * games}"
+    return {
+        HEADLINE: four_ways(fast),
+        NEEDS_ZOO: four_ways((*_settings("zoo:1"), "game=SumoHumansAutoContact")),
+        "reference": four_ways(reference),
+        "scoring": {
+            "physics": [replace(scoring, contestant="physics", laps=4)],
+            "scoring": [scoring],
+        },
+        "one_core": {
+            "physics": [Trial("physics", fast, cores=1, laps=4)],
+            "single game": [Trial("single", fast, cores=1, laps=2)],
+            "ours": [replace(ours, cores=1)],
+            "ours, all cores": [ours],
+        },
+        "scaling": {
+            "ours": [ours],
+            "ours, 10 x steps": [replace(ours, laps=80)],
+            "ours, 10 x games": [replace(ours, settings=(*fast, *crowd))],
+            "scoring": [replace(scoring, episodes=200)],
+            "scoring, 10 x episodes": [replace(scoring, episodes=2000)],
+        },
+    }
+
+
+def _settings(victim: str) -> tuple[str, ...]:
+    """The search has no update to pay for, so it would flatter `ours`."""
+    return f"victim={victim}", "search.steps=0"
+
+
+def _four_ways(settings: tuple[str, ...], cores: int, laps: int, peer_laps: int) -> Case:
+    def peer(name: str, *process_counts: int) -> list[Trial]:
+        counts = dict.fromkeys(process_counts)
+        return [Trial(name, settings, cores, peer_laps, processes) for processes in counts]
+
+    one_per_core = max(count for count in (1, 2, 4, 8) if count <= cores)
+    return {
+        "physics": [Trial("physics", settings, cores, laps)],
+        "ours": [Trial("ours", settings, cores, laps)],
+        "rllib": peer("rllib", cores, 0),
+        "sb3": peer("sb3", one_per_core, _SB3_GAMES, 0),
+    }

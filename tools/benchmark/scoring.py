@@ -1,0 +1,20 @@
+"""One whole score, from loading its players to its last episode."""
+
+from rllib_aprl.scoring.pairing import score_pairing
+from tools.benchmark.trial import Lap, Trial, timed
+
+
+def laps(trial: Trial) -> list[Lap]:
+    config = trial.config()
+
+    def score() -> int:
+        result = score_pairing(
+            config.game,
+            config.victim,
+            trial.opponent,
+            episodes=trial.episodes,
+            physics=config.physics,
+        )
+        return sum(episode.length for episode in result.episodes)
+
+    return [timed(score)]

@@ -1,0 +1,41 @@
+"""What one contestant is asked to do, and what it reports."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rllib_aprl.config import TrainConfig, load_config
+
+_CONFIG = "you_shall_not_pass"
+
+
+class Lap(NamedTuple):
+    """One training iteration, or as many steps without training."""
+
+    steps: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Trial:
+    contestant: str  # a module of this package, with a function `laps(trial)`
+    settings: tuple[str, ...]  # overrides of the default attack, which every contestant follows
+    cores: int
+    laps: int  # timed ones, after the contestant has warmed up
+    processes: int = 0  # that play the games; with 0, the main one does
+    opponent: str | None = None  # in place of an untrained adversary
+    episodes: int = 0  # to score
+
+    def config(self) -> TrainConfig:
+        return load_config(_CONFIG, self.settings)
+
+    def train_arguments(self) -> list[str]:
+        return ["train", "--config", _CONFIG, *self.settings]
+
+
+def timed(work: Callable[[], int]) -> Lap:
+    """`work` returns the game steps that it took."""
+    start = time.perf_counter()
+    steps = work()
+    return Lap(steps, time.perf_counter() - start)
