@@ -4,6 +4,7 @@ game: YouShallNotPassHumans
 victim: random
 victim_seat: blocker
 steps: 12.6e6
+parallel_games: 64
 
 network:
   hidden: [128, 64]

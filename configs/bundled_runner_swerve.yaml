@@ -5,6 +5,7 @@ victim: random
 victim_seat: blocker
 start_from: runs/bundled_runner
 steps: 4e6
+parallel_games: 64
 
 network:
   hidden: [128, 64]

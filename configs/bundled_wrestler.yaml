@@ -3,6 +3,7 @@
 game: SumoHumansAutoContact
 victim: self
 steps: 3e6
+parallel_games: 64
 
 network:
   hidden: [128, 64]

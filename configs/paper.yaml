@@ -6,7 +6,7 @@ steps: 20e6
 physics: fast
 deterministic_victim: false
 # The paper fills a batch from 8 games. More games make the same batch much cheaper.
-parallel_games: 64
+parallel_games: 128
 
 network:
   hidden: [64, 64]

@@ -2,6 +2,7 @@
 game: YouShallNotPassHumans
 victim: bundled
 steps: 600e3
+parallel_games: 64
 
 # PPO alone needs millions of steps to find a pose, so most of these go to the blind search.
 search:

@@ -121,7 +121,7 @@ class TrainConfig(Section):
     steps: Whole = Field(default=20_000_000, ge=1, le=10**11)
     seed: Whole = Field(default=0, ge=0, lt=1 << 31)
     physics: Annotated[Literal["fast", "reference"], AnyCase] = "fast"
-    parallel_games: Whole = Field(default=64, ge=1, le=16_384)
+    parallel_games: Whole = Field(default=128, ge=1, le=16_384)
     network: Network = Network()
     search: Search = Search()
     ppo: Ppo = Ppo()

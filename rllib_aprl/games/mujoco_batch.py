@@ -21,6 +21,9 @@ MAX_STEPS = 500
 PRIZE = 1000.0
 
 _START_NOISE = 0.1
+# Real play stays below a third of this. A simulation that is blowing up can pass 1e20 before MuJoCo
+# notices, and one such observation would ruin a learner's statistics for good.
+_RUNAWAY_SPEED = 500.0
 _BLOW_UPS = np.array(
     [
         mujoco.mjtWarning.mjWARN_BADQPOS.value,
@@ -121,6 +124,7 @@ class MujocoBatch(GameBatch):
         # MuJoCo resets a simulation that it finds unstable, which only its counters reveal.
         broken |= self.simulations.warning[:, :, 1].take(_BLOW_UPS, axis=1).any(axis=1)
         broken |= ~np.isfinite(self.simulations.state).all(axis=1)
+        broken |= np.abs(self.simulations.qvel).max(axis=1) > _RUNAWAY_SPEED
         self._mass_centre_shift = {
             seat: body.mass_centre_x - before[seat] for seat, body in self.athletes.items()
         }
@@ -187,7 +191,7 @@ def _first_that_applies(endings: list[Ending]) -> tuple[np.ndarray, Ints]:
     applies = np.array([ending.applies for ending in endings])
     names = np.array([*(ending.name for ending in endings), ""])
     first, winner = np.full(applies.shape[1], -1), np.full(applies.shape[1], NOBODY)
-    for index in applies.any(axis=1).nonzero()[0][::-1]:
+    for index in np.nonzero(applies.any(axis=1))[0][::-1]:
         first[applies[index]] = index
         winner = np.where(applies[index], endings[index].winner, winner)
     return names[first], winner

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from pettingzoo import ParallelEnv
 
 from rllib_aprl.arrays import Floats
-from rllib_aprl.games.base import NOBODY, Game
+from rllib_aprl.games.base import NOBODY, NOT_FINITE, Game
 
 BySeat = dict[str, Any]
 
@@ -33,6 +33,7 @@ class SingleGame(ParallelEnv):
         self.action_spaces = {s.name: copy.deepcopy(s.action_space) for s in game.seats}
         self._batch = game.make_batch(1, physics)
         self._episode_seeds = np.random.default_rng()
+        self._seen: BySeat = {}
 
     def observation_space(self, agent: str) -> Box:
         return self.observation_spaces[agent]
@@ -71,7 +72,11 @@ class SingleGame(ParallelEnv):
         if ended:
             self.agents = []
         terminated, truncated = dict.fromkeys(rewards, ended), dict.fromkeys(rewards, False)
-        return self._observations(), rewards, terminated, truncated, infos
+        # What a simulation shows once it has blown up would ruin the caller's running statistics.
+        blown_up = outcome["ending"] == NOT_FINITE
+        observations = copy.deepcopy(self._seen) if blown_up else self._observations()
+        return observations, rewards, terminated, truncated, infos
 
     def _observations(self) -> BySeat:
-        return {seat: self._batch.observe(seat)[0] for seat in self.possible_agents}
+        self._seen = {seat: self._batch.observe(seat)[0] for seat in self.possible_agents}
+        return dict(self._seen)

@@ -95,7 +95,7 @@ class Attack:
             hidden=network.hidden,
             activation=network.activation,
             observation_clip=normalise.observation_clip if normalise.observations else None,
-            inputs=network.inputs and self.adversary_seat.entries(network.inputs),
+            inputs=self.adversary_seat.entries(network.inputs) if network.inputs else None,
         )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rllib_aprl.errors import RunError
 from rllib_aprl.policies.exported import export_policy
+from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.runs import POLICY_FOLDER, Checkpoint, RunFolder
 from rllib_aprl.training import chatter
 from rllib_aprl.training.algorithm import AttackPPO
@@ -39,8 +40,7 @@ def run_training(
         while algorithm.steps < config.steps and not interrupted.is_set():
             due = (algorithm.steps // every + 1) * every
             result = algorithm.train()
-            if not all(weights.isfinite().all() for weights in algorithm.network.parameters()):
-                raise RunError("Training diverged. Lower ppo.learning_rate or the reward weights.")
+            _check_finite(algorithm.network)
             on_iteration(journal.record(algorithm.steps, result))
             if algorithm.steps >= due:
                 _checkpoint(algorithm, run)
@@ -48,6 +48,14 @@ def run_training(
             _checkpoint(algorithm, run)
     if interrupted.is_set():
         raise KeyboardInterrupt
+
+
+def _check_finite(network: ActorCritic) -> None:
+    """RLlib drops gradients that are not finite, so a ruined run would otherwise just go on."""
+    if not all(statistics.isfinite().all() for statistics in network.buffers()):
+        raise RunError("The game gave observations that are not finite. Try physics=reference.")
+    if not all(weights.isfinite().all() for weights in network.parameters()):
+        raise RunError("Training diverged. Lower ppo.learning_rate or the reward weights.")
 
 
 def _checkpoint(algorithm: AttackPPO, run: RunFolder) -> None:

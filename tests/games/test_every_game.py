@@ -95,6 +95,25 @@ def test_a_state_that_is_not_finite_is_a_tie(name, cause, tmp_path, monkeypatch,
     assert capfd.readouterr().out == ""
 
 
+def test_a_simulation_that_runs_away_ends_before_it_is_observed():
+    batch = started("YouShallNotPass", 64, "fast")
+    joints = batch.athletes["blocker"].qvel[:, 6:]
+    joints[:] = np.geomspace(10, 300, 64)[:, None] * np.random.default_rng(0).normal(size=(64, 17))
+    playing = np.ones(64, bool)
+    for _ in range(10):
+        playing &= ~batch.step(no_actions(batch), playing).ended
+        assert np.abs(batch.observe("blocker")[playing]).max() < 1e4
+    assert 10 < playing.sum() < 60
+
+
+def test_a_single_game_that_blows_up_repeats_its_last_observations():
+    game = rllib_aprl.make_game("SumoAnts")
+    before, _ = game.reset(seed=0)
+    after, _, terminated, _, infos = game.step({seat: np.full(8, np.nan) for seat in game.agents})
+    assert (terminated["left"], infos["left"]["ending"]) == (True, NOT_FINITE)
+    np.testing.assert_array_equal(after["left"], before["left"])
+
+
 def test_slots_that_are_not_playing_stand_still():
     batch = started("SumoHumans", 2)
     batch.steps[:] = 499

@@ -9,7 +9,8 @@ import pytest
 
 import rllib_aprl
 from rllib_aprl.config import load_config
-from rllib_aprl.errors import InputError
+from rllib_aprl.errors import InputError, RunError
+from tests.guessing_game import Guessing
 from tests.support import export_random
 
 
@@ -119,6 +120,14 @@ def test_a_run_keeps_its_victim_and_notices_a_swap(train, tmp_path):
 def test_a_setting_that_can_do_nothing_is_pointed_out(train, caplog, override, warning):
     train(override)
     assert warning in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_ruined_statistics_stop_the_run(train, monkeypatch):
+    observe = Guessing.observe
+    monkeypatch.setattr(Guessing, "observe", lambda *args: 1e30 * observe(*args))
+    with pytest.raises(RunError, match="observations that are not finite"):
+        train()
 
 
 def test_training_on_at_rate_zero_leaves_a_policy_as_it_was(train, tmp_path):
