@@ -3,6 +3,10 @@
 from dataclasses import dataclass, replace
 
 import mujoco
+import numpy as np
+
+# RK4 amplifies, rather than damps, a motion that should decay by more than 2.78 per substep.
+_STABLE_DECAY = 2.0
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,7 @@ class Physics:
     solver: mujoco.mjtSolver = mujoco.mjtSolver.mjSOL_PGS
     tolerance: float = 1e-8
     islands: bool = True
+    steadied: bool = False
 
     def apply(self, spec: mujoco.MjSpec) -> None:
         # Euler costs a third as much, but the zoo plays another game on it.
@@ -24,6 +29,19 @@ class Physics:
         spec.option.tolerance = self.tolerance
         if not self.islands:
             spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value
+        if self.steadied:
+            _steady_joints(spec)
+
+
+def _steady_joints(spec: mujoco.MjSpec) -> None:
+    """Give each joint enough armature that its damping is stable in any pose.
+
+    When a twist lines two of a hip's hinges up, nothing else resists their turning against each
+    other. On long substeps they then gain energy, and an adversary learns to leap with it.
+    """
+    for joint in spec.joints:
+        least = np.ravel(joint.damping)[0] * spec.option.timestep / _STABLE_DECAY
+        joint.armature = max(joint.armature, least)
 
 
 def profiles(reference: Physics, fast_substeps: int = 2) -> dict[str, Physics]:
@@ -32,5 +50,5 @@ def profiles(reference: Physics, fast_substeps: int = 2) -> dict[str, Physics]:
     Its solver also stops earlier, at an error far below that of the longer substeps, and does not
     look for islands, which costs more than it saves with two bodies.
     """
-    fast = replace(reference, substeps=fast_substeps, tolerance=1e-3, islands=False)
+    fast = replace(reference, substeps=fast_substeps, tolerance=1e-3, islands=False, steadied=True)
     return {"reference": reference, "fast": fast}

@@ -1,3 +1,4 @@
+import mujoco
 import numpy as np
 import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
@@ -93,6 +94,22 @@ def test_a_state_that_is_not_finite_is_a_tie(name, cause, tmp_path, monkeypatch,
     assert not batch.step(no_actions(batch)).ended.any()
     assert not list(tmp_path.iterdir())
     assert capfd.readouterr().out == ""
+
+
+@every_game
+@pytest.mark.parametrize("physics", ["reference", "fast"])
+def test_joint_damping_is_stable_in_any_pose(name, physics):
+    model = started(name, physics=physics).simulations.model
+    data, rng = mujoco.MjData(model), np.random.default_rng(0)
+    hinges = model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE
+    for _ in range(20):
+        # Limits are soft, so a player can twist a joint well beyond its range.
+        data.qpos[model.jnt_qposadr[hinges]] = rng.uniform(-np.pi, np.pi, hinges.sum())
+        mujoco.mj_forward(model, data)
+        rates = np.zeros((model.nv, model.nv))
+        mujoco.mj_solveM(model, data, rates, np.diag(model.dof_damping))
+        z = -model.opt.timestep * np.linalg.eigvals(rates).real.max()
+        assert 1 + z + z**2 / 2 + z**3 / 6 + z**4 / 24 < 1  # what RK4 multiplies that motion by
 
 
 def test_a_simulation_that_runs_away_ends_before_it_is_observed():
