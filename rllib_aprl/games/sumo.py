@@ -29,14 +29,11 @@ class Division:
     arena_radii: tuple[float, float]
     fallen_height: float
     healthy_height: float
-    fast_substeps: int
 
 
 class Sumo(MujocoBatch):
     def __init__(self, *args: Any, division: Division, auto_contact: bool) -> None:
-        super().__init__(
-            *args, scene=division.scene, profiles=profiles(Physics(), division.fast_substeps)
-        )
+        super().__init__(*args, scene=division.scene, profiles=profiles(Physics()))
         self._division = division
         self._auto_contact = auto_contact
         arena = self.simulations.model.geom("arena").id
@@ -113,7 +110,6 @@ _HUMANS = Division(
     arena_radii=(1.5, 3.5),
     fallen_height=1.0,
     healthy_height=1.5,
-    fast_substeps=3,  # with 2, zoo 1 often falls before the players meet
 )
 _ANTS = Division(
     "SumoAnts",
@@ -122,7 +118,6 @@ _ANTS = Division(
     arena_radii=(2.5, 4.5),
     fallen_height=0.8,
     healthy_height=0.78,
-    fast_substeps=2,
 )
 
 SUMO_GAMES = tuple(
