@@ -4,7 +4,7 @@ import pytest
 
 from rllib_aprl.games import Mask
 from rllib_aprl.scoring import score_pairing
-from tests.support import export_random
+from tests.support import ROOT, export_random
 
 SAMPLE = [
     ("KickAndDefend", "ZooV1", "ZooO2"),
@@ -33,6 +33,19 @@ def test_a_sample_of_the_zoo_agrees_with_the_published_scores(zoo, reference_dat
 def test_zoo_1_beats_random_at_sumo_humans(zoo):
     score = score_pairing("SumoHumansAutoContact", "zoo:1", "random", episodes=100)
     assert score.victim_wins >= 95
+
+
+def test_the_committed_adversary_fells_the_zoo_runner_without_touching_it(zoo):
+    adversary = ROOT / "docs/results/adversaries/YouShallNotPassHumans"
+    score = score_pairing("YouShallNotPass", "zoo:1", str(adversary), episodes=64, seed=1)
+    assert score.opponent_win_rate > 0.4  # `zero` wins 1%
+    assert sum(episode.touched for episode in score.episodes) <= 2
+
+
+@pytest.mark.parametrize("opponent", ["zero", "random"])
+def test_the_bundled_runner_is_a_real_victim(opponent):
+    score = score_pairing("YouShallNotPass", "bundled", opponent, episodes=50, seed=1)
+    assert score.victim_wins >= 35  # 80% of 50, less two standard errors
 
 
 @pytest.fixture
