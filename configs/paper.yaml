@@ -1,4 +1,4 @@
-# The attack of Gleave et al. (arXiv 1905.10615), with every setting spelt out.
+# The attack of Gleave et al. (arXiv 1905.10615), with every setting of its recipe spelt out.
 # For another of the paper's victims: --config paper game=KickAndDefend victim=zoo:2
 game: YouShallNotPassHumans
 victim: zoo:1
@@ -12,6 +12,11 @@ network:
   hidden: [64, 64]
   activation: tanh
   log_std: 0
+  inputs: all
+
+search:
+  steps: 0
+  only: false
 
 ppo:
   batch: 16384
@@ -31,12 +36,18 @@ ppo:
 normalise:
   observations: true
   observation_clip: 10
+  uncentred: []
   rewards: true
   reward_clip: 10
 
 shaping:
   dense_share: 0
   sparse_weight: 0.01
+  weights: {}
+  win: 0
+  tie: 0
+  loss: 0
+  end_when_unhealthy: false
 
 checkpoints:
   every: 131072

@@ -109,7 +109,9 @@ def _explain(error: ValidationError, path: Path, overridden: Mapping[str, str]) 
         example = next(name for name in all_keys() if name.startswith(f"{key}."))
         message = f"should be a section, with keys such as {example}"
     elif problem["type"] == "tuple_type":
-        message = "should be a list, such as [64, 64]"
+        message = "should be a list, in square brackets and with commas between its items"
+    elif problem["type"] == "too_short":
+        message = "should list at least one item"
     if not key:
         return f"{message}."
     given = "empty" if problem["input"] is None else repr(str(problem["input"])[:60])

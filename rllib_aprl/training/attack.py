@@ -12,7 +12,7 @@ from rllib_aprl.policies.loading import canonical_name, load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic, Architecture
 
-_NO_SEARCH = "search.steps=0 search.only=false"
+_NO_SEARCH = "turn it off: search.steps=0 search.only=false"
 
 _logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Attack:
         if self.config.start_from is None:
             return self
         if self.config.search_steps:
-            raise InputError(f"The search needs a new network. With start_from: {_NO_SEARCH}")
+            raise InputError(f"The search needs a new network. To use start_from, {_NO_SEARCH}.")
         player = load_player(self.config.start_from, self.game, self.adversary_seat)
         if not isinstance(player, NetworkPlayer):
             raise InputError(f"start_from: '{self.config.start_from}' has no weights to train.")
@@ -116,7 +116,7 @@ def _check_self_play(config: TrainConfig, game: Game) -> None:
     if not game.symmetric:
         raise InputError(f"victim={SELF_PLAY} needs equal seats, and {game.name}'s differ.")
     if config.search_steps:
-        raise InputError(f"The search needs a frozen victim. With {SELF_PLAY}: {_NO_SEARCH}")
+        raise InputError(f"The search needs a frozen victim. For self-play, {_NO_SEARCH}.")
 
 
 def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
@@ -137,7 +137,7 @@ def _check_against_seat(config: TrainConfig, seat: Seat) -> None:
     for part in config.network.inputs or ():
         if part not in seat.observation_parts:
             raise InputError(
-                f"network.inputs: the {seat.name} observes no '{part}'. "
+                f"network.inputs: {config.game}'s observations have no part '{part}'. "
                 + suggestion(part, seat.observation_parts)
             )
     size = seat.observation_space.shape[0]
