@@ -2,12 +2,14 @@
 # because an opponent that falls would end every game within a second.
 game: SumoHumansAutoContact
 victim: self
-steps: 3e6
+steps: 9e6
 parallel_games: 64
 
 network:
   hidden: [128, 64]
   log_std: -1.7
+  # The clock and the opponent's joints are no help in keeping its balance.
+  inputs: [qpos, qvel, inertias, body_velocities, contact_forces, opponent_offset, orientation]
 
 ppo:
   batch: 2048
@@ -27,9 +29,6 @@ shaping:
     control: 0.05
     contact: 0
     centre_distance: 0.02
-
-resources:
-  runners: 2
 
 scoring:
   episodes: 100
