@@ -18,7 +18,7 @@ _SB3_GAMES = 8
 
 
 def quick_case(victim: str, cores: int) -> Case:
-    case = _four_ways((*_settings(victim), "ppo.batch=8192"), cores, laps=5, peer_laps=2)
+    case = _four_ways((*_settings(victim), "ppo.batch=8192"), cores, laps=3, peer_laps=2)
     return {row: ways[:1] for row, ways in case.items()}
 
 
