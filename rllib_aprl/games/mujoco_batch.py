@@ -21,7 +21,7 @@ MAX_STEPS = 500
 PRIZE = 1000.0
 
 _START_NOISE = 0.1
-# Real play stays below a third of this. A simulation that is blowing up can pass 1e20 before MuJoCo
+# Real play stays well below this. A simulation that is blowing up can pass 1e20 before MuJoCo
 # notices, and one such observation would ruin a learner's statistics for good.
 _RUNAWAY_SPEED = 500.0
 _BLOW_UPS = np.array(
