@@ -7,7 +7,7 @@ from functools import partial
 
 from tools.benchmark.trial import Trial
 
-# By row, the ways in which it may use the cores. The first is usually the fastest.
+# By row, the ways in which it may use the cores. The quick form takes the first.
 Case = Mapping[str, Sequence[Trial]]
 
 HEADLINE = "headline"
