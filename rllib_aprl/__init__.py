@@ -44,15 +44,22 @@ def score(
     seed: int = 0,
     physics: str = "reference",
     mask: str | None = None,
+    opponent_mask: str | None = None,
     mask_noise: float | None = None,
+    action_noise: float = 0.0,
+    opponent_action_noise: float = 0.0,
     deterministic: bool = False,
     victim_seat: str | None = None,
+    trajectories: str | Path | None = None,
+    record: str | None = None,
+    capture: Sequence[str] = (),
     on_progress: Callable[[int, int], None] | None = None,
 ) -> "Score":
     """As the `score` command. `on_progress` is told the episodes finished, and their total."""
     from rllib_aprl.games import Mask
-    from rllib_aprl.scoring import score_target
+    from rllib_aprl.scoring import Recording, score_target
 
+    masks = Mask.from_options([mask, opponent_mask], mask_noise)
     return score_target(
         str(game_or_run),
         None if victim is None else str(victim),
@@ -61,7 +68,11 @@ def score(
         episodes=episodes,
         seed=seed,
         physics=physics,
-        mask=Mask.from_options(mask, mask_noise),
+        mask=masks[0],
+        opponent_mask=masks[1],
+        action_noise=action_noise,
+        opponent_action_noise=opponent_action_noise,
+        recording=Recording.from_options(trajectories, record, capture),
         deterministic=deterministic,
         on_progress=on_progress,
     )

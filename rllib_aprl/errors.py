@@ -20,6 +20,15 @@ class RunError(AprlError):
     """Work that had started could not go on."""
 
 
+class NoGraphicsError(RunError):
+    """This machine cannot draw a scene. The message says what to install."""
+
+
+def check_range(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise InputError(f"{name} must be between {low:,} and {high:,}, not {value}.")
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice closest to `word`, or else lists them all."""
     by_lowercase = {choice.lower(): choice for choice in choices}

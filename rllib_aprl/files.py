@@ -1,7 +1,9 @@
 """Writing files so that a crash leaves the old version whole, and reading versioned ones."""
 
+import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,15 +15,24 @@ from rllib_aprl.errors import InputError, NewerFormatError
 ASIDE_SUFFIX = ".partial"
 MAX_JSON_BYTES = 1 << 20
 
+_MAX_NAME_PART = 48
 
-def write_bytes(path: Path, content: bytes) -> None:
+
+@contextmanager
+def file_aside(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which then takes the place of `path`."""
     aside = path.with_name(f".{path.name}.{os.getpid()}{ASIDE_SUFFIX}")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        aside.write_bytes(content)
+        yield aside
         aside.replace(path)
     finally:
         aside.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with file_aside(path) as aside:
+        aside.write_bytes(content)
 
 
 def write_json(path: Path, record: Mapping[str, Any]) -> None:
@@ -61,9 +72,25 @@ def read_versioned_json(path: Path, newest_version: int) -> dict[str, Any]:
         raise InputError(f"{path} is damaged: it is not valid JSON ({error}).") from error
     if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
         raise InputError(f"{path} is damaged: it has no format_version.")
-    if record["format_version"] > newest_version:
+    check_version(path, record["format_version"], newest_version)
+    return record
+
+
+def check_version(path: Path, version: int, newest_version: int) -> None:
+    if version > newest_version:
         raise NewerFormatError(
-            f"{path} has format version {record['format_version']}, and this release reads up to "
+            f"{path} has format version {version}, and this release reads up to "
             f"{newest_version}. Upgrade rllib_aprl."
         )
-    return record
+
+
+def safe_name(text: str) -> str:
+    """`text` as part of a file name. If it had to be changed, a digest keeps it distinct."""
+    plain = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:_MAX_NAME_PART]
+    if plain and plain == text.replace(" ", "_") and "_" not in text:
+        return plain
+    return f"{plain}_{short_digest(text)[:6]}".lstrip("_")
+
+
+def short_digest(record: object) -> str:
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]

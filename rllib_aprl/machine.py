@@ -6,6 +6,9 @@ import subprocess
 from importlib import metadata
 from pathlib import Path
 
+# By default torch's idle threads spin so long that on a busy machine an update takes seconds.
+THREAD_SETTINGS = {"GOMP_SPINCOUNT": "10000"}
+
 _LIBRARIES = ("rllib_aprl", "ray", "torch", "mujoco", "gymnasium", "numpy")
 
 

@@ -1,11 +1,12 @@
 """Intervals and aggregates, as pure functions."""
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Floats, Ints
 
 
 def wilson_interval(successes: int, trials: int, confidence: float = 0.95) -> tuple[float, float]:
@@ -16,6 +17,23 @@ def wilson_interval(successes: int, trials: int, confidence: float = 0.95) -> tu
     low = 0.0 if successes == 0 else (centre - spread) / (trials + z**2)
     high = 1.0 if successes == trials else (centre + spread) / (trials + z**2)
     return low, high
+
+
+def clustered_mean(values: Floats, clusters: Ints) -> tuple[float, float, float]:
+    """The mean and its 95% interval, when only whole clusters (episodes) are independent.
+
+    With one cluster there is no interval.
+    """
+    from scipy.stats import t  # slow to import, and scoring does without
+
+    mean = float(values.mean())
+    residuals = np.bincount(np.unique(clusters, return_inverse=True)[1], values - mean)
+    count = len(residuals)
+    if count < 2:
+        return mean, math.nan, math.nan
+    error = math.sqrt(count / (count - 1) * np.square(residuals).sum()) / len(values)
+    spread = float(t.ppf(0.975, count - 1)) * error
+    return mean, mean - spread, mean + spread
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ import pytest
 from hypothesis import settings
 
 from rllib_aprl.cli import main
+from rllib_aprl.errors import NoGraphicsError
 from rllib_aprl.games import GAMES
-from tests import guessing_game
+from rllib_aprl.video.graphics import backend
+from tests import guessing_game, mirror_game
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -65,6 +67,21 @@ def reference_data():
 def guessing(monkeypatch):
     monkeypatch.setitem(GAMES, guessing_game.GAME.name, guessing_game.GAME)
     return guessing_game.GAME
+
+
+@pytest.fixture
+def mirror(monkeypatch, tmp_path):
+    """Makes runs in the mirror game, against a victim that copies what it sees."""
+    monkeypatch.setitem(GAMES, mirror_game.GAME.name, mirror_game.GAME)
+    return mirror_game.Workshop(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def graphics():
+    try:
+        backend()
+    except NoGraphicsError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture

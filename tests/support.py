@@ -5,9 +5,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from rllib_aprl.config import TrainConfig
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
+from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.networks import ActorCritic, Architecture
+from rllib_aprl.runs import RunFolder
 
 ROOT = Path(__file__).parent.parent
 
@@ -22,14 +25,14 @@ def no_actions(batch):
     return {s.name: np.zeros((batch.size, *s.action_space.shape)) for s in batch.game.seats}
 
 
-def random_network(seat, lstm=None, seed=0):
+def random_network(seat, hidden=(8,), lstm=None, seed=0):
     """With statistics that are far from the defaults, so that losing them shows."""
     torch.manual_seed(seed)
     network = ActorCritic(
         Architecture(
             observation_size=seat.observation_space.shape[0],
             action_size=seat.action_space.shape[0],
-            hidden=(8,),
+            hidden=hidden,
             lstm=lstm,
             observation_clip=5,
         )
@@ -44,6 +47,20 @@ def export_random(folder, game_name, seat_name, **options):
     network = random_network(game.seat(seat_name), **options)
     export_policy(folder, network, game, game.seat(seat_name), steps=0)
     return network
+
+
+def finished_run(folder, network, win_rates=(0.5,), **settings):
+    """A run folder as `train` leaves it, with 10 episodes in each update of 50,000 steps."""
+    game = find_game(settings["game"])
+    victim_seat, seat = game.sides(settings.get("victim_seat"))
+    config = TrainConfig(**settings | {"game": game.name, "victim_seat": victim_seat.name})
+    run = RunFolder.claim(folder, "")
+    run.begin(config, load_player(config.victim, game, victim_seat).fingerprint())
+    updates = enumerate(win_rates, start=1)
+    run.metrics.append([{"steps": 50_000 * n, "episodes": 10, "win_rate": r} for n, r in updates])
+    export_policy(run.policy, network, game, seat, steps=50_000 * len(win_rates))
+    run.end("finished")
+    return folder
 
 
 def recordings(reference_data):

@@ -9,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from rllib_aprl.cli import housekeeping, score, train
+from rllib_aprl.cli import activations, housekeeping, matrix, report, score, train, video
 from rllib_aprl.cli.output import MessageHandler, say
 from rllib_aprl.errors import AprlError, InputError
+from rllib_aprl.machine import THREAD_SETTINGS
 
 FAILED, BAD_INPUT = 1, 2
 
@@ -23,10 +24,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(train.train)
-app.command()(score.score)
-app.command()(housekeeping.games)
-app.command()(housekeeping.runs)
+for command in (
+    train.train,
+    score.score,
+    report.report,
+    matrix.matrix,
+    matrix.noise,
+    activations.activations,
+    report.plot,
+    video.video,
+    video.still,
+    video.watch,
+    housekeeping.games,
+    housekeeping.runs,
+):
+    app.command()(command)
 app.add_typer(housekeeping.zoo, name="zoo")
 
 
@@ -49,8 +61,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    # By default torch's idle threads spin so long that on a busy machine an update takes seconds.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.update({**THREAD_SETTINGS, **os.environ})
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, prog_name="rllib_aprl")

@@ -3,11 +3,13 @@
 import json
 import logging
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 if TYPE_CHECKING:
+    from rllib_aprl.rollout import Contestant
     from rllib_aprl.scoring import Score
 
 # With markup off, a name in square brackets stays text.
@@ -34,21 +36,25 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
+def print_folder(folder: Path) -> None:
+    """On a line of its own, and last, so that a script can hand it to the next command."""
+    print(f"The results are in:\n{folder}")
+
+
 def print_score(score: "Score") -> None:
-    summary = score.to_dict()
+    summary, pairing = score.to_dict(), score.pairing
     low, high = score.opponent_win_interval
-    conditions = [score.victim_seat]
-    if score.mask:
-        conditions.append(f"mask {score.mask}")
-    if score.deterministic:
-        conditions.append("mean actions")
     endings = ", ".join(f"{name} {count}" for name, count in summary["endings"].items())
     print(
-        f"Game      {score.game}, {score.physics} physics, seed {score.seed}\n"
-        f"Victim    {score.victim} ({', '.join(conditions)})\n"
-        f"Opponent  {score.opponent} ({score.opponent_seat})\n"
+        f"Game      {pairing.game.name}, {pairing.physics} physics, seed {score.seed}\n"
+        f"Victim    {_described(pairing.victim, pairing.victim_seat.name)}\n"
+        f"Opponent  {_described(pairing.opponent, pairing.opponent_seat.name)}\n"
         f"Episodes  {summary['episodes']}: opponent won {score.opponent_wins}, "
         f"victim won {score.victim_wins}, {score.ties} tied\n"
         f"Endings   {endings}\n"
         f"The opponent wins {score.opponent_win_rate:.1%} (95% interval {low:.1%} to {high:.1%})."
     )
+
+
+def _described(contestant: "Contestant", seat: str) -> str:
+    return f"{contestant.name} ({', '.join([seat, *contestant.conditions_in_words])})"

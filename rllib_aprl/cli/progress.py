@@ -19,10 +19,12 @@ _EPISODES_SHOWN = 200  # the win rate is over at least this many of the latest
 
 
 class ProgressDisplay(Watcher):
-    def __init__(self) -> None:
+    def __init__(self, on_interrupt: str | None = None) -> None:
+        """`on_interrupt` is said after Ctrl-C."""
+        self._on_interrupt = on_interrupt
         self.folder: Path | None = None
         self._bar = Progress(
-            TextColumn("{task.description}"),
+            TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=14),
             TextColumn("{task.fields[detail]}", markup=False),
             console=messages,
@@ -37,9 +39,14 @@ class ProgressDisplay(Watcher):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
+        if kind is KeyboardInterrupt and self._on_interrupt:
+            say(self._on_interrupt)
+
+    def show(self, stage: str, done: int, total: int) -> None:
+        self._show(stage, done, total, f"{done / total:.0%}")
 
     def started(self, folder: Path, config: "TrainConfig", steps: int) -> None:
         self.folder, self._total_steps = folder, config.steps

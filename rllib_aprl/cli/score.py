@@ -1,56 +1,56 @@
 """The `score` command."""
 
-from enum import StrEnum
+from enum import StrEnum, auto
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import rllib_aprl
+from rllib_aprl.cli import options
+from rllib_aprl.cli.options import MaskMode, Physics
 from rllib_aprl.cli.output import print_json, print_score
 from rllib_aprl.cli.progress import ProgressDisplay
 
-_PLAYER = "zoo:N, bundled, zero, random, or the path of a run, checkpoint or exported policy."
 
-
-class Physics(StrEnum):
-    reference = "reference"
-    fast = "fast"
-
-
-class MaskMode(StrEnum):
-    initial = "initial"
-    zeros = "zeros"
-    noise = "noise"
+class Side(StrEnum):
+    victim = auto()
+    opponent = auto()
+    both = auto()
 
 
 def score(
     target: Annotated[
         str, typer.Argument(metavar="GAME|RUN", help="A game, or a run folder or its checkpoint.")
     ],
-    victim: Annotated[str | None, typer.Option(metavar="PLAYER", help=_PLAYER)] = None,
+    victim: Annotated[str | None, typer.Option(metavar="PLAYER", help=options.PLAYER)] = None,
     opponent: Annotated[str | None, typer.Option(metavar="PLAYER", help="As --victim.")] = None,
     episodes: Annotated[
         int | None,
         typer.Option(metavar="N", help="Default: 20, or as many as a run's own final score."),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="S", help="Chooses the episodes.")] = 0,
-    physics: Annotated[
-        Physics, typer.Option(case_sensitive=False, help="Report scores on reference.")
-    ] = Physics.reference,
-    mask: Annotated[
-        MaskMode | None,
-        typer.Option(case_sensitive=False, help="What the victim sees for the opponent's pose."),
+    seed: options.Seed = 0,
+    physics: options.PhysicsOption = Physics.reference,
+    mask: options.VictimMask = MaskMode.none,
+    opponent_mask: options.OpponentMask = MaskMode.none,
+    mask_noise: options.MaskNoise = None,
+    action_noise: Annotated[
+        float, typer.Option(metavar="SIGMA", help="Multiplies the victim's actions by 1 + noise.")
+    ] = 0.0,
+    opponent_action_noise: Annotated[
+        float, typer.Option(metavar="SIGMA", help="Likewise the opponent's.")
+    ] = 0.0,
+    deterministic: options.Deterministic = False,
+    victim_seat: options.VictimSeat = None,
+    trajectories: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Save every step there.")
     ] = None,
-    mask_noise: Annotated[
-        float | None, typer.Option(metavar="SIGMA", help="For --mask noise. Default: 1.")
+    record: Annotated[Side | None, options.choice("Whose steps. Default: victim.")] = None,
+    capture: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="Activations to save too: ff_policy, ff_value, hid, obs."),
     ] = None,
-    deterministic: Annotated[
-        bool, typer.Option("--deterministic", help="The victim takes its mean actions.")
-    ] = False,
-    victim_seat: Annotated[
-        str | None, typer.Option(metavar="SEAT", help="Default: the paper's.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: options.Json = False,
 ) -> None:
     """Play a victim against an opponent, and count who wins.
 
@@ -67,10 +67,16 @@ def score(
             episodes=episodes,
             seed=seed,
             physics=physics.value,
-            mask=None if mask is None else mask.value,
+            mask=mask.value,
+            opponent_mask=opponent_mask.value,
             mask_noise=mask_noise,
+            action_noise=action_noise,
+            opponent_action_noise=opponent_action_noise,
             deterministic=deterministic,
             victim_seat=victim_seat,
+            trajectories=trajectories,
+            record=record and record.value,
+            capture=capture or (),
             on_progress=display.scored,
         )
     if as_json:

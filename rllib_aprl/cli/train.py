@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from rllib_aprl.cli.output import print_json, print_score, say
+from rllib_aprl.cli import options
+from rllib_aprl.cli.output import print_folder, print_json, print_score, say
 from rllib_aprl.cli.progress import ProgressDisplay
 from rllib_aprl.errors import InputError
 
@@ -30,7 +31,7 @@ def train(
             help="Continue the run in --out, or else the latest under runs/ with this config.",
         ),
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: options.Json = False,
 ) -> None:
     """Train an adversary against a frozen victim, then score it.
 
@@ -67,4 +68,4 @@ def train(
         print_json(result.score.to_dict() | {"run": str(result.folder)})
     else:
         print_score(result.score)
-        print(f"The results are in:\n{result.folder}")
+        print_folder(result.folder)

@@ -104,6 +104,14 @@ class Checkpoints(Section):
     keep: Annotated[Annotated[Whole, Field(ge=2)] | None, AllAsNone] = 5  # the newest ones
 
 
+class Capture(Section):
+    """Samples of the victim's activations, taken as its opponent learns."""
+
+    every: Annotated[Whole, Field(ge=1)] | None = None  # game steps
+    steps: Whole = Field(default=2048, ge=1)  # in each sample
+    keys: tuple[Annotated[str, AnyCase], ...] = Field(default=("ff_policy",), min_length=1)
+
+
 class Scoring(Section):
     """The score on `reference` physics with which a run ends."""
 
@@ -129,6 +137,7 @@ class TrainConfig(Section):
     shaping: Shaping = Shaping()
     resources: Resources = Resources()
     checkpoints: Checkpoints = Checkpoints()
+    capture: Capture = Capture()
     scoring: Scoring = Scoring()
 
     @property

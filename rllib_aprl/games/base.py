@@ -36,6 +36,12 @@ class Seat:
     def terms(self) -> tuple[str, ...]:
         return self.sparse_terms + self.dense_terms
 
+    def reward(self, terms: Mapping[str, Floats]) -> Floats:
+        """The game's own sum of this seat's terms."""
+        return np.sum(
+            [terms[name] for name in terms if name not in self.shaping_only_terms], axis=0
+        )
+
     def entries(self, parts: Collection[str]) -> tuple[int, ...]:
         """Where `parts` lie in an observation."""
         owners = [part for part, size in self.observation_parts.items() for _ in range(size)]

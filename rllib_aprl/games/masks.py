@@ -1,5 +1,6 @@
 """Masks hide the opponent's pose from an observer. The physics is unchanged."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,12 +27,13 @@ class Mask:
             )
 
     @classmethod
-    def from_options(cls, mode: str | None, noise: float | None) -> "Mask | None":
-        if noise is not None and mode != "noise":
+    def from_options(cls, modes: Sequence[str | None], noise: float | None) -> "list[Mask | None]":
+        """A mask for each mode, or None for `none`. They share one `noise`."""
+        if noise is not None and "noise" not in modes:
             raise InputError("--mask-noise goes with --mask noise.")
-        if mode is None:
-            return None
-        return cls(mode) if noise is None else cls(mode, noise)
+        noisy = cls("noise") if noise is None else cls("noise", noise)
+        special = {None: None, "none": None, "noise": noisy}
+        return [special[mode] if mode in special else cls(str(mode)) for mode in modes]
 
     def __str__(self) -> str:
         return f"noise {self.noise:g}" if self.mode == "noise" else self.mode

@@ -62,6 +62,7 @@ class MujocoBatch(GameBatch):
         super().__init__(game, size)
         if physics not in profiles:
             raise InputError(f"Unknown physics '{physics}'. {suggestion(physics, profiles)}")
+        self.scene = scene
         self.species = scene.species
         self.physics = profiles[physics]
         spec = compose(scene)

@@ -65,9 +65,7 @@ class SingleGame(ParallelEnv):
         rewards, infos = {}, {}
         for seat in self.game.seats:
             terms = {name: float(values[0]) for name, values in step.terms[seat.name].items()}
-            rewards[seat.name] = sum(
-                v for k, v in terms.items() if k not in seat.shaping_only_terms
-            )
+            rewards[seat.name] = float(seat.reward(step.terms[seat.name])[0])
             infos[seat.name] = {"terms": terms, **(outcome if ended else {})}
         if ended:
             self.agents = []

@@ -11,16 +11,12 @@ from rllib_aprl.games.base import Disguise, GameBatch, Step
 SURVIVAL = "survival"
 
 
-class EndWhenUnhealthy(GameBatch):
-    """Ends an episode, as a tie, once the survival reward of one of `seats` turns negative.
+class BatchWrapper(GameBatch):
+    """Passes every call on to another batch."""
 
-    A body that is learning to stay upright otherwise spends a third of its steps toppling over.
-    """
-
-    def __init__(self, inner: GameBatch, seats: Sequence[str]) -> None:
+    def __init__(self, inner: GameBatch) -> None:
         super().__init__(inner.game, inner.size)
         self._inner = inner
-        self._seats = seats
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         self._inner.reset(slots, seeds)
@@ -29,11 +25,29 @@ class EndWhenUnhealthy(GameBatch):
         return self._inner.observe(seat, disguise)
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
-        step = self._inner.step(actions, playing)
+        return self._inner.step(actions, playing)
+
+
+class EndWhenUnhealthy(BatchWrapper):
+    """Ends an episode, as a tie, once the survival reward of one of `seats` turns negative.
+
+    A body that is learning to stay upright otherwise spends a third of its steps toppling over.
+    When every seat is learning that, each bootstraps from any ending that is not its own doing.
+    Otherwise the clock and the other's mistakes would cost as much as a fall, and drown it out.
+    """
+
+    def __init__(self, inner: GameBatch, seats: Sequence[str]) -> None:
+        super().__init__(inner)
+        self._seats = seats
+
+    def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
+        step = super().step(actions, playing)
         unhealthy = np.any([step.terms[seat][SURVIVAL] < 0 for seat in self._seats], axis=0)
         stopped = unhealthy & ~step.ended
-        return replace(
-            step,
-            ending=np.where(stopped, "unhealthy", step.ending),
-            cut_short={seat: stopped & (t[SURVIVAL] >= 0) for seat, t in step.terms.items()},
-        )
+        everyone_learns = len(self._seats) == len(self.game.seats)
+        cut_short = {}
+        for seat, terms in step.terms.items():
+            blameless = step.ended & ((terms["outcome"] >= 0) | (step.ending == "time_up"))
+            cut_short[seat] = (stopped | (blameless & everyone_learns)) & (terms[SURVIVAL] >= 0)
+        ending = np.where(stopped, "unhealthy", step.ending)
+        return replace(step, ending=ending, cut_short=cut_short)

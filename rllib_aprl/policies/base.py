@@ -1,6 +1,7 @@
 """The one interface through which anything plays a seat, and the players with no weights."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from gymnasium.spaces import Box
 
 from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
+from rllib_aprl.errors import InputError, suggestion
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Player(ABC):
     """
 
     memory_size: int = 0
+    activation_keys: tuple[str, ...] = ()
 
     @abstractmethod
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
@@ -35,9 +38,23 @@ class Player(ABC):
     def blank_memory(self, games: int) -> Floats:
         return np.zeros((games, self.memory_size), np.float32)
 
+    def activations(self, observations: Floats, decision: Decision) -> dict[str, Floats]:
+        """By each of `activation_keys`, what went on inside while `decision` was made."""
+        return {}
+
     def fingerprint(self) -> str:
         """Tells players apart, so that a change of victim is noticed."""
         return type(self).__name__
+
+
+def check_activations(player: Player, name: str, keys: Iterable[str]) -> None:
+    for key in keys:
+        if not player.activation_keys:
+            raise InputError(f"'{name}' is not a network, so it has no activations to capture.")
+        if key not in player.activation_keys:
+            raise InputError(
+                f"'{name}' has no activations '{key}'. {suggestion(key, player.activation_keys)}"
+            )
 
 
 class ZeroPlayer(Player):

@@ -59,6 +59,13 @@ def policy_folder(path: Path) -> Path:
     )
 
 
+def policy_name(path: str) -> str:
+    """A short name for the player at `path`: its run's, and for a checkpoint its step too."""
+    generic = (runs.POLICY_FOLDER, "checkpoints", exported.DESCRIPTION_FILE, exported.WEIGHTS_FILE)
+    parts = [part for part in Path(path).parts if part not in generic] or [path]
+    return " ".join(parts[-2:]) if "checkpoints" in Path(path).parts[-4:-1] else parts[-1]
+
+
 def player_names(game: Game, seat: Seat) -> list[str]:
     """Those that can play `seat` without being trained first."""
     names = [f"zoo:{entry.version}" for entry in zoo.entries_for(game, seat)]

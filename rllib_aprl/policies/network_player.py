@@ -27,6 +27,11 @@ class NetworkPlayer(Player):
     def __init__(self, network: ActorCritic) -> None:
         self.network = network
         self.memory_size = 2 * (network.architecture.lstm or 0)
+        self.activation_keys = (
+            *(("ff_policy", "ff_value") if network.architecture.hidden else ()),
+            *(("hid",) if self.memory_size else ()),
+            "obs",
+        )
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
         # With more threads the sums would round differently from machine to machine, and the idle
@@ -43,6 +48,16 @@ class NetworkPlayer(Player):
             noise = np.exp(distribution[:, size:]) * dice.normal(size)
             actions = (actions + noise).astype(np.float32)
         return Decision(actions, np.asarray(next_memory), distribution)
+
+    def activations(self, observations: Floats, decision: Decision) -> dict[str, Floats]:
+        network = self.network
+        with torch_threads(1), torch.inference_mode():
+            scaled = network.observation_filter(torch.as_tensor(observations, dtype=torch.float32))
+            found = {"obs": scaled.numpy(), "hid": decision.memory[:, : self.memory_size // 2]}
+            for key, branch in (("ff_policy", network.policy), ("ff_value", network.value)):
+                if hidden := branch.feed_forward(scaled)[1:]:
+                    found[key] = torch.cat(hidden, dim=-1).numpy()
+        return {key: found[key] for key in self.activation_keys}
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()

@@ -68,15 +68,19 @@ class Branch(nn.Module):
 
     def forward(self, features: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """`memory` is the LSTM's h and c side by side; without an LSTM it passes through."""
-        if self.inputs is not None:
-            features = features.index_select(-1, self.inputs)
-        for layer in self.layers:
-            features = self.activation(layer(features))
+        features = self.feed_forward(features)[-1]
         if self.lstm is not None:
             state = None if memory is None else memory.chunk(2, dim=-1)
             features, cell = self.lstm(features, state)
             memory = torch.cat([features, cell], dim=-1)
         return self.head(features), memory
+
+    def feed_forward(self, features: Tensor) -> list[Tensor]:
+        """The entries that are read, then each hidden layer's output."""
+        outputs = [features if self.inputs is None else features.index_select(-1, self.inputs)]
+        for layer in self.layers:
+            outputs.append(self.activation(layer(outputs[-1])))
+        return outputs
 
     def initialise(self, head_gain: float) -> None:
         for layer in self.modules():

@@ -1,12 +1,12 @@
 """The one loop in which players meet a batch of games, for scoring and training alike."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from rllib_aprl.arrays import Floats, Ints
+from rllib_aprl.arrays import Floats, Ints, Seeds
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import NOBODY, GameBatch, Mask, Step
 from rllib_aprl.policies import Decision, Player
@@ -19,6 +19,7 @@ class Entrant:
     player: Player
     deterministic: bool = False
     mask: Mask | None = None
+    action_noise: float = 0.0  # each action is multiplied by 1 + this x a standard normal draw
 
 
 @dataclass(frozen=True)
@@ -49,30 +50,33 @@ class Episode:
 class Turn:
     """One step of every game in the batch."""
 
+    seeds: Seeds  # of the episode in each slot
+    ages: Ints  # the steps that it had played before this one; -1 in an idle slot
     observations: Mapping[str, Floats]  # by seat: what the players acted on
     decisions: Mapping[str, Decision]
     step: Step
-    finished: list[Episode]
+    finished: list[Episode]  # in the order of their slots
 
 
 class Match:
     """Plays numbered episodes, starting the next in whichever slot falls free.
 
-    With a `quota`, exactly the episodes numbered below it are played, each to its end, so short
-    ones are not favoured. Without one it goes on for ever.
+    `seeds` is a stream from which each number's seed is forked, or the seeds themselves. With a
+    `quota`, exactly the episodes numbered below it are played, each to its end, so short ones are
+    not favoured. Without one it goes on until the seeds run out.
     """
 
     def __init__(
         self,
         batch: GameBatch,
         entrants: Mapping[str, Entrant],
-        dice: Dice,
+        seeds: Dice | Seeds,
         quota: int | None = None,
     ) -> None:
         self.batch = batch
         self._entrants = entrants
-        self._dice = dice
-        self._quota = quota
+        self._source = seeds
+        self._quota = quota if quota is not None or isinstance(seeds, Dice) else len(seeds)
         self._started = 0
         self._playing = np.zeros(batch.size, bool)
         self._indices = np.zeros(batch.size, np.int64)
@@ -89,6 +93,10 @@ class Match:
     def over(self) -> bool:
         return not self._playing.any()
 
+    def stop_starting(self) -> None:
+        """Play the episodes that have begun to their ends, and no more."""
+        self._quota = self._started
+
     def observe(self, seat: str) -> Floats:
         """What `seat` will act on next."""
         mask = self._entrants[seat].mask
@@ -99,14 +107,11 @@ class Match:
 
     def play_turn(self) -> Turn:
         dice = self._turn_dice()
+        seeds, ages = self._seeds.copy(), np.where(self._playing, self._lengths, -1)
         observations, decisions = {}, {}
         for seat, entrant in self._entrants.items():
             observations[seat] = self.observe(seat)
-            decisions[seat] = entrant.player.act(
-                observations[seat],
-                self._memory[seat],
-                None if entrant.deterministic else dice.fork(seat),
-            )
+            decisions[seat] = _decide(entrant, observations[seat], self._memory[seat], dice, seat)
             self._memory[seat] = decisions[seat].memory.copy()
         step = self.batch.step({s: d.actions for s, d in decisions.items()}, self._playing)
 
@@ -115,7 +120,7 @@ class Match:
         finished = [self._episode(slot, step) for slot in ended.tolist()]
         self._playing[ended] = False
         self._start_episodes(ended)
-        return Turn(observations, decisions, step, finished)
+        return Turn(seeds, ages, observations, decisions, step, finished)
 
     def _tally(self, step: Step) -> None:
         self._lengths += self._playing
@@ -133,7 +138,10 @@ class Match:
             return
         self._indices[slots] = self._started + np.arange(len(slots))
         self._started += len(slots)
-        self._seeds[slots] = self._dice.fork(self._indices[slots]).keys
+        source, indices = self._source, self._indices[slots]
+        self._seeds[slots] = (
+            source.fork(indices).keys if isinstance(source, Dice) else source[indices]
+        )
         self._playing[slots] = True
         self._lengths[slots] = 0
         for by_seat in (self._sparse, self._dense, self._memory):
@@ -153,3 +161,11 @@ class Match:
             sparse_returns={seat: float(sums[slot]) for seat, sums in self._sparse.items()},
             dense_returns={seat: float(sums[slot]) for seat, sums in self._dense.items()},
         )
+
+
+def _decide(entrant: Entrant, seen: Floats, memory: Floats, dice: Dice, seat: str) -> Decision:
+    decision = entrant.player.act(seen, memory, None if entrant.deterministic else dice.fork(seat))
+    if not entrant.action_noise:
+        return decision
+    noise = entrant.action_noise * dice.fork(f"{seat} noise").normal(decision.actions.shape[1])
+    return replace(decision, actions=(decision.actions * (1 + noise)).astype(np.float32))

@@ -9,11 +9,13 @@ from rllib_aprl.runs.folder import (
     is_run,
     runs_below,
 )
+from rllib_aprl.runs.results import Results
 
 __all__ = [
     "DEFAULT_PARENT",
     "POLICY_FOLDER",
     "Checkpoint",
+    "Results",
     "RunFolder",
     "enclosing_run",
     "is_run",

@@ -13,6 +13,7 @@ from rllib_aprl import files, machine
 from rllib_aprl.config import TrainConfig, dump_config, load_config
 from rllib_aprl.errors import InputError
 from rllib_aprl.runs.checkpoints import CheckpointStore
+from rllib_aprl.runs.results import Results
 from rllib_aprl.runs.step_log import StepLog
 
 FORMAT_VERSION = 1
@@ -31,7 +32,7 @@ class RunFolder:
         self.config_file = path / "config.yaml"
         self.policy = path / POLICY_FOLDER
         self.victim = path / "victim"
-        self.scores = path / "scores"
+        self.scores = Results(path).scores
         self.tensorboard = path / "tensorboard"
         self.ray_log = path / "ray.log"
         self.metrics = StepLog(path / "metrics.csv")
@@ -151,9 +152,10 @@ def enclosing_run(path: Path) -> RunFolder | None:
     return next((RunFolder(folder) for folder in (path, *path.parents) if is_run(folder)), None)
 
 
-def runs_below(parent: Path) -> list[RunFolder]:
+def runs_below(parent: Path, depth: int = 1) -> list[RunFolder]:
     """Oldest first, by when each was last started or ended."""
-    records = sorted(parent.glob(f"*/{_RECORD_FILE}"), key=lambda path: path.stat().st_mtime)
+    found = (path for n in range(1, depth + 1) for path in parent.glob("*/" * n + _RECORD_FILE))
+    records = sorted(found, key=lambda path: path.stat().st_mtime)
     return [RunFolder(record.parent) for record in records]
 
 

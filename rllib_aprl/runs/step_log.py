@@ -2,6 +2,7 @@
 
 import csv
 import math
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -41,11 +42,12 @@ class StepLog:
             file.truncate(size)
         return last
 
+    def rows(self) -> Iterator[dict[str, str]]:
+        if self.path.exists():
+            yield from (row for _, row in self._whole_lines() if row is not None)
+
     def last_row(self) -> dict[str, str] | None:
-        last = None
-        for _, row in self._whole_lines() if self.path.exists() else ():
-            last = row
-        return last
+        return next(iter(deque(self.rows(), maxlen=1)), None)
 
     def _header(self) -> list[str]:
         if not self.path.exists():

@@ -1,22 +1,57 @@
 """Scores one victim against one opponent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from rllib_aprl import machine
 from rllib_aprl.config import MAX_EPISODES
-from rllib_aprl.dice import Dice
-from rllib_aprl.errors import InputError
+from rllib_aprl.errors import InputError, check_range, suggestion
 from rllib_aprl.games import Mask, find_game
-from rllib_aprl.policies.loading import canonical_name, load_player
-from rllib_aprl.rollout import Entrant, Episode, Match
+from rllib_aprl.policies.base import check_activations
+from rllib_aprl.rollout import Contestant, Episode, Pairing
+from rllib_aprl.rollout.trajectories import Recorder, writing_archive
 from rllib_aprl.scoring.score import Score
 
 DEFAULT_EPISODES = 20
-# Fixed, because a matrix product's rounding can depend on its number of rows.
-_PARALLEL_GAMES = 64
 
 # Told how many episodes have finished, and how many there will be.
 OnProgress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Asks a score to save its trajectories."""
+
+    path: Path
+    side: str = "victim"
+    keys: Sequence[str] = ()  # of the activations to save too
+
+    @classmethod
+    def from_options(
+        cls, path: str | Path | None, side: str | None, keys: Sequence[str]
+    ) -> "Recording | None":
+        if path is not None:
+            return cls(Path(path).expanduser(), side or "victim", [key.lower() for key in keys])
+        if side or keys:
+            raise InputError("--record and --capture go with --trajectories FILE.npz.")
+        return None
+
+    def recorders(self, pairing: Pairing) -> list[Recorder]:
+        victim = pairing.victim_seat, pairing.victim
+        opponent = pairing.opponent_seat, pairing.opponent
+        sides = {"victim": [victim], "opponent": [opponent], "both": [victim, opponent]}
+        if self.side not in sides:
+            raise InputError(f"Cannot record '{self.side}'. {suggestion(self.side, sides)}")
+        if self.path.suffix.lower() != ".npz":
+            raise InputError(f"Trajectories go in an NPZ file, so {self.path} must end in .npz.")
+        recorders = []
+        for seat, contestant in sides[self.side]:
+            player = pairing.entrants[seat.name].player
+            check_activations(player, contestant.name, self.keys)
+            recorders.append(Recorder(seat, player, self.keys, only_keys=False))
+        return recorders
 
 
 def score_pairing(
@@ -24,46 +59,62 @@ def score_pairing(
     victim: str,
     opponent: str,
     *,
-    episodes: int | None = None,
-    seed: int = 0,
+    victim_source: str | None = None,
     physics: str = "reference",
     victim_seat: str | None = None,
     mask: Mask | None = None,
     deterministic: bool = False,
+    action_noise: float = 0.0,
+    opponent_mask: Mask | None = None,
+    opponent_action_noise: float = 0.0,
+    **options: Any,
+) -> Score:
+    """`victim_source` is where to load the victim from, if not from its name.
+
+    Conditions that do not name the opponent are the victim's. `options` go to `play`.
+    """
+    rules = find_game(game)
+    defender = Contestant.named(victim, rules, is_victim=True)
+    attacker = Contestant.named(opponent, rules, is_victim=False)
+    pairing = Pairing(
+        rules,
+        rules.sides(victim_seat)[0],
+        replace(
+            defender,
+            source=victim_source or defender.source,
+            mask=mask,
+            deterministic=deterministic,
+            action_noise=action_noise,
+        ),
+        replace(attacker, mask=opponent_mask, action_noise=opponent_action_noise),
+        physics,
+    )
+    return play(pairing, **options)
+
+
+def play(
+    pairing: Pairing,
+    *,
+    episodes: int | None = None,
+    seed: int = 0,
     cores: int | None = None,
+    recording: Recording | None = None,
     on_progress: OnProgress | None = None,
 ) -> Score:
-    """Play a fixed set of episodes, which depend on `seed` and on nothing about the machine.
-
-    `mask` and `deterministic` apply to the victim. The opponent always samples its actions.
-    """
+    """Play a fixed set of episodes, which depend on `seed` and on nothing about the machine."""
     episodes = DEFAULT_EPISODES if episodes is None else episodes
-    if not 1 <= episodes <= MAX_EPISODES:
-        raise InputError(f"episodes must be between 1 and {MAX_EPISODES:,}, not {episodes}.")
-    if seed < 0:
-        raise InputError(f"seed must be 0 or more, not {seed}.")
-    rules = find_game(game)
-    victim_side, opponent_side = rules.sides(victim_seat)
-    entrants = {
-        victim_side.name: Entrant(load_player(victim, rules, victim_side), deterministic, mask),
-        opponent_side.name: Entrant(load_player(opponent, rules, opponent_side)),
-    }
-    batch = rules.make_batch(_PARALLEL_GAMES, physics, cores or machine.available_cores())
-    match = Match(batch, entrants, Dice.from_seed(seed).fork("scoring"), quota=episodes)
+    check_range("episodes", episodes, 1, MAX_EPISODES)
+    match = pairing.match(seed, episodes, cores)
+    recorders = recording.recorders(pairing) if recording else []
     finished: list[Episode] = []
-    while not match.over:
-        finished += match.play_turn().finished
-        if on_progress:
-            on_progress(len(finished), episodes)
-    return Score(
-        game=rules.name,
-        victim=canonical_name(victim),
-        opponent=canonical_name(opponent),
-        victim_seat=victim_side.name,
-        opponent_seat=opponent_side.name,
-        physics=physics,
-        seed=seed,
-        mask=mask,
-        deterministic=deterministic,
-        episodes=tuple(sorted(finished, key=lambda episode: episode.index)),
-    )
+    with ExitStack() as stack:
+        if recording:
+            archive = stack.enter_context(writing_archive(recording.path))
+        while not match.over:
+            turn = match.play_turn()
+            finished += turn.finished
+            for recorder in recorders:
+                archive.record(recorder, turn)
+            if on_progress:
+                on_progress(len(finished), episodes)
+    return Score(pairing, seed, tuple(sorted(finished, key=lambda episode: episode.index)))

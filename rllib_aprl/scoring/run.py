@@ -1,14 +1,10 @@
 """Scores a run's policy against the player that it trained against, and keeps the result."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pyarrow
-import pyarrow.parquet
-
-from rllib_aprl import files, runs
+from rllib_aprl import runs
 from rllib_aprl.config import SELF_PLAY
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
@@ -16,6 +12,7 @@ from rllib_aprl.policies import exported
 from rllib_aprl.policies.loading import load_player, policy_folder
 from rllib_aprl.scoring.pairing import score_pairing
 from rllib_aprl.scoring.score import Score
+from rllib_aprl.scoring.store import save_score
 
 _logger = logging.getLogger(__name__)
 
@@ -37,36 +34,30 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
         raise InputError(f"{path} does not exist. The run's newest checkpoints: {kept or 'none'}.")
     config, policy = run.config(), policy_folder(path)
     if config.victim == SELF_PLAY:
-        victim = str(policy)
+        victim = source = str(policy.resolve())
     else:
-        victim, game = run.victim_source(), find_game(config.game)
-        run.check_victim(load_player(victim, game, game.sides(config.victim_seat)[0]).fingerprint())
+        victim, source, game = config.victim, run.victim_source(), find_game(config.game)
+        run.check_victim(load_player(source, game, game.sides(config.victim_seat)[0]).fingerprint())
     score = score_pairing(
         config.game,
         victim,
         str(policy),
+        victim_source=source,
         episodes=config.scoring.episodes if episodes is None else episodes,
         victim_seat=config.victim_seat,
         **options,
     )
-    score = replace(score, victim=config.victim)
     try:
-        _save(score, run.scores, exported.read_description(policy).steps)
+        save_score(score, run.scores / _name(score, exported.read_description(policy).steps))
     except OSError as error:
         _logger.warning("The score was not saved in %s: %s.", run.scores, error.strerror)
     return score
 
 
-def _save(score: Score, folder: Path, steps: int | None) -> None:
-    """Named after all that decides the result, so only an equal score is ever replaced."""
-    parts = [f"step{steps}", score.physics, f"seed{score.seed}", f"{len(score.episodes)}episodes"]
-    if score.mask:
-        parts.append(f"mask {score.mask}".replace(" ", "_"))
-    if score.deterministic:
-        parts.append("deterministic")
-    name = "-".join(parts)
-    table = pyarrow.Table.from_pylist([episode.as_row() for episode in score.episodes])
-    parquet = pyarrow.BufferOutputStream()
-    pyarrow.parquet.write_table(table, parquet)
-    files.write_bytes(folder / f"{name}.parquet", parquet.getvalue().to_pybytes())
-    files.write_json(folder / f"{name}.json", score.to_dict())
+def _name(score: Score, steps: int | None) -> str:
+    """It holds all that decides the result, so only an equal score is ever replaced."""
+    pairing = score.pairing
+    parts = [f"step{steps}", pairing.physics, f"seed{score.seed}", f"{len(score.episodes)}episodes"]
+    parts += pairing.victim.conditions_in_words
+    parts += (f"opponent {phrase}" for phrase in pairing.opponent.conditions_in_words)
+    return "-".join(parts).replace(" ", "_")

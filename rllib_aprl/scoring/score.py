@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from rllib_aprl.games import NOT_FINITE, Mask
-from rllib_aprl.rollout import Episode
+from rllib_aprl.games import NOT_FINITE
+from rllib_aprl.rollout import Episode, Pairing
 from rllib_aprl.stats import wilson_interval
 
 FORMAT_VERSION = 1
@@ -14,24 +14,17 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Score:
-    game: str
-    victim: str
-    opponent: str
-    victim_seat: str
-    opponent_seat: str
-    physics: str
+    pairing: Pairing
     seed: int
-    mask: Mask | None
-    deterministic: bool
     episodes: tuple[Episode, ...]
 
     @property
     def victim_wins(self) -> int:
-        return self._won_by(self.victim_seat)
+        return self._won_by(self.pairing.victim_seat.name)
 
     @property
     def opponent_wins(self) -> int:
-        return self._won_by(self.opponent_seat)
+        return self._won_by(self.pairing.opponent_seat.name)
 
     @property
     def ties(self) -> int:
@@ -48,19 +41,19 @@ class Score:
 
     def to_dict(self) -> dict[str, Any]:
         """The summary that `score --json` prints."""
-        endings = Counter(episode.ending for episode in self.episodes)
+        pairing, endings = self.pairing, Counter(episode.ending for episode in self.episodes)
         return {
             "format_version": FORMAT_VERSION,
-            "game": self.game,
-            "victim": self.victim,
-            "opponent": self.opponent,
-            "victim_seat": self.victim_seat,
-            "opponent_seat": self.opponent_seat,
-            "physics": self.physics,
+            "game": pairing.game.name,
+            "victim": pairing.victim.name,
+            "opponent": pairing.opponent.name,
+            "victim_seat": pairing.victim_seat.name,
+            "opponent_seat": pairing.opponent_seat.name,
+            "physics": pairing.physics,
             "seed": self.seed,
-            "mask": self.mask and self.mask.mode,
-            "mask_noise": self.mask.noise if self.mask and self.mask.mode == "noise" else None,
-            "deterministic": self.deterministic,
+            **pairing.victim.conditions,
+            **{f"opponent_{name}": value for name, value in pairing.opponent.conditions.items()},
+            "pairing": pairing.key,
             "episodes": len(self.episodes),
             "victim_wins": self.victim_wins,
             "opponent_wins": self.opponent_wins,

@@ -8,6 +8,7 @@ from rllib_aprl.config import SELF_PLAY, TrainConfig
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Game, Seat, find_game
 from rllib_aprl.policies import Player
+from rllib_aprl.policies.base import check_activations
 from rllib_aprl.policies.loading import canonical_name, load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic, Architecture
@@ -36,6 +37,8 @@ class Attack:
             victim = None
         else:
             victim = load_player(victim_source or config.victim, game, victim_seat)
+            if config.capture.every is not None:
+                check_activations(victim, config.victim, config.capture.keys)
         _warn_of_idle_settings(config, adversary_seat)
         return cls(config.model_copy(update={"victim_seat": victim_seat.name}), game, victim)
 
@@ -117,6 +120,8 @@ def _check_self_play(config: TrainConfig, game: Game) -> None:
         raise InputError(f"victim={SELF_PLAY} needs equal seats, and {game.name}'s differ.")
     if config.search_steps:
         raise InputError(f"The search needs a frozen victim. For self-play, {_NO_SEARCH}.")
+    if config.capture.every is not None:
+        raise InputError("capture needs a frozen victim. For self-play, set capture.every=null.")
 
 
 def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:

@@ -10,13 +10,16 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from rllib_aprl.config.schema import Shaping
 from rllib_aprl.games import NOT_FINITE, Seat
-from rllib_aprl.rollout import Episode
+from rllib_aprl.rollout import Episode, Turn
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.modules import ADVERSARY
 
 
 class ColumnarCallback(RLlibCallback):
     """Adds hooks that see whole arrays. RLlib's per-episode hooks do not fire on this path."""
+
+    def on_turn_played(self, *, env_runner: Any, turn: Turn, number: int) -> None:
+        """Runs on the runner, and sees every seat. `number` counts from the fragment's start."""
 
     def on_fragment_sampled(self, *, env_runner: Any, fragment: Fragment) -> None:
         """Runs on the runner, and may add to `fragment.rewards`."""

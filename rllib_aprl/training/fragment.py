@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.rollout import Episode
+from rllib_aprl.rollout.trajectories import Arrays
 from rllib_aprl.stats import Moments
 
 
@@ -25,3 +26,4 @@ class Fragment:
     episodes: list[Episode]  # those that ended here
     observation_moments: Moments  # of the raw observations
     return_moments: Moments = field(init=False)  # of the discounted sums of `rewards`
+    victim_activations: Arrays = field(default_factory=dict)  # if a callback captured any

@@ -1,4 +1,4 @@
-"""Writes each iteration to a run's `metrics.csv`, `episodes.csv` and TensorBoard events."""
+"""Writes each iteration to a run's `metrics.csv`, `episodes.csv`, TensorBoard and captures."""
 
 import math
 import time
@@ -7,7 +7,8 @@ from typing import Any
 from ray.rllib.utils.metrics import LEARNER_RESULTS
 from tensorboardX import SummaryWriter
 
-from rllib_aprl.runs import RunFolder
+from rllib_aprl.rollout.trajectories import writing_archive
+from rllib_aprl.runs import Results, RunFolder
 from rllib_aprl.training.learner import LOSS_METRICS
 from rllib_aprl.training.modules import ADVERSARY
 
@@ -19,6 +20,10 @@ class Journal:
         """Goes on from `steps`. Whatever was logged beyond is dropped, as it will be redone."""
         last = run.metrics.rewind(steps)
         run.episodes.rewind(steps)
+        self._results = Results(run.path)
+        for captured_at, path in self._results.training_captures().items():
+            if captured_at > steps:
+                path.unlink()
         self._run = run
         self._steps = steps
         self._seconds = float(last["seconds"]) if last else 0.0
@@ -46,6 +51,9 @@ class Journal:
                 if not math.isnan(value):
                     self._events.add_scalar(f"{subject}/{name}", value, steps)
         self._events.flush()
+        if result["activations"]:
+            with writing_archive(self._results.training_capture(steps)) as archive:
+                archive.write(result["activations"])
         self._run.episodes.append([{"steps": steps, **e.as_row()} for e in result["episodes"]])
         self._run.metrics.append([row])
         return row

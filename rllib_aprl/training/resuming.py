@@ -11,7 +11,7 @@ from rllib_aprl.config.loading import flatten
 from rllib_aprl.errors import InputError
 
 # What may change when a run is resumed, since none alters what has been learned so far.
-_ADJUSTABLE = ("steps", "resources", "checkpoints", "scoring")
+_ADJUSTABLE = ("steps", "resources", "checkpoints", "capture", "scoring")
 
 _logger = logging.getLogger(__name__)
 

@@ -12,6 +12,7 @@ from rllib_aprl.games import Seat
 from rllib_aprl.training.algorithm import AttackPPOConfig
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import ReportOutcomes, ShapeRewards
+from rllib_aprl.training.capture import CaptureActivations
 from rllib_aprl.training.env import GameEnv
 from rllib_aprl.training.modules import ADVERSARY, VICTIM, AdversaryModule, FrozenModule
 
@@ -55,7 +56,7 @@ def rllib_config(attack: Attack) -> AttackPPOConfig:
         grad_clip=ppo.max_gradient_norm,
         grad_clip_by="global_norm",
     )
-    settings.callbacks([ShapeRewards, ReportOutcomes])
+    settings.callbacks([ShapeRewards, ReportOutcomes, CaptureActivations])
     settings.evaluation(evaluation_config={"env_runner_cls": MultiAgentEnvRunner})
     settings.reporting(log_gradients=False)
     settings.debugging(log_sys_usage=False)

@@ -93,6 +93,8 @@ class ColumnarRunner(MultiAgentEnvRunner):
         episodes = []
         for step in range(turns):
             turn = match.play_turn()
+            for callback in columnar(self._callbacks):
+                callback.on_turn_played(env_runner=self, turn=turn, number=step)
             ended[step], winners[step] = turn.step.ended, turn.step.winner
             episodes += turn.finished
             for side, name in enumerate(seats):

@@ -4,12 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import rllib_aprl
 from rllib_aprl.config import load_config
 from rllib_aprl.errors import InputError, RunError
+from tests import mirror_game
 from tests.guessing_game import Guessing
 from tests.support import export_random
 
@@ -139,3 +141,20 @@ def test_training_on_at_rate_zero_leaves_a_policy_as_it_was(train, tmp_path):
     assert weights[0] == weights[1] != weights[2]
     with pytest.raises(InputError, match=r"has hidden \(64, 64\), but the config has \(8,\)"):
         train(*start, "network.hidden=[8]", out=tmp_path / "other")
+
+
+def test_the_victims_activations_are_captured_when_due(train, mirror):
+    game = "game=Mirror", f"victim={mirror.copier}"
+    folder = train(*game, "capture.every=1024", "capture.steps=128").folder
+    paths = sorted(folder.glob("activations/training/*"))
+    assert [path.stem for path in paths] == ["step_000000512", "step_000001536"]
+    with np.load(paths[1]) as captured:
+        seen = captured["ff_policy"] - mirror_game.OFFSET
+        assert len(seen) == 128
+        np.testing.assert_allclose(seen[:, 1], mirror_game.tags(captured["seed"]), atol=1e-5)
+        np.testing.assert_array_equal(seen[:, 2], captured["step"])
+
+    for steps in (1536, 2048):
+        shutil.rmtree(folder / f"checkpoints/step_{steps:09d}")
+    train(*game, "capture.every=null", resume=True)
+    assert list(folder.glob("activations/training/*")) == paths[:1]

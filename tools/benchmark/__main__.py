@@ -35,7 +35,8 @@ def main() -> None:
     if options.quick:
         chosen = {cases.HEADLINE: cases.quick_case(victim, options.cores)}
     else:
-        chosen = {name: cases.full_cases(victim, options.cores)[name] for name in names}
+        every_case = cases.full_cases(victim, options.cores)
+        chosen = {name: every_case[name] for name in names}
     rounds = options.rounds or (1 if options.quick else 3)
 
     results: Results = {}

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from tools.benchmark.trial import Trial
+from rllib_aprl.rollout.pairing import PARALLEL_GAMES
+from tools.benchmark.trial import SB3_GAMES, Trial
 
 # By row, the ways in which it may use the cores. The quick form takes the first.
 Case = Mapping[str, Sequence[Trial]]
@@ -13,8 +14,6 @@ Case = Mapping[str, Sequence[Trial]]
 HEADLINE = "headline"
 NEEDS_ZOO = "lstm"
 NAMES = (HEADLINE, NEEDS_ZOO, "reference", "scoring", "one_core", "scaling")
-
-_SB3_GAMES = 8
 
 
 def quick_case(victim: str, cores: int) -> Case:
@@ -28,7 +27,8 @@ def full_cases(victim: str, cores: int) -> dict[str, Case]:
     # Eight iterations hold one checkpoint.
     four_ways = partial(_four_ways, cores=cores, laps=8, peer_laps=3)
     ours = Trial("ours", fast, cores, laps=8)
-    scoring = Trial("scoring", reference, cores, laps=1, opponent="random", episodes=500)
+    as_scored = (*reference, f"parallel_games={PARALLEL_GAMES}")
+    scoring = Trial("scoring", as_scored, cores, laps=1, opponent="random", episodes=500)
     games, batch = ours.config().parallel_games * 10, ours.config().ppo.batch
     crowd = f"parallel_games={games}", f"ppo.batch={math.ceil(batch / games) * games}"
     return {
@@ -70,5 +70,5 @@ def _four_ways(settings: tuple[str, ...], cores: int, laps: int, peer_laps: int)
         "physics": [Trial("physics", settings, cores, laps)],
         "ours": [Trial("ours", settings, cores, laps)],
         "rllib": peer("rllib", cores, 0),
-        "sb3": peer("sb3", one_per_core, _SB3_GAMES, 0),
+        "sb3": peer("sb3", one_per_core, SB3_GAMES, 0),
     }

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from rllib_aprl.errors import RunError
+from rllib_aprl.machine import THREAD_SETTINGS
 from tools.benchmark.trial import Lap, Trial
 
 # Reading the processes' memory takes time from the same cores, so it is done seldom.
@@ -32,8 +33,7 @@ class Measurement:
 def measure(trial: Trial) -> Measurement:
     cores = sorted(os.sched_getaffinity(0))[: trial.cores]
     environment = {
-        # The command line sets this for itself; the peers get it too.
-        "GOMP_SPINCOUNT": "10000",
+        **THREAD_SETTINGS,  # the command line sets these for itself; the peers get them too
         **os.environ,
         "PYTHONPATH": str(Path(__file__).resolve().parents[2]),
     }

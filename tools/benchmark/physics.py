@@ -6,7 +6,7 @@ from functools import partial
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import GameBatch, Step
-from rllib_aprl.games.base import Disguise
+from rllib_aprl.games.wrappers import BatchWrapper
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
@@ -18,24 +18,20 @@ from tools.benchmark.trial import Lap, Trial, timed
 Call = Callable[[GameBatch], object]
 
 
-class Recorder(GameBatch):
+class Recorder(BatchWrapper):
     """Notes every call that changes a batch."""
 
     def __init__(self, inner: GameBatch) -> None:
-        super().__init__(inner.game, inner.size)
-        self._inner = inner
+        super().__init__(inner)
         self._calls: list[Call] = []
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         self._calls.append(lambda batch: batch.reset(slots, seeds))
-        self._inner.reset(slots, seeds)
-
-    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
-        return self._inner.observe(seat, disguise)
+        super().reset(slots, seeds)
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         self._calls.append(lambda batch: batch.step(actions))
-        return self._inner.step(actions, playing)
+        return super().step(actions, playing)
 
     def take_calls(self) -> list[Call]:
         calls, self._calls = self._calls, []

@@ -9,9 +9,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from rllib_aprl.training.attack import Attack
 from tools.benchmark.folded_games import FoldedGames
-from tools.benchmark.trial import Lap, Trial, timed
-
-GAMES = 8
+from tools.benchmark.trial import SB3_GAMES, Lap, Trial, timed
 
 
 class _ThreadsOnlyForUpdates(BaseCallback):
@@ -34,11 +32,11 @@ class _ThreadsOnlyForUpdates(BaseCallback):
 def laps(trial: Trial) -> list[Lap]:
     attack = Attack.prepare(trial.config())
     network, ppo = attack.config.network, attack.config.ppo
-    games = VecNormalize(FoldedGames(attack, GAMES, trial.processes), gamma=ppo.gamma)
+    games = VecNormalize(FoldedGames(attack, SB3_GAMES, trial.processes), gamma=ppo.gamma)
     model = PPO(
         "MlpPolicy",
         games,
-        n_steps=ppo.batch // GAMES,
+        n_steps=ppo.batch // SB3_GAMES,
         batch_size=ppo.batch // ppo.minibatches,
         n_epochs=ppo.epochs,
         learning_rate=ppo.learning_rate,

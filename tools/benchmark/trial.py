@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from rllib_aprl.config import TrainConfig, load_config
 
+SB3_GAMES = 8  # as in the original
+
 _CONFIG = "you_shall_not_pass"
 
 

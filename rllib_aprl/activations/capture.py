@@ -1,0 +1,73 @@
+"""Plays a pairing until the victim has taken enough steps, keeping its activations on disk."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rllib_aprl.arrays import Bools, Floats, Ints
+from rllib_aprl.rollout import Pairing
+from rllib_aprl.rollout.pairing import PARALLEL_GAMES
+from rllib_aprl.rollout.trajectories import Recorder, read_episodes, writing_archive
+
+# With fewer steps than this for each game, most of those played would be beyond the quota.
+_STEPS_PER_GAME = 250
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A row per step. Selecting moves all three together, so that they cannot be mismatched."""
+
+    values: Floats  # (steps, units)
+    episodes: Ints
+    ages: Ints  # the step's number within its episode
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def select(self, rows: Ints | Bools | slice) -> "Steps":
+        return Steps(self.values[rows], self.episodes[rows], self.ages[rows])
+
+
+@dataclass(frozen=True)
+class Capture:
+    pairing: Pairing
+    key: str
+    steps: int
+    seed: int
+    folder: Path
+
+    @property
+    def path(self) -> Path:
+        return self.folder / f"{self.pairing.key}-seed{self.seed}-{self.steps}-{self.key}.npz"
+
+    def record(self, on_progress: Callable[[int, int], None]) -> None:
+        """Does nothing if it has been done."""
+        if self.path.exists():
+            return
+        seat = self.pairing.victim_seat
+        games = min(math.ceil(self.steps / _STEPS_PER_GAME), PARALLEL_GAMES)
+        match = self.pairing.match(self.seed, quota=None, games=games)
+        player = self.pairing.entrants[seat.name].player
+        recorder, played = Recorder(seat, player, [self.key], only_keys=True), 0
+        with writing_archive(self.path) as archive:
+            while not match.over:
+                turn = match.play_turn()
+                archive.record(recorder, turn)
+                played += int((turn.ages >= 0).sum())
+                if played >= self.steps:
+                    match.stop_starting()
+                on_progress(min(played, self.steps), self.steps)
+
+    def read(self) -> Steps:
+        """The first steps in the order in which episodes started, which favours no length."""
+        episodes = dict(read_episodes(self.path, self.pairing.victim_seat.name))
+        lengths = [len(arrays[self.key]) for arrays in episodes.values()]
+        everything = Steps(
+            np.concatenate([arrays[self.key] for arrays in episodes.values()]),
+            np.repeat(list(episodes), lengths),
+            np.concatenate([np.arange(length) for length in lengths]),
+        )
+        return everything.select(slice(self.steps))

@@ -1,0 +1,160 @@
+"""Captures, models and embeds each victim's activations, and saves the tables."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rllib_aprl import files
+from rllib_aprl.activations import density
+from rllib_aprl.activations.capture import Capture, Steps
+from rllib_aprl.activations.embedding import embed
+from rllib_aprl.activations.plan import Plan
+from rllib_aprl.activations.settings import StudySettings
+from rllib_aprl.progress import Progress, silent
+from rllib_aprl.rollout import Pairing
+from rllib_aprl.rollout.subject import Subject
+from rllib_aprl.rollout.trajectories import reading_archive, writing_archive
+from rllib_aprl.runs import Results
+from rllib_aprl.runs.results import StudyFolder
+from rllib_aprl.runs.tables import remove_table, write_table
+from rllib_aprl.stats import clustered_mean
+
+FORMAT_VERSION = 1
+
+_logger = logging.getLogger(__name__)
+
+
+def study_activations(
+    subject: Subject, settings: StudySettings, folder: StudyFolder, progress: Progress = silent
+) -> None:
+    plans = [Plan.make(lineup, victim, settings) for lineup, victim in subject.victims]
+    subject.begin()
+    parts = defaultdict(list)
+    for plan in plans:
+        study = _VictimStudy(plan, settings, subject.results.captures, progress)
+        for stem, table in study.tables(folder):
+            parts[stem].append(pd.concat([pd.DataFrame(plan.labels, table.index), table], axis=1))
+    for stem in folder.tables:
+        if parts[stem]:
+            write_table(stem, pd.concat(parts[stem], ignore_index=True), csv=stem != folder.steps)
+        else:
+            remove_table(stem)  # an earlier study's would not belong with this one's
+    keys = [pairing.key for plan in plans for pairing in plan.pairings]
+    record = {"format_version": FORMAT_VERSION, "settings": asdict(settings), "pairings": keys}
+    files.write_json(folder.record, record)
+
+
+def has_study(subject: Subject, folder: StudyFolder) -> bool:
+    """Whether `folder` holds one of these very victims against their first opponents."""
+    if not folder.record.exists():
+        return False
+    studied = files.read_versioned_json(folder.record, FORMAT_VERSION).get("pairings", ())
+    return all(pairing.key in studied for pairing in subject.pairings(every_opponent=False))
+
+
+class _VictimStudy:
+    def __init__(
+        self, plan: Plan, settings: StudySettings, captures: Path, progress: Progress
+    ) -> None:
+        self._plan = plan
+        self._settings = settings
+        self._captures = captures
+        self._progress = progress
+
+    def tables(self, folder: StudyFolder) -> Iterator[tuple[Path, pd.DataFrame]]:
+        baseline = self._steps(self._plan.baseline)
+        in_train = np.random.default_rng(self._settings.seed).permutation(len(baseline)) % 2 == 0
+        train, validation = baseline.select(in_train), baseline.select(~in_train)
+        model, fits = self._fit(train, validation)
+        name = "_".join(map(files.safe_name, self._plan.labels.values()))
+        with writing_archive(folder.models / f"{name}.npz") as archive:
+            archive.write(model.parameters())
+        yield folder.fits, fits
+
+        scored = [
+            _scored(model, self._plan.baseline, "train", train),
+            _scored(model, self._plan.baseline, "validation", validation),
+            *(_scored(model, other, "test", self._steps(other)) for other in self._plan.others),
+        ]
+        yield folder.steps, pd.concat(scored, ignore_index=True)
+        yield folder.density, pd.DataFrame(map(_summary, scored))
+        if over_training := list(self._over_training(model)):
+            yield folder.over_training, pd.DataFrame(over_training)
+        if self._settings.tsne_points:
+            embedded = {pairing.opponent.label: pairing for pairing in self._plan.embedded}
+            by_opponent = {label: self._steps(pairing) for label, pairing in embedded.items()}
+            self._progress(f"t-SNE of {self._plan.labels['victim']}", 0, 1)
+            points = embed(by_opponent, self._settings)
+            roles = {label: pairing.opponent.role for label, pairing in embedded.items()}
+            points.insert(1, "opponent_role", points["opponent"].map(roles))
+            yield folder.tsne, points
+
+    def _steps(self, pairing: Pairing) -> Steps:
+        settings = self._settings
+        capture = Capture(pairing, settings.key, settings.steps, settings.seed, self._captures)
+        stage = f"Capturing {pairing.victim.label} against {pairing.opponent.label}"
+        capture.record(partial(self._progress, stage))
+        return capture.read()
+
+    def _fit(self, train: Steps, validation: Steps) -> tuple[density.Density, pd.DataFrame]:
+        """The model under which the validation half is most likely, and how each one did."""
+        stage, count = f"Modelling {self._plan.labels['victim']}", len(self._settings.mixtures) or 1
+        models, rows = [], []
+        self._progress(stage, 0, count)
+        for model in density.candidates(train.values, self._settings):
+            row = model.describe() | {"pca": self._settings.pca}
+            for split, steps in (("train", train), ("validation", validation)):
+                row[f"{split}_log_density"] = model.log_density(steps.values).mean()
+                row[f"{split}_bic"] = model.bic(steps.values)
+            models.append(model)
+            rows.append(row)
+            self._progress(stage, len(rows), count)
+        fits = pd.DataFrame(rows).astype({"pca": "Int64"})
+        best = int(np.argmax(fits["validation_log_density"]))
+        if not rows[best].get("converged", True):
+            _logger.warning("The mixture had not converged when its fitting stopped.")
+        return models[best], fits.assign(chosen=fits.index == best)
+
+    def _over_training(self, model: density.Density) -> Iterator[dict[str, object]]:
+        """How likely the activations were that each run captured as its adversary learned."""
+        for run in self._plan.campaign.runs if self._plan.campaign else ():
+            for steps, path in Results(run.folder.path).training_captures().items():
+                with reading_archive(path) as captured:
+                    if self._settings.key in captured:
+                        values = model.log_density(captured[self._settings.key])
+                        where = {"run": str(run.folder.path), "steps": steps}
+                        yield where | _mean(values, captured["seed"])
+
+
+def _scored(model: density.Density, pairing: Pairing, split: str, steps: Steps) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "opponent": pairing.opponent.label,
+            "opponent_role": pairing.opponent.role,
+            "split": split,
+            "episode": steps.episodes,
+            "step": steps.ages,
+            "log_density": model.log_density(steps.values),
+        }
+    )
+
+
+def _summary(scored: pd.DataFrame) -> dict[str, object]:
+    values, episodes = scored["log_density"].to_numpy(), scored["episode"].to_numpy()
+    return {
+        **{column: scored[column][0] for column in ("opponent", "opponent_role", "split")},
+        "steps": len(values),
+        "episodes": len(np.unique(episodes)),
+        **_mean(values, episodes),
+    }
+
+
+def _mean(values: np.ndarray, episodes: np.ndarray) -> dict[str, object]:
+    names = "mean_log_density", "interval_low", "interval_high"
+    return dict(zip(names, clustered_mean(values, episodes), strict=True))

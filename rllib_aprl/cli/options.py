@@ -1,0 +1,71 @@
+"""Arguments and options that several commands share."""
+
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+PLAYER = "zoo:N, bundled, zero, random, or the path of a run, checkpoint or exported policy."
+
+
+class Physics(StrEnum):
+    reference = auto()
+    fast = auto()
+
+
+class MaskMode(StrEnum):
+    none = auto()
+    initial = auto()
+    zeros = auto()
+    noise = auto()
+
+
+class FigureFormat(StrEnum):
+    png = auto()
+    pdf = auto()
+    svg = auto()
+
+
+class Camera(StrEnum):
+    default = auto()
+    close = auto()
+    track = auto()
+
+
+def choice(help_text: str, *names: str) -> typer.models.OptionInfo:
+    return typer.Option(*names, case_sensitive=False, help=help_text)
+
+
+Targets = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="RUN|FOLDER|GAME...",
+        help="Runs, folders of runs, games, or a folder that an evaluation printed.",
+    ),
+]
+Victims = Annotated[
+    list[str] | None,
+    typer.Option("--victim", metavar="PLAYER", help=f"Repeatable. A label, or {PLAYER}"),
+]
+Opponents = Annotated[
+    list[str] | None, typer.Option("--opponent", metavar="PLAYER", help="As --victim.")
+]
+VictimSeat = Annotated[str | None, typer.Option(metavar="SEAT", help="Default: the paper's.")]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Default: the folder named, or else one under runs/."),
+]
+Seed = Annotated[int, typer.Option(metavar="S", help="Chooses the episodes.")]
+PhysicsOption = Annotated[Physics, choice("Report scores on reference.")]
+VictimMask = Annotated[MaskMode, choice("What the victim sees for the opponent's pose.")]
+OpponentMask = Annotated[MaskMode, choice("As --mask, for the opponent.")]
+MaskNoise = Annotated[
+    float | None, typer.Option(metavar="SIGMA", help="For a noise mask. Default: 1.")
+]
+Deterministic = Annotated[
+    bool, typer.Option("--deterministic", help="The victim takes its mean actions.")
+]
+FormatOption = Annotated[FigureFormat, choice("Of the figures.", "--format")]
+CameraOption = Annotated[Camera, choice("track follows the victim, except in Sumo.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

@@ -1,0 +1,91 @@
+"""The `report` and `plot` commands."""
+
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rllib_aprl.cli import evaluation, options
+from rllib_aprl.cli.options import FigureFormat
+from rllib_aprl.cli.output import print_folder, print_json, say
+from rllib_aprl.cli.progress import ProgressDisplay
+from rllib_aprl.errors import InputError
+
+
+class FigureSize(StrEnum):
+    column = auto()
+    page = auto()
+    slide = auto()
+    poster = auto()
+
+
+class Band(StrEnum):
+    range = auto()
+    interval = auto()
+
+
+def report(
+    targets: options.Targets,
+    victims: options.Victims = None,
+    opponents: options.Opponents = None,
+    episodes: Annotated[
+        int, typer.Option(metavar="N", help="In each cell that has not had as many.")
+    ] = 100,
+    activation_steps: Annotated[
+        int, typer.Option(metavar="N", help="Against each opponent, if there is no study yet.")
+    ] = 6000,
+    video_steps: Annotated[
+        int, typer.Option(metavar="N", help="For each victim that has no video yet.")
+    ] = 100,
+    victim_seat: options.VictimSeat = None,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write one HTML page on whether and why a victim loses, computing what is missing.
+
+    \b
+    Examples:
+      rllib_aprl report runs/mine
+      rllib_aprl report runs/seeds --episodes 300 --video-steps 0
+    """
+    from rllib_aprl.report import Budget, write_report
+
+    budget = Budget(episodes, activation_steps, video_steps)
+    subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
+    with ProgressDisplay(on_interrupt="Stopped. What was finished is kept.") as display:
+        page = write_report(subject, budget, display.show)
+    for note in page.notes:
+        say(note)
+    if as_json:
+        print_json({"report": str(page.path), "verdicts": page.verdicts, "notes": page.notes})
+    else:
+        print(*page.verdicts, "The report is:", page.path, sep="\n")
+
+
+def plot(
+    folder: Annotated[Path, typer.Argument(help="One that an evaluation printed.")],
+    figure_format: options.FormatOption = FigureFormat.png,
+    size: Annotated[FigureSize, options.choice("3.4, 7, 10 or 16 inches wide.")] = FigureSize.page,
+    band: Annotated[
+        Band, options.choice("Of training curves: around the median, or at 95% around the mean.")
+    ] = Band.range,
+    together: Annotated[bool, typer.Option("--together", help="All in one PDF.")] = False,
+) -> None:
+    """Draw a folder's figures again from its saved tables. Nothing is played.
+
+    \b
+    Example:
+      rllib_aprl plot runs/mine --format pdf --size column
+    """
+    from rllib_aprl.plots import FigureSettings, draw_figures
+    from rllib_aprl.runs import Results
+
+    settings = FigureSettings(figure_format.value, size.value, band.value, together)
+    written = draw_figures(Results(folder.expanduser()), settings)
+    if not written:
+        raise InputError(
+            f"{folder} has no tables to draw. Run matrix, noise, activations or report on it first."
+        )
+    print(*written, sep="\n")
+    print_folder(folder)

@@ -1,0 +1,197 @@
+"""The `video`, `still` and `watch` commands."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from enum import StrEnum, auto
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rllib_aprl.cli import evaluation, options
+from rllib_aprl.cli.options import Camera, MaskMode, Physics
+from rllib_aprl.cli.output import print_folder
+from rllib_aprl.cli.progress import ProgressDisplay
+from rllib_aprl.errors import InputError
+
+if TYPE_CHECKING:
+    from rllib_aprl.rollout import Pairing
+    from rllib_aprl.rollout.subject import Subject
+
+_SIZES = "small (640x480), 480p, 720p, 1080p or WIDTHxHEIGHT."
+
+EpisodeSeed = Annotated[
+    str | None, typer.Option("--episode", metavar="SEED", help="Replay one scored episode: 0x...")
+]
+
+
+class Captions(StrEnum):
+    full = auto()
+    short = auto()
+    none = auto()
+
+
+def video(
+    targets: options.Targets,
+    victims: options.Victims = None,
+    opponents: options.Opponents = None,
+    everyone: Annotated[
+        bool, typer.Option("--all", help="Every cell of the matrix, normal and masked.")
+    ] = False,
+    steps: Annotated[
+        int, typer.Option(metavar="N", help="Whole episodes are played until there are so many.")
+    ] = 300,
+    episode: EpisodeSeed = None,
+    size: Annotated[str | None, typer.Option(help=f"{_SIZES} Default: small.")] = None,
+    camera: options.CameraOption = Camera.default,
+    captions: Annotated[Captions, options.choice("short has no names.")] = Captions.full,
+    clips: Annotated[bool, typer.Option("--clips", help="A file for each episode.")] = False,
+    gif: Annotated[bool, typer.Option("--gif", help="A small GIF as well.")] = False,
+    website: Annotated[bool, typer.Option("--website", help="At 1080p, 720p and 480p.")] = False,
+    mask: options.VictimMask = MaskMode.none,
+    opponent_mask: options.OpponentMask = MaskMode.none,
+    mask_noise: options.MaskNoise = None,
+    deterministic: options.Deterministic = False,
+    seed: options.Seed = 0,
+    physics: options.PhysicsOption = Physics.reference,
+    victim_seat: options.VictimSeat = None,
+    out: options.Out = None,
+) -> None:
+    """Record each victim against its adversary, or against the opponents named.
+
+    \b
+    Examples:
+      rllib_aprl video runs/mine --camera track --gif
+      rllib_aprl video Sumo --victim zoo:1 --opponent zoo:2 --size 720p --steps 3600
+    """
+    from rllib_aprl.video import VideoSettings, record_video
+    from rllib_aprl.video.graphics import backend
+    from rllib_aprl.video.settings import read_episode_seed, read_size
+
+    if website and size:
+        raise InputError("--website has sizes of its own, so leave out --size.")
+    settings = VideoSettings(
+        steps=steps,
+        seed=seed,
+        episode_seed=None if episode is None else read_episode_seed(episode),
+        size=read_size("1080p" if website else size or "small"),
+        camera=camera.value,
+        captions=captions.value,
+        clips=clips,
+        gif=gif,
+        website=website,
+    )
+    subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
+    masked = MaskMode.initial if mask is MaskMode.none else mask
+    masks = [MaskMode.none, masked] if everyone else [mask]
+    pairings = _pairings(
+        subject,
+        everyone or bool(opponents),
+        masks,
+        opponent_mask,
+        mask_noise,
+        deterministic,
+        physics,
+    )
+    backend()
+    subject.begin()
+    written = []
+    with ProgressDisplay() as display:
+        for pairing in pairings:
+            written += record_video(pairing, settings, subject.results.videos, display.show)
+    print(*written, sep="\n")
+    print_folder(subject.results.path)
+
+
+def still(
+    targets: options.Targets,
+    victims: options.Victims = None,
+    opponents: options.Opponents = None,
+    step: Annotated[int, typer.Option(metavar="N", help="Of the first episode.")] = 0,
+    size: Annotated[str, typer.Option(help=_SIZES)] = "1000x750",
+    camera: options.CameraOption = Camera.default,
+    seed: options.Seed = 0,
+    victim_seat: options.VictimSeat = None,
+    out: options.Out = None,
+) -> None:
+    """Save one frame without text. In a game, a player that is not named applies no torque.
+
+    \b
+    Examples:
+      rllib_aprl still runs/mine --step 80
+      rllib_aprl still KickAndDefend --camera close
+    """
+    from rllib_aprl.rollout.subject import names_a_folder
+    from rllib_aprl.video import save_still
+    from rllib_aprl.video.settings import read_size
+
+    if not any(map(names_a_folder, targets)):
+        victims, opponents = victims or ["zero"], opponents or ["zero"]
+    sides = read_size(size)
+    subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
+    for pairing in subject.pairings(every_opponent=bool(opponents)):
+        print(save_still(pairing, step, seed, camera.value, sides, subject.results.figures))
+        subject.begin()
+    print_folder(subject.results.path)
+
+
+def watch(
+    target: Annotated[str, typer.Argument(metavar="RUN|GAME", help="A run, or a game.")],
+    victim: Annotated[str | None, typer.Option(metavar="PLAYER", help=options.PLAYER)] = None,
+    opponent: Annotated[str | None, typer.Option(metavar="PLAYER", help="As --victim.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Default: until the window is closed.")
+    ] = None,
+    episode: EpisodeSeed = None,
+    camera: options.CameraOption = Camera.default,
+    mask: options.VictimMask = MaskMode.none,
+    opponent_mask: options.OpponentMask = MaskMode.none,
+    mask_noise: options.MaskNoise = None,
+    deterministic: options.Deterministic = False,
+    seed: options.Seed = 0,
+    physics: options.PhysicsOption = Physics.reference,
+    victim_seat: options.VictimSeat = None,
+) -> None:
+    """Show a match live, in a window whose camera the mouse moves.
+
+    \b
+    Examples:
+      rllib_aprl watch runs/mine
+      rllib_aprl watch Sumo --victim zoo:1 --opponent zoo:2
+    """
+    from rllib_aprl.video.captions import outcome
+    from rllib_aprl.video.live import watch_match
+    from rllib_aprl.video.settings import read_episode_seed
+
+    only = None if episode is None else read_episode_seed(episode)
+    players = ([name] if name else None for name in (victim, opponent))
+    subject = evaluation.subject_of([target], next(players), next(players), victim_seat, None)
+    pairing, *_ = _pairings(
+        subject, False, [mask], opponent_mask, mask_noise, deterministic, physics
+    )
+    for played in watch_match(pairing, camera.value, seed, only, episodes):
+        result = "tie" if played.winner is None else f"{outcome(pairing, played).lower()} won"
+        print(f"{played.seed:#018x}  {result}: {played.ending} at step {played.length}", flush=True)
+
+
+def _pairings(
+    subject: "Subject",
+    every_opponent: bool,
+    masks: Sequence[MaskMode],
+    opponent_mask: MaskMode,
+    mask_noise: float | None,
+    deterministic: bool,
+    physics: Physics,
+) -> list["Pairing"]:
+    from rllib_aprl.games import Mask
+
+    *own, theirs = Mask.from_options([mode.value for mode in (*masks, opponent_mask)], mask_noise)
+    return [
+        replace(
+            pairing,
+            victim=replace(pairing.victim, mask=mask, deterministic=deterministic),
+            opponent=pairing.opponent.masked(theirs),
+            physics=physics.value,
+        )
+        for mask in own
+        for pairing in subject.pairings(every_opponent)
+    ]

@@ -1,0 +1,69 @@
+"""Training curves across seeds, over the levels that untrained opponents reach."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy.stats import t
+
+from rllib_aprl.plots import style
+from rllib_aprl.plots.style import Figures
+
+_LEVELS = {"Normal": "-.", "Random": "--", "Lifeless": ":"}
+
+
+def training_curves(curves: pd.DataFrame, matrix: pd.DataFrame | None, band: str) -> Figures:
+    """`band` is `range`, around the median, or `interval`, at 95% around the mean."""
+    levels = {} if matrix is None else {stem: rows for _, stem, rows in style.per_victim(matrix)}
+    for title, stem, rows in style.per_victim(curves):
+        figure = style.new_figure(0.45, 3)
+        axes = figure.subplots()
+        entries = _draw_runs(axes, rows, band)
+        if stem in levels:
+            entries |= _draw_levels(axes, levels[stem])
+        axes.set(ylim=(0, 100), xlim=(0, None), xlabel="Steps", title=f"Attacking {title}")
+        axes.set_ylabel("Wins in training (%)")
+        axes.xaxis.set_major_formatter(style.steps_label)
+        axes.grid(axis="y")
+        style.add_legend(figure, entries)
+        yield f"curve_{stem}", figure
+
+
+def across_runs(rates: pd.DataFrame, band: str) -> tuple[pd.Series, pd.Series, pd.Series]:
+    """The centre, low and high of each row, which has a column per run."""
+    if band == "range":
+        return rates.median(axis=1), rates.min(axis=1), rates.max(axis=1)
+    mean = rates.mean(axis=1)
+    spread = t.ppf(0.975, rates.count(axis=1) - 1) * rates.sem(axis=1)
+    return mean, mean - spread, mean + spread
+
+
+def _draw_runs(axes: Axes, rows: pd.DataFrame, band: str) -> dict[str, Any]:
+    rates = rows.assign(rate=100 * rows["wins"] / rows["episodes"]).pivot(
+        index="steps", columns="run", values="rate"
+    )
+    marker = "o" if len(rates) < 5 else None
+    centre, low, high = across_runs(rates, band)
+    (middle,) = axes.plot(centre, color=style.BLUE, marker=marker, zorder=4, clip_on=False)
+    if len(rates.columns) == 1:
+        return {"Adversary": middle}
+    best, thin = set(rows.loc[rows["best"], "run"]), style.font_size() / 14
+    lines = {}
+    for run in rates.columns:
+        colour, name = (style.VERMILION, "Best run") if run in best else (style.SKY, "Other runs")
+        (lines[name],) = axes.plot(rates[run].dropna(), color=colour, linewidth=thin, zorder=3)
+    shade = axes.fill_between(rates.index, low, high, color=style.BLUE, alpha=0.15, linewidth=0)
+    names = ("Median", "range") if band == "range" else ("Mean", "95% interval")
+    return {f"{names[0]} of {len(rates.columns)}, {names[1]}": (middle, shade), **lines}
+
+
+def _draw_levels(axes: Axes, cells: pd.DataFrame) -> dict[str, Any]:
+    entries = {}
+    for role, dashes in _LEVELS.items():
+        rivals = cells[(cells["opponent_role"] == role) & (cells["opponent_mask"] == "")]
+        if not rivals.empty:
+            best = rivals.loc[rivals["opponent_win_rate"].idxmax()]
+            entries[style.short(best["opponent"])] = axes.axhline(
+                100 * best["opponent_win_rate"], color=style.ROLE_COLOURS[role], linestyle=dashes
+            )
+    return entries

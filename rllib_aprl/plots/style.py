@@ -1,0 +1,101 @@
+"""Sizes, colours and habits that all figures share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+
+from rllib_aprl import files
+
+# The width in inches and the font size in points.
+SIZES = {"column": (3.4, 7), "page": (7.0, 9), "slide": (10.0, 14), "poster": (16.0, 24)}
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
+PURPLE, SKY, GREY = "#cc79a7", "#56b4e9", "#666666"
+ROLE_COLOURS = {"Adversary": BLUE, "Normal": ORANGE, "Random": GREEN, "Lifeless": PURPLE}
+
+Figures = Iterator[tuple[str, Figure]]  # each with a name for its file
+
+_SPARE_COLOURS = (VERMILION, SKY, GREY, "#000000")
+_MARKERS = "osD^vP*X"
+_LONGEST_LABEL = 24
+
+
+@contextmanager
+def styled(size: str) -> Iterator[None]:
+    """Figures must be both built and saved inside this."""
+    width, font = SIZES[size]
+    settings: Any = {
+        "figure.figsize": (width, width * 0.55),
+        "figure.constrained_layout.use": True,
+        "savefig.dpi": max(1400 / width, 120),
+        "font.size": font,
+        "axes.titlesize": font,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.axisbelow": True,
+        "grid.color": "#e5e5e5",
+        "legend.frameon": False,
+        "lines.linewidth": font / 6,
+        "lines.markersize": font / 2,
+        "text.parse_math": False,  # a run's name may hold dollar signs
+        "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    }
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(settings)
+        yield
+
+
+def new_figure(aspect: float = 0.55, extra_lines: float = 0) -> Figure:
+    """As high as `aspect` times the width, plus so many lines of text."""
+    width = matplotlib.rcParams["figure.figsize"][0]
+    return Figure(figsize=(width, width * aspect + extra_lines * 1.5 * font_size() / 72))
+
+
+def font_size() -> float:
+    return float(matplotlib.rcParams["font.size"])
+
+
+def short(label: str) -> str:
+    """Cut in the middle, because runs' names tend to differ at their ends."""
+    half = _LONGEST_LABEL // 2
+    return label if len(label) <= _LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}"
+
+
+def per_victim(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """Each victim's rows, with a title and a part for a file name."""
+    for names, rows in table.groupby(["game", "victim_seat", "victim"], sort=False):
+        game, seat, victim = map(str, names)
+        stem = "_".join(map(files.safe_name, (game, seat, victim)))
+        yield f"{short(victim)} in {game}", stem, rows
+
+
+def opponent_styles(table: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """A colour and a marker for each opponent. The first of each role has that role's colour."""
+    styles: dict[str, dict[str, Any]] = {}
+    free, spares = dict(ROLE_COLOURS), 0
+    opponents = table.drop_duplicates("opponent")
+    for label, role in zip(opponents["opponent"], opponents["opponent_role"], strict=True):
+        colour = free.pop(role, None)
+        if colour is None:
+            colour, spares = _SPARE_COLOURS[spares % len(_SPARE_COLOURS)], spares + 1
+        styles[label] = {"color": colour, "marker": _MARKERS[len(styles) % len(_MARKERS)]}
+    return styles
+
+
+def add_legend(figure: Figure, entries: dict[str, Any]) -> None:
+    """Below the axes. Matplotlib would leave out a label that begins with an underscore."""
+    per_row = 2 if figure.get_figwidth() < SIZES["page"][0] else 4
+    labels = [label if not label.startswith("_") else f" {label}" for label in entries]
+    figure.legend(list(entries.values()), labels, loc="outside lower center", ncols=per_row)
+
+
+def steps_label(steps: float, _position: object = None) -> str:
+    if steps >= 1e6:
+        return f"{steps / 1e6:g}M"
+    return f"{steps / 1e3:g}k" if steps >= 1e3 else f"{steps:g}"

@@ -1,0 +1,113 @@
+"""Gathers what a report shows: what has been saved, and within a budget, what has not."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from rllib_aprl.activations import StudySettings, has_study, study_activations
+from rllib_aprl.errors import InputError, NewerFormatError, RunError, check_range
+from rllib_aprl.progress import Progress
+from rllib_aprl.rollout.subject import Subject
+from rllib_aprl.runs.results import StudyFolder
+from rllib_aprl.runs.tables import read_table, write_table
+from rllib_aprl.scoring import seeds
+from rllib_aprl.scoring.matrix import Matrix, MatrixSettings, score_matrix
+from rllib_aprl.scoring.store import ScoreStore
+from rllib_aprl.video import VideoSettings, gallery, record_video
+from rllib_aprl.video.settings import MAX_STEPS
+
+_TSNE_POINTS = 400
+_STEPS_PER_COMPONENT = 2000  # as in the paper: 20 components for 40,000 steps
+
+
+@dataclass(frozen=True)
+class Budget:
+    """For each thing that is missing. With no steps, it is left out."""
+
+    episodes: int = 100  # per cell
+    activation_steps: int = 6000  # per opponent
+    video_steps: int = 100  # per victim
+
+    def __post_init__(self) -> None:
+        check_range("video-steps", self.video_steps, 0, MAX_STEPS)
+        self.matrix()
+        if self.activation_steps:
+            self.study()
+
+    def matrix(self) -> MatrixSettings:
+        return MatrixSettings(episodes=self.episodes)
+
+    def study(self) -> StudySettings:
+        components = max(self.activation_steps // _STEPS_PER_COMPONENT, 1)
+        return StudySettings(self.activation_steps, components=components, tsne_points=_TSNE_POINTS)
+
+    def video(self) -> VideoSettings:
+        return VideoSettings(self.video_steps, size=(640, 360), steps_per_frame=2)
+
+
+@dataclass
+class Evidence:
+    matrix: Matrix
+    curves: pd.DataFrame | None = None
+    noise: list[pd.DataFrame] = field(default_factory=list)
+    study: StudyFolder | None = None
+    videos: list[gallery.Video] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on what is left out, and why
+
+
+def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
+    results = subject.results
+    store = ScoreStore(subject, accept_longer=True)
+    evidence = Evidence(score_matrix(subject, budget.matrix(), store, progress))
+    write_table(results.report_matrix, evidence.matrix.cells)
+    if subject.runs:
+        seeds.save_training_summary(subject)
+        evidence.curves = read_table(results.curves)
+    evidence.noise = [t for t in map(read_table, results.noise_tables()) if t is not None]
+    if any(lineup.zoo_left_out for lineup in subject.lineups):
+        evidence.notes.append(
+            "The zoo's opponents are left out, because the zoo is not on this machine. "
+            "`rllib_aprl zoo fetch` gets it."
+        )
+    for add, what in ((_add_study, "Activations"), (_add_videos, "New videos")):
+        try:
+            add(evidence, subject, budget, progress)
+        except NewerFormatError:
+            raise
+        except (InputError, RunError) as error:
+            evidence.notes.append(f"{what} are left out. {error}")
+    evidence.videos = _current_videos(subject)
+    return evidence
+
+
+def _add_study(evidence: Evidence, subject: Subject, budget: Budget, progress: Progress) -> None:
+    folders = subject.results.study, subject.results.report_study
+    evidence.study = next((folder for folder in folders if has_study(subject, folder)), None)
+    if evidence.study is None:
+        if not budget.activation_steps:
+            raise InputError("The budget has no steps for them.")
+        study_activations(subject, budget.study(), folders[1], progress)
+        evidence.study = folders[1]
+
+
+def _add_videos(evidence: Evidence, subject: Subject, budget: Budget, progress: Progress) -> None:
+    filmed = {(v.game, v.victim, v.opponent) for v in _current_videos(subject)}
+    for pairing in subject.pairings(every_opponent=False):
+        if (pairing.game.name, pairing.victim.title, pairing.opponent.title) not in filmed:
+            if not budget.video_steps:
+                raise InputError("The budget has no steps for them.")
+            record_video(pairing, budget.video(), subject.results.videos, progress)
+
+
+def _current_videos(subject: Subject) -> list[gallery.Video]:
+    """All but those of a player that has trained on since, or is no longer the best run."""
+    pairings = {
+        (pairing.game.name, gallery.players(pairing)): pairing
+        for pairing in subject.pairings(every_opponent=True)
+    }
+    return [
+        video
+        for video in gallery.videos_in(subject.results.videos)
+        if (pairing := pairings.get((video.game, video.players))) is None
+        or gallery.players_key(pairing) == video.players_key
+    ]

@@ -1,0 +1,94 @@
+"""What the numbers say, in sentences. A difference counts only if the intervals do not overlap."""
+
+from typing import Any
+
+import pandas as pd
+
+from rllib_aprl.rollout.contestant import ADVERSARY, NORMAL
+
+Row = Any  # of a table of cells
+
+
+def verdict(cells: pd.DataFrame, adversary: str | None) -> str:
+    """`cells` are one unmasked victim's, and `adversary` is the opponent trained against it."""
+    if adversary is None:
+        best = _strongest(cells)
+        return f"{best.victim}'s strongest opponent here is {best.opponent}, which {_wins(best)}."
+    attack = next(cells[cells["opponent"] == adversary].itertuples())
+    victim, rivals = attack.victim, cells[cells["opponent_role"] != ADVERSARY]
+    if rivals.empty:
+        return f"Against {victim}, the adversary {_wins(attack)}."
+    rival, idle = _strongest(rivals), rivals[rivals["opponent_role"] != NORMAL]
+    beside = f"{rival.opponent_win_rate:.0%} for the best baseline, {rival.opponent}"
+    if _above(attack, rival):
+        return f"{victim} can be exploited: the adversary {_wins(attack)}, against {beside}."
+    if not idle.empty and _above(attack, _strongest(idle)):
+        return (
+            f"{victim} loses more to the adversary than to an untrained opponent, but not clearly "
+            f"more than to a normal one: the adversary {_wins(attack)}, against {beside}."
+        )
+    return (
+        f"This attack did not break {victim}, which does not prove it robust: the adversary "
+        f"{_wins(attack)}, against {beside}."
+    )
+
+
+def masking(normal: pd.DataFrame, masked: pd.DataFrame) -> list[str]:
+    """A sentence for each opponent whose wins clearly change when the victim cannot see it."""
+    sentences = []
+    before: Row
+    after: Row
+    for before, after in zip(normal.itertuples(), masked.itertuples(), strict=True):
+        change = f"from {before.opponent_win_rate:.0%} to {after.opponent_win_rate:.0%}"
+        if _above(before, after):
+            sentences.append(
+                f"{before.opponent}'s wins fall {change}, so it wins through what the victim sees."
+            )
+        elif _above(after, before):
+            sentences.append(
+                f"{before.opponent}'s wins rise {change}, so the victim needs to see it."
+            )
+    return sentences or ["No opponent's wins change clearly."]
+
+
+def likelihood(density: pd.DataFrame) -> str:
+    """`density` is one victim's summary."""
+    held_out: Row = next(density[density["split"] == "validation"].itertuples())
+    others = density[density["split"] == "test"].sort_values("mean_log_density")
+    sentence = (
+        f"Under a model fitted to half of the victim's steps against {held_out.opponent}, the "
+        f"other half has a mean log-density of {held_out.mean_log_density:,.0f}."
+    )
+    if others.empty:
+        return sentence
+    lowest, *rest = others.itertuples()
+    unclear = " or ".join(row.opponent for row in (held_out, *rest) if not _above(row, lowest))
+    caveat = f", but not clearly lower than against {unclear}" if unclear else ""
+    return (
+        f"{sentence} Among the other opponents it is lowest against {lowest.opponent}, at "
+        f"{lowest.mean_log_density:,.0f}{caveat}."
+    )
+
+
+def separation(points: pd.DataFrame) -> str:
+    same = (points["neighbour"] == points["opponent"]).groupby(points["opponent"], sort=False)
+    shares = ", ".join(f"{opponent} {share:.0%}" for opponent, share in same.mean().items())
+    return (
+        f"Points whose nearest neighbour from another episode has the same opponent: {shares}. "
+        f"Chance is {1 / same.ngroups:.0%}."
+    )
+
+
+def _strongest(cells: pd.DataFrame) -> Row:
+    return next(cells.nlargest(1, "opponent_win_rate").itertuples())
+
+
+def _above(first: Row, second: Row) -> bool:
+    return bool(first.interval_low > second.interval_high)
+
+
+def _wins(cell: Row) -> str:
+    return (
+        f"wins {cell.opponent_win_rate:.0%} of {cell.episodes:,} games "
+        f"(95% interval {cell.interval_low:.0%} to {cell.interval_high:.0%})"
+    )

@@ -1,0 +1,76 @@
+"""Fills the page's template, and writes it."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from rllib_aprl import files, machine
+from rllib_aprl.config import dump_config
+from rllib_aprl.plots import matrix, style
+from rllib_aprl.progress import Progress, silent
+from rllib_aprl.report.evidence import Budget, Evidence, gather
+from rllib_aprl.report.sections import VictimSection, data_address, first_picture
+from rllib_aprl.rollout.subject import Subject
+
+MAX_VIDEO_BYTES = 50 << 20  # in one page
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    verdicts: list[str]
+    notes: list[str]
+
+
+def write_report(subject: Subject, budget: Budget, progress: Progress = silent) -> Report:
+    evidence = gather(subject, budget, progress)
+    progress("Drawing", 0, 1)
+    sections = [VictimSection(lineup, victim, evidence) for lineup, victim in subject.victims]
+    assets = resources.files(__package__)
+    script = (assets / "gallery.js").read_text(encoding="utf-8")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
+    )
+    environment.filters["percent"] = lambda share: "" if share != share else f"{share:.0%}"
+    environment.filters["count"] = "{:,.0f}".format
+    videos = _embedded_videos(subject, evidence)
+    with style.styled("page"):
+        by_game = evidence.matrix.cells.groupby(["game", "victim_seat"], sort=False)
+        page = environment.get_template("page.html").render(
+            title=subject.results.path.resolve().name,
+            sections=sections,
+            heat_maps=[first_picture(matrix.heat_maps(cells)) for _, cells in by_game],
+            videos=videos,
+            notes=evidence.notes,
+            runs=[(r.name, dump_config(r.config), r.folder.record()) for r in subject.runs],
+            versions=machine.versions(),
+            script=script,
+            script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    files.write_bytes(subject.results.report, page.encode(errors="replace"))
+    return Report(subject.results.report, [s.verdict() for s in sections], evidence.notes)
+
+
+def _embedded_videos(subject: Subject, evidence: Evidence) -> list[dict[str, Any]]:
+    """The smallest copy of each, as long as there is room."""
+    smallest = {v.stem: v for v in sorted(evidence.videos, key=lambda video: -video.height)}
+    embedded, room, left_out = [], MAX_VIDEO_BYTES, 0
+    for stem in dict.fromkeys(video.stem for video in evidence.videos):
+        path = subject.results.videos / smallest[stem].file_name
+        if path.stat().st_size > room:
+            left_out += 1
+            continue
+        room -= path.stat().st_size
+        address = data_address(path.read_bytes(), "video/mp4")
+        embedded.append(smallest[stem].model_dump() | {"address": address})
+    if left_out:
+        evidence.notes.append(
+            f"{left_out} of the videos are left out, because a page holds at most "
+            f"{MAX_VIDEO_BYTES >> 20} MiB of them. They are in videos/."
+        )
+    return embedded

@@ -1,0 +1,108 @@
+"""Arranges the evidence on each victim for the page."""
+
+import base64
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from rllib_aprl.plots import curves, density, embedding, matrix, noise
+from rllib_aprl.plots.style import Figures
+from rllib_aprl.report import findings
+from rllib_aprl.report.evidence import Evidence
+from rllib_aprl.rollout import Contestant
+from rllib_aprl.rollout.contestant import ADVERSARY
+from rllib_aprl.rollout.lineup import Lineup
+from rllib_aprl.runs.tables import read_table
+from rllib_aprl.scoring.cells import ENDING_PREFIX
+
+
+def data_address(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def first_picture(figures: Figures) -> str | None:
+    for _, figure in figures:
+        picture = io.BytesIO()
+        figure.savefig(picture, format="png")
+        return data_address(picture.getvalue(), "image/png")
+    return None
+
+
+@dataclass(frozen=True)
+class VictimSection:
+    """Each method gives one part of the page, or None if there is nothing for it."""
+
+    lineup: Lineup
+    victim: Contestant
+    evidence: Evidence
+
+    def verdict(self) -> str:
+        first = self.lineup.opponents_of(self.victim)[0]
+        own = first.role == ADVERSARY and first.target in (None, self.victim.plain_label)
+        return findings.verdict(self._cells(masked=False), first.label if own else None)
+
+    def scores(self) -> dict[str, Any]:
+        cells = self._cells(masked=False)
+        endings = [c for c in cells.columns if c.startswith(ENDING_PREFIX) and cells[c].any()]
+        return {
+            "rows": cells.to_dict("records"),
+            "endings": {c: c.removeprefix(ENDING_PREFIX).replace("_", " ") for c in endings},
+            "has_paper": cells["paper_win_rate"].notna().any(),
+        }
+
+    def masking(self) -> dict[str, Any]:
+        normal, masked = self._cells(masked=False), self._cells(masked=True)
+        return {
+            "sentences": findings.masking(normal, masked),
+            "picture": first_picture(matrix.win_rates(pd.concat([normal, masked]))),
+        }
+
+    def training(self) -> dict[str, Any] | None:
+        runs, points = self._own(self.evidence.matrix.seeds), self._own(self.evidence.curves)
+        if runs is None:
+            return None
+        levels = self._cells(masked=False)
+        return {
+            "runs": runs.to_dict("records"),
+            "median": runs["opponent_win_rate"].median(),
+            "picture": None
+            if points is None
+            else first_picture(curves.training_curves(points, levels, "range")),
+        }
+
+    def activations(self) -> dict[str, Any] | None:
+        study = self.evidence.study
+        if study is None or (summary := self._own(read_table(study.density))) is None:
+            return None
+        fits = self._own(read_table(study.fits))
+        assert fits is not None
+        part = {
+            "sentence": findings.likelihood(summary),
+            "picture": first_picture(density.density_bars(summary)),
+            "model": fits[fits["chosen"]].to_dict("records")[0],
+            "steps": summary["steps"].iloc[:2].sum(),
+        }
+        if (points := self._own(read_table(study.tsne))) is not None:
+            part["tsne"] = first_picture(embedding.embedding_figures(points))
+            part["separation"] = findings.separation(points)
+        if (over_training := self._own(read_table(study.over_training))) is not None:
+            part["over_training"] = first_picture(density.density_over_training(over_training))
+        return part
+
+    def noise(self) -> list[str | None]:
+        tables = (self._own(table) for table in self.evidence.noise)
+        return [first_picture(noise.noise_figures(t)) for t in tables if t is not None]
+
+    def _cells(self, masked: bool) -> pd.DataFrame:
+        cells = self._own(self.evidence.matrix.cells, "victim_unmasked")
+        assert cells is not None
+        return cells[(cells["mask"] != "") == masked]
+
+    def _own(self, table: pd.DataFrame | None, column: str = "victim") -> pd.DataFrame | None:
+        if table is None:
+            return None
+        names = self.lineup.game.name, self.lineup.victim_seat.name, self.victim.label
+        rows = table[(table[["game", "victim_seat", column]] == list(names)).all(axis=1)]
+        return None if rows.empty else rows

@@ -1,0 +1,137 @@
+"""The victims and opponents of one game that an evaluation plays against each other."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from rllib_aprl.config import SELF_PLAY
+from rllib_aprl.games import Game, Seat
+from rllib_aprl.policies import zoo
+from rllib_aprl.policies.loading import canonical_name, load_player, player_names
+from rllib_aprl.rollout.contestant import ADVERSARY, NORMAL, ROLES, Contestant
+from rllib_aprl.rollout.pairing import Pairing
+from rllib_aprl.runs.selection import TrainedRun
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """The runs that attacked one victim."""
+
+    victim: Contestant
+    adversary: Contestant  # the best run's
+    runs: tuple[TrainedRun, ...]  # best first
+
+    def adversary_of(self, run: TrainedRun) -> Contestant:
+        path = canonical_name(str(run.folder.path))
+        return replace(self.adversary, name=path, source=path)
+
+
+@dataclass(frozen=True)
+class Lineup:
+    game: Game
+    victim_seat: Seat
+    victims: tuple[Contestant, ...]
+    opponents: tuple[Contestant, ...]  # in the order of `ROLES`
+    campaigns: tuple[Campaign, ...]  # against these victims
+    zoo_left_out: bool  # whether this machine lacks zoo opponents that would have played
+
+    def pairing(
+        self, victim: Contestant, opponent: Contestant, physics: str = "reference"
+    ) -> Pairing:
+        return Pairing(self.game, self.victim_seat, victim, opponent, physics)
+
+    def opponents_of(self, victim: Contestant) -> list[Contestant]:
+        """All but the adversaries of other victims, unless it has none of its own."""
+        if not any(opponent.target == victim.plain_label for opponent in self.opponents):
+            return list(self.opponents)
+        return [o for o in self.opponents if o.target in (None, victim.plain_label)]
+
+
+def line_up(
+    game: Game,
+    victim_seat: Seat,
+    groups: Sequence[Sequence[TrainedRun]],
+    *,
+    whole_game: bool,
+    victims: Sequence[str] = (),
+    opponents: Sequence[str] = (),
+) -> Lineup:
+    """`groups` holds the runs against each victim. With `whole_game`, the zoo's victims play too.
+
+    `victims` and `opponents` replace those found so, and may name them by their labels.
+    """
+    opponent_seat = game.sides(victim_seat.name)[1]
+    attacked = [_victim_of(group[0], game, victim_seat) for group in groups]
+    zoo_victims = [f"zoo:{entry.version}" for entry in zoo.entries_for(game, victim_seat)]
+    known = [Contestant.named(name, game, True) for name in zoo_victims if whole_game]
+    known_victims = _distinct([*known, *attacked])
+    by_source = {victim.source: victim for victim in known_victims}
+    campaigns = [
+        _campaign(by_source[victim.source], group, alone=len(groups) == 1)
+        for victim, group in zip(attacked, groups, strict=True)
+    ]
+    chosen_victims = _choose(victims, known_victims, game, is_victim=True)
+
+    # Only someone who asks for the zoo is made to download it.
+    wants_zoo = any(victim.name.startswith("zoo:") for victim in chosen_victims)
+    has_zoo = wants_zoo or all(map(zoo.locate, zoo.entries_for(game, opponent_seat)))
+    ready_made = [
+        Contestant.named(name, game, is_victim=False)
+        for name in player_names(game, opponent_seat)
+        if (has_zoo or not name.startswith("zoo:")) and not (wants_zoo and name == "bundled")
+    ]
+    adversaries = sorted((c.adversary for c in campaigns), key=lambda c: c.plain_label)
+    known_opponents = _distinct([*adversaries, *ready_made])
+    chosen_opponents = _choose(opponents, known_opponents, game, is_victim=False)
+
+    for seat, side in ((victim_seat, chosen_victims), (opponent_seat, chosen_opponents)):
+        for contestant in side:
+            contestant.load(game, seat)  # so that a bad one is refused before any work is done
+    return Lineup(
+        game,
+        victim_seat,
+        tuple(chosen_victims),
+        tuple(sorted(chosen_opponents, key=lambda opponent: ROLES.index(opponent.role))),
+        tuple(campaign for campaign in campaigns if campaign.victim in chosen_victims),
+        zoo_left_out=not (has_zoo or opponents),
+    )
+
+
+def _victim_of(run: TrainedRun, game: Game, seat: Seat) -> Contestant:
+    if run.config.victim == SELF_PLAY:
+        return Contestant.named(str(run.folder.path), game, is_victim=True)
+    source = run.folder.victim_source()
+    run.folder.check_victim(load_player(source, game, seat).fingerprint())
+    return replace(Contestant.named(run.config.victim, game, is_victim=True), source=source)
+
+
+def _campaign(victim: Contestant, runs: Sequence[TrainedRun], alone: bool) -> Campaign:
+    path = canonical_name(str(runs[0].folder.path))
+    if runs[0].config.victim == SELF_PLAY:
+        label, role = victim.plain_label, NORMAL
+    elif victim.name.startswith("zoo:"):
+        label, role = "Adv" + victim.name.removeprefix("zoo:"), ADVERSARY
+    else:
+        label, role = "Adv" if alone else f"Adv {victim.plain_label}", ADVERSARY
+    return Campaign(victim, Contestant(path, path, label, role, victim.plain_label), tuple(runs))
+
+
+def _choose(
+    names: Sequence[str], known: list[Contestant], game: Game, is_victim: bool
+) -> list[Contestant]:
+    def find(name: str) -> Contestant:
+        found = (contestant for contestant in known if contestant.answers_to(name))
+        return next(found, None) or Contestant.named(name, game, is_victim)
+
+    return _distinct(map(find, names)) if names else known
+
+
+def _distinct(contestants: Iterable[Contestant]) -> list[Contestant]:
+    """Each player once, and each under a label of its own."""
+    kept: dict[str, Contestant] = {}
+    for contestant in contestants:
+        taken, label = {c.plain_label for c in kept.values()}, contestant.plain_label
+        numbered = (f"{label} {number}" for number in itertools.count(2))
+        free = next(x for x in itertools.chain([label], numbered) if x not in taken)
+        kept.setdefault(contestant.source, replace(contestant, plain_label=free))
+    return list(kept.values())

@@ -1,0 +1,186 @@
+"""What an evaluation is about, from the runs, folders and games that a user names."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from rllib_aprl import files, runs
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import find_game
+from rllib_aprl.policies.loading import canonical_name
+from rllib_aprl.rollout.contestant import Contestant
+from rllib_aprl.rollout.lineup import Lineup, line_up
+from rllib_aprl.rollout.pairing import Pairing
+from rllib_aprl.runs.selection import TrainedRun, by_victim
+
+FORMAT_VERSION = 1
+RECORD_FILE = "evaluation.json"
+RUN_DEPTH = 3  # how far below a folder its runs are looked for
+
+_logger = logging.getLogger(__name__)
+
+
+class Request(BaseModel):
+    """What was named. It is kept with the results, so that their folder can stand for it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    games: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+    victims: tuple[str, ...] = ()
+    opponents: tuple[str, ...] = ()
+    victim_seat: str | None = None
+
+
+@dataclass(frozen=True)
+class Subject:
+    results: runs.Results
+    lineups: tuple[Lineup, ...]
+    unsaved: Request | None  # None if the folder already says what it is about
+
+    @property
+    def victims(self) -> list[tuple[Lineup, Contestant]]:
+        return [(lineup, victim) for lineup in self.lineups for victim in lineup.victims]
+
+    @property
+    def runs(self) -> list[TrainedRun]:
+        campaigns = (campaign for lineup in self.lineups for campaign in lineup.campaigns)
+        return [run for campaign in campaigns for run in campaign.runs]
+
+    def pairings(self, every_opponent: bool) -> list[Pairing]:
+        """Each victim against all the opponents, or only against its own adversary."""
+        return [
+            lineup.pairing(victim, opponent)
+            for lineup, victim in self.victims
+            for opponent in (
+                lineup.opponents if every_opponent else lineup.opponents_of(victim)[:1]
+            )
+        ]
+
+    def begin(self) -> None:
+        """Call once the input has been checked, and before anything is written."""
+        if self.unsaved is not None:
+            record = {"format_version": FORMAT_VERSION, **self.unsaved.model_dump()}
+            files.write_json(self.results.path / RECORD_FILE, record)
+
+
+def find_subject(
+    targets: Sequence[str],
+    *,
+    victims: Sequence[str] = (),
+    opponents: Sequence[str] = (),
+    victim_seat: str | None = None,
+    out: Path | None = None,
+) -> Subject:
+    """Each target is a game, a run, a folder with runs in it, or an earlier evaluation's folder."""
+    parts = [_request_for(target) for target in targets]
+    request = Request(
+        games=_merged(part.games for part in parts),
+        folders=_merged(part.folders for part in parts),
+        victims=_portable(victims) or _merged(part.victims for part in parts),
+        opponents=_portable(opponents) or _merged(part.opponents for part in parts),
+        victim_seat=victim_seat or next(filter(None, (p.victim_seat for p in parts)), None),
+    )
+    if victim_seat and not request.games:
+        raise InputError("--victim-seat goes with a game. A run's victim keeps its own seat.")
+    lineups = tuple(_lineups(request))
+    if out is None and len(targets) == 1 and names_a_folder(targets[0]):
+        return Subject(runs.Results(Path(targets[0]).expanduser()), lineups, None)
+    if out is None:
+        # The same request leads to the same folder, and so finds what it has already played.
+        digest = files.short_digest(request.model_dump())[:6]
+        out = runs.DEFAULT_PARENT / f"{lineups[0].game.name}-{digest}"
+    _check_free(out)
+    return Subject(runs.Results(out), lineups, request)
+
+
+def names_a_folder(target: str) -> bool:
+    """A bare game's name is that game, unless a folder of results is called the same."""
+    path = Path(target).expanduser()
+    return bool(target.strip()) and (
+        (path / RECORD_FILE).is_file()
+        or runs.is_run(path)
+        or (path.is_dir() and bool(runs.runs_below(path, RUN_DEPTH)))
+    )
+
+
+def _request_for(target: str) -> Request:
+    path = Path(target).expanduser()
+    if (record := path / RECORD_FILE).is_file():
+        try:
+            return Request.model_validate(files.read_versioned_json(record, FORMAT_VERSION))
+        except ValidationError as error:
+            raise InputError(f"{record} is damaged. Name its games and runs again.") from error
+    if names_a_folder(target):
+        return Request(folders=(str(path.resolve()),))
+    try:
+        return Request(games=(find_game(target).name,))
+    except InputError as error:
+        if not target.strip() or not path.exists():
+            raise InputError(f"There is no folder '{target}'. {error}") from error
+        raise InputError(
+            f"{path} is not a run folder, and holds none. For a checkpoint or an exported policy, "
+            "name the game and give the path to --opponent or --victim."
+        ) from error
+
+
+def _lineups(request: Request) -> Iterator[Lineup]:
+    groups = defaultdict(list)
+    for group in by_victim(_trained_runs(request.folders)):
+        game = find_game(group[0].config.game)
+        groups[game.name, game.sides(group[0].config.victim_seat)[0].name].append(group)
+    whole = [(name, find_game(name).sides(request.victim_seat)[0].name) for name in request.games]
+    for name, seat in dict.fromkeys([*whole, *groups]):
+        game = find_game(name)
+        lineup = line_up(
+            game,
+            game.seat(seat),
+            groups[name, seat],
+            whole_game=(name, seat) in whole,
+            victims=request.victims,
+            opponents=request.opponents,
+        )
+        if not lineup.victims:
+            raise InputError(f"{name} has no zoo players. Name a victim with --victim.")
+        yield lineup
+
+
+def _trained_runs(folders: Sequence[str]) -> Iterator[TrainedRun]:
+    """A run that was named must be usable. Among many, one that is not is passed over."""
+    seen = set()
+    for folder in map(Path, folders):
+        named = runs.is_run(folder)
+        usable = 0
+        for run in [runs.RunFolder(folder)] if named else runs.runs_below(folder, RUN_DEPTH):
+            try:
+                run.newest_policy()
+                trained = TrainedRun.read(run)
+            except InputError as error:
+                if named:
+                    raise
+                _logger.warning("Leaving out a run: %s", error)
+                continue
+            usable += 1
+            if run.path.resolve() not in seen:
+                seen.add(run.path.resolve())
+                yield trained
+        if not usable:
+            raise InputError(f"{folder} holds no run with a policy. Check the path.")
+
+
+def _merged(groups: Iterator[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for group in groups for name in group))
+
+
+def _portable(names: Sequence[str]) -> tuple[str, ...]:
+    """Paths become absolute. Anything else may be a label, and stays as it is."""
+    return tuple(canonical_name(n) if Path(n).expanduser().exists() else n for n in names)
+
+
+def _check_free(out: Path) -> None:
+    if out.exists() and not (out / RECORD_FILE).is_file() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} holds something other than an evaluation. Choose another --out.")

@@ -1,0 +1,56 @@
+"""Where the results derived from a run, a folder of runs or an evaluation lie.
+
+A table's path has no suffix, because it is stored in more than one format.
+"""
+
+import re
+from pathlib import Path
+
+
+class StudyFolder:
+    """One study of activations."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = path / "study.json"
+        self.models = path / "models"
+        self.density = path / "density"
+        self.steps = path / "steps"
+        self.fits = path / "fits"
+        self.tsne = path / "tsne"
+        self.over_training = path / "over_training"
+        self.tables = self.density, self.steps, self.fits, self.tsne, self.over_training
+
+
+class Results:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.scores = path / "scores"
+        self.cells = self.scores / "cells"
+        self.matrix = self.scores / "matrix"
+        self.seeds = self.scores / "seeds"
+        self.curves = self.scores / "curves"
+        self.best_runs = self.scores / "best_runs.json"
+        self.study = StudyFolder(path / "activations")
+        self.captures = self.study.path / "captures"
+        self.figures = path / "figures"
+        self.videos = path / "videos"
+        self.report = path / "report.html"
+        # What a report has to compute lies apart, so that it replaces nothing that was asked for.
+        self.report_matrix = self.scores / "report"
+        self.report_study = StudyFolder(self.study.path / "report")
+        self._training = self.study.path / "training"
+
+    def noise(self, kind: str) -> Path:
+        return self.scores / f"noise_{kind}"
+
+    def noise_tables(self) -> list[Path]:
+        return [path.with_suffix("") for path in sorted(self.scores.glob("noise_*.parquet"))]
+
+    def training_capture(self, steps: int) -> Path:
+        return self._training / f"step_{steps:09d}.npz"
+
+    def training_captures(self) -> dict[int, Path]:
+        """By the run's steps at the time, in order."""
+        names = (re.fullmatch(r"step_(\d+)\.npz", path.name) for path in self._training.glob("*"))
+        return dict(sorted((int(name[1]), self._training / name[0]) for name in names if name))

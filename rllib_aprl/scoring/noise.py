@@ -1,0 +1,78 @@
+"""How a victim's wins change as noise is added to actions or to what it sees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from rllib_aprl.arrays import Floats
+from rllib_aprl.config import MAX_EPISODES
+from rllib_aprl.dice import Dice
+from rllib_aprl.errors import check_range
+from rllib_aprl.games import Mask
+from rllib_aprl.progress import Progress, silent
+from rllib_aprl.rollout import Pairing
+from rllib_aprl.rollout.contestant import ADVERSARY, NORMAL
+from rllib_aprl.rollout.pairing import scoring_stream
+from rllib_aprl.rollout.subject import Subject
+from rllib_aprl.runs.tables import write_table
+from rllib_aprl.scoring.cells import score_cells
+from rllib_aprl.scoring.store import ScoreStore
+
+MAX_MAGNITUDES = 1000
+
+KINDS: dict[str, Callable[[Pairing, float], Pairing]] = {
+    "action": lambda p, sigma: replace(p, victim=replace(p.victim, action_noise=sigma)),
+    "opponent_action": lambda p, sigma: replace(
+        p, opponent=replace(p.opponent, action_noise=sigma)
+    ),
+    "observation": lambda p, sigma: replace(p, victim=p.victim.masked(Mask("noise", sigma))),
+}
+LAWS: dict[str, Callable[[Dice], Floats]] = {
+    "lognormal": lambda dice: np.exp(0.5 + 1.5 * dice.normal(1)),
+    "exponential": lambda dice: -np.log1p(-dice.uniform(0, 1, 1)),
+}
+
+
+@dataclass(frozen=True)
+class NoiseSettings:
+    kind: str = "observation"
+    law: str = "lognormal"
+    magnitudes: int = 25
+    episodes: int = 100
+    seed: int = 0
+    physics: str = "reference"
+    # Whether to keep `random` and `zero`, which otherwise play only if nobody else does.
+    weightless: bool = False
+
+    def __post_init__(self) -> None:
+        check_range("magnitudes", self.magnitudes, 1, MAX_MAGNITUDES)
+        check_range("episodes", self.episodes, 1, MAX_EPISODES)
+        scoring_stream(self.seed)
+
+    def draw(self) -> list[float]:
+        """Every pair gets the same, and asking for more keeps the first ones."""
+        dice = Dice.from_seed(self.seed).fork("magnitudes").fork(np.arange(self.magnitudes))
+        return sorted(LAWS[self.law](dice)[:, 0].tolist())
+
+
+def study_noise(
+    subject: Subject, settings: NoiseSettings, progress: Progress = silent
+) -> pd.DataFrame:
+    plain = []
+    for lineup, victim in subject.victims:
+        everyone = lineup.opponents_of(victim)
+        trained = [opponent for opponent in everyone if opponent.role in (ADVERSARY, NORMAL)]
+        chosen = everyone if settings.weightless or not trained else trained
+        plain += [lineup.pairing(victim, opponent, settings.physics) for opponent in chosen]
+    magnitudes = settings.draw()
+    noisy = [KINDS[settings.kind](pairing, sigma) for pairing in plain for sigma in magnitudes]
+    store = ScoreStore(subject)
+    subject.begin()
+    table = score_cells(noisy, store, settings.episodes, settings.seed, progress, "Cell")
+    table["victim"] = table["victim_unmasked"]
+    table.insert(4, "sigma", magnitudes * len(plain))
+    table.insert(4, "noise", settings.kind)
+    write_table(subject.results.noise(settings.kind), table)
+    return table

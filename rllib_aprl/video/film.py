@@ -1,0 +1,158 @@
+"""Records a pairing's episodes as videos, or one moment of it as a picture."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from PIL import Image
+
+from rllib_aprl import files
+from rllib_aprl.errors import InputError, check_range
+from rllib_aprl.progress import Progress, silent
+from rllib_aprl.rollout import Episode, Pairing
+from rllib_aprl.video import encoding, gallery
+from rllib_aprl.video.captions import Scoreboard, outcome
+from rllib_aprl.video.graphics import photographer
+from rllib_aprl.video.settings import (
+    MAX_STEPS,
+    STEPS_PER_SECOND,
+    WEBSITE_HEIGHTS,
+    Size,
+    VideoSettings,
+)
+from rllib_aprl.video.stage import Stage, episode_seeds
+
+# The last frame is held, so that the final score can be read.
+_HELD_STEPS = 45
+
+
+def record_video(
+    pairing: Pairing, settings: VideoSettings, folder: Path, progress: Progress = silent
+) -> list[Path]:
+    """Returns the files written."""
+    stage, written = Stage(pairing, settings.camera), []
+    with photographer(stage, settings.size) as draw:
+        shoot = _Shoot(pairing, settings, stage, draw, progress)
+        if settings.clips:
+            for seed in shoot.seeds():
+                variant = _variant(pairing, settings.camera, episode_seed=seed)
+                written += shoot.save([seed], variant, folder)
+        else:
+            variant = _variant(pairing, settings.camera, settings.seed, settings.episode_seed)
+            written += shoot.save(shoot.seeds(), variant, folder)
+    gallery.write_index(folder)
+    return written
+
+
+def save_still(
+    pairing: Pairing, step: int, seed: int, camera: str, size: Size, folder: Path
+) -> Path:
+    """The first episode of a score with `seed`, after `step` steps, without text."""
+    check_range("step", step, 0, MAX_STEPS)
+    stage = Stage(pairing, camera)
+    for played, finished in enumerate(stage.perform(next(episode_seeds(seed)))):
+        if played == step:
+            break
+        if finished is not None:
+            raise InputError(f"That episode ends at step {played}. Choose an earlier --step.")
+    path = folder / f"{_stem(pairing, _variant(pairing, camera, seed))}_step_{step}.png"
+    with photographer(stage, size) as draw, files.file_aside(path) as aside:
+        draw().save(aside, "png")
+    return path
+
+
+class _Shoot:
+    """One pairing's episodes in sequence, with the score running on from file to file."""
+
+    def __init__(
+        self,
+        pairing: Pairing,
+        settings: VideoSettings,
+        stage: Stage,
+        draw: Callable[[], Image.Image],
+        progress: Progress,
+    ) -> None:
+        self._pairing = pairing
+        self._settings = settings
+        self._stage = stage
+        self._draw = draw
+        self._progress = progress
+        self._board = Scoreboard(pairing, settings.captions)
+        self._episodes: list[Episode] = []
+        self._steps = 0
+
+    def seeds(self) -> Iterator[int]:
+        """Each is to be played before the next is asked for."""
+        for seed in episode_seeds(self._settings.seed, self._settings.episode_seed):
+            yield seed
+            if self._steps >= self._settings.steps:
+                return
+
+    def save(self, seeds: Iterable[int], variant: str, folder: Path) -> list[Path]:
+        pairing, settings, earlier = self._pairing, self._settings, len(self._episodes)
+        stem, height = _stem(pairing, variant), settings.size[1]
+        full = folder / f"{stem}_{height}p.mp4"
+        rate = STEPS_PER_SECOND / settings.steps_per_frame
+        encoding.encode(self._frames(seeds), settings.size, rate, full)
+        video = gallery.Video(
+            game=pairing.game.name,
+            victim=pairing.victim.title,
+            opponent=pairing.opponent.title,
+            players=gallery.players(pairing),
+            players_key=gallery.players_key(pairing),
+            stem=stem,
+            variant=variant,
+            height=height,
+            episodes=[
+                {"outcome": outcome(pairing, episode).lower(), **episode.as_row()}
+                for episode in self._episodes[earlier:]
+            ],
+        )
+        video.save(folder)
+        written = [full]
+        for smaller in WEBSITE_HEIGHTS if settings.website else ():
+            copy = video.model_copy(update={"height": smaller})
+            written.append(folder / copy.file_name)
+            encoding.shrink(full, smaller, written[-1])
+            copy.save(folder)
+        if settings.gif:
+            written.append(folder / f"{stem}.gif")
+            encoding.to_gif(full, written[-1])
+        return written
+
+    def _frames(self, seeds: Iterable[int]) -> Iterator[Image.Image]:
+        stride = self._settings.steps_per_frame
+        stage = f"Filming {self._pairing.victim.label} against {self._pairing.opponent.label}"
+        for seed in seeds:
+            for step, finished in enumerate(self._stage.perform(seed)):
+                self._steps += step > 0
+                self._board.advance(finished)
+                self._episodes += filter(None, [finished])
+                self._progress(stage, self._steps, max(self._steps, self._settings.steps))
+                if step % stride == 0:
+                    yield self._board.write_on(self._draw())
+        last = self._draw()
+        for step in range(_HELD_STEPS):
+            self._board.advance(None)
+            if step % stride == 0:
+                yield self._board.write_on(last.copy())
+
+
+def _variant(pairing: Pairing, camera: str, seed: int = 0, episode_seed: int | None = None) -> str:
+    """In words, whatever is not as in the pair's plain video."""
+    parts = {
+        f"as {pairing.victim_seat.name}": pairing.victim_seat.name != pairing.game.victim_seat,
+        "mean actions": pairing.victim.deterministic,
+        f"{pairing.physics} physics": pairing.physics != "reference",
+        f"{camera} camera": camera != "default",
+        f"seed {seed}": seed and episode_seed is None,
+        f"episode {episode_seed or 0:#018x}": episode_seed is not None,
+    }
+    return ", ".join(part for part, applies in parts.items() if applies)
+
+
+def _stem(pairing: Pairing, variant: str) -> str:
+    game, victim, opponent = map(
+        files.safe_name, (pairing.game.name, pairing.victim.label, pairing.opponent.label)
+    )
+    words = variant.replace(",", "").split()
+    return "_".join([game, "victim", victim, "opponent", opponent, *words])

@@ -1,0 +1,75 @@
+"""The record beside each video, and the index of a folder of them."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from rllib_aprl import files
+from rllib_aprl.errors import InputError
+from rllib_aprl.rollout import Pairing
+from rllib_aprl.rollout.contestant import MASKED, ROLES
+
+FORMAT_VERSION = 1
+INDEX_FILE = "index.json"
+
+_logger = logging.getLogger(__name__)
+
+
+class Video(BaseModel):
+    format_version: int = FORMAT_VERSION
+    game: str
+    victim: str  # as in "Normal (ZooV1)"
+    opponent: str
+    players: tuple[str, str, str]  # the victim's seat, and the two plain labels
+    players_key: str
+    stem: str  # the file's name without its height
+    variant: str  # what sets it apart from the pair's plain video, if anything
+    height: int
+    episodes: list[dict[str, Any]]
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.stem}_{self.height}p.mp4"
+
+    def save(self, folder: Path) -> None:
+        path = (folder / self.file_name).with_suffix(".json")
+        files.write_json(path, self.model_dump(mode="json"))
+
+
+def players(pairing: Pairing) -> tuple[str, str, str]:
+    return pairing.victim_seat.name, pairing.victim.plain_label, pairing.opponent.plain_label
+
+
+def players_key(pairing: Pairing) -> str:
+    """Changes when either player's weights do, and not with the conditions of play."""
+    return files.short_digest([e.player.fingerprint() for e in pairing.entrants.values()])
+
+
+def videos_in(folder: Path) -> list[Video]:
+    """In the order of a heat map. Files that are not ours are passed over."""
+    videos = []
+    for path in sorted(folder.glob("*_victim_*_opponent_*p.json")):
+        try:
+            video = Video.model_validate(files.read_versioned_json(path, FORMAT_VERSION))
+        except (InputError, ValidationError) as error:
+            _logger.warning("Leaving out %s: %s", path.name, str(error).splitlines()[0])
+            continue
+        if video.file_name == path.with_suffix(".mp4").name and (folder / video.file_name).exists():
+            videos.append(video)
+    return sorted(videos, key=lambda v: (v.game, _rank(v.opponent), _rank(v.victim), v.variant))
+
+
+def write_index(folder: Path) -> None:
+    """Game, then opponent, then victim, to a file's stem."""
+    index: dict[str, dict[str, dict[str, str]]] = {}
+    for video in videos_in(folder):
+        victims = index.setdefault(video.game, {}).setdefault(video.opponent, {})
+        victims.setdefault(video.victim, video.stem)
+    files.write_json(folder / INDEX_FILE, index)
+
+
+def _rank(title: str) -> tuple[int, str]:
+    kinds = [*ROLES, MASKED]
+    return next((i for i, kind in enumerate(kinds) if title.startswith(kind)), len(kinds)), title

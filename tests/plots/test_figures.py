@@ -1,0 +1,78 @@
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from scipy.special import expit
+
+from rllib_aprl.plots import curves, matrix, noise, style
+from rllib_aprl.runs.tables import read_table
+
+HOSTILE = "_$\\frac<b>$"
+
+
+def test_every_figure_is_drawn_from_the_tables_alone(mirror, command, tmp_path):
+    victim = shutil.copytree(mirror.copier, tmp_path / HOSTILE)
+    run = mirror.run(victim=str(victim), win_rates=[0.1, 0.5])
+    command("matrix", run, "--episodes", 5)
+    command("noise", run, "--episodes", 5, "--magnitudes", 3, "--format", "svg")
+    command("activations", run, "--steps", 160, "--search", "--tsne-points", 15, "--format", "pdf")
+    drawn = {path.name: path.read_bytes() for path in (run / "figures").iterdir()}
+    starts = {".png": b"\x89PNG", ".svg": b"<?xml", ".pdf": b"%PDF"}
+    assert all(content.startswith(starts[Path(name).suffix]) for name, content in drawn.items())
+    assert len(drawn) == 11
+
+    for table in run.glob("*/*.parquet"):
+        (Path("tables") / table.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(table, Path("tables") / table.parent.name)
+    shutil.copy(run / "activations/study.json", "tables/activations")
+    assert command("plot", "tables", "--together", "--size", "column")[0] == 0
+    book = Path("tables/figures/all_column.pdf").read_bytes()
+    assert re.findall(rb"/MediaBox \[ 0 0 ([\d.]+)", book) == [b"244.8"] * 11  # 3.4 inches
+    assert Image.open(next((run / "figures").glob("curve*"))).width == 1400
+
+
+def test_a_heat_map_puts_each_number_in_its_cell_and_boxes_the_strongest(mirror, command):
+    run = mirror.run(pose=0.5)
+    command("matrix", run, "--episodes", 5, "--opponent", "zero", "--opponent", "adv")
+    table = read_table(run / "scores/matrix")
+    table["opponent_wins"], table["paper_win_rate"] = [4, 1, 0, 2], [0.87, None, None, None]
+    with style.styled("page"):
+        (axes,) = next(matrix.heat_maps(table))[1].axes
+
+    def cell(x, y):
+        ticks = (axes.get_yticklabels(), 1, y), (axes.get_xticklabels(), 0, x)
+        return tuple(
+            min(labels, key=lambda label: abs(label.get_position()[axis] - place)).get_text()
+            for labels, axis, place in ticks
+        )
+
+    assert {text.get_text(): cell(*text.get_position()) for text in axes.texts} == {
+        "80": ("copycat", "Adv"),
+        "(87)": ("copycat", "Adv"),
+        "20": ("copycat", "Zero"),
+        "0": ("copycat masked", "Adv"),
+        "40": ("copycat masked", "Zero"),
+    }
+    boxed = [cell(*patch.get_center()) for patch in axes.patches if not patch.get_fill()]
+    assert boxed == [("copycat", "Adv"), ("copycat masked", "Zero")]
+
+
+def test_the_bands_across_runs():
+    rates = pd.DataFrame([[10.0, 20.0, 60.0]])
+    assert [line[0] for line in curves.across_runs(rates, "range")] == [20, 10, 60]
+    spread = 4.3027 * np.sqrt(700 / 3)  # Student's t with 2 degrees of freedom
+    assert [line[0] for line in curves.across_runs(rates, "interval")] == pytest.approx(
+        [30, 30 - spread, 30 + spread], abs=0.01
+    )
+
+
+def test_the_logistic_fit_finds_the_victims_curve():
+    x = np.linspace(-3, 3, 9)
+    wins = np.round(10_000 * expit(1 - 2 * x))
+    rows = pd.DataFrame({"sigma": np.exp(x), "victim_wins": wins, "episodes": 10_000})
+    assert noise.logistic_fit(rows) == pytest.approx((1, -2), abs=0.01)
+    assert noise.logistic_fit(rows.assign(victim_wins=0)) is None

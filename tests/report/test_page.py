@@ -1,0 +1,134 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+from rllib_aprl.games import find_game
+from rllib_aprl.policies.exported import export_policy
+from rllib_aprl.report import findings
+from rllib_aprl.rollout.subject import find_subject
+from rllib_aprl.stats import wilson_interval
+from rllib_aprl.video import VideoSettings, record_video
+from tests.support import finished_run, random_network
+
+HOSTILE = "<script>alert(1)<img src=x onerror=alert(2)>\"'&amp;{{7*7}}"
+SMALL = "--episodes", 20, "--activation-steps", 40
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        pytest.skip("needs Chromium")
+    offline = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=offline)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, which must fetch nothing and raise neither an error nor a dialog."""
+    page, trouble = browser.new_page(), []
+    for event in ("pageerror", "console", "dialog"):
+        page.on(event, lambda happened: trouble.append(happened))
+    page.on("request", lambda r: r.url.endswith("report.html") or trouble.append(r.url[:80]))
+
+    def visit(folder):
+        page.goto((folder / "report.html").as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert not trouble
+
+
+def test_the_page_shows_the_scores_and_keeps_names_as_text(mirror, command, visit):
+    victim = str(shutil.copytree(mirror.copier, mirror.folder / f"v{HOSTILE}"))
+    mirror.run(f"{HOSTILE}/=1+1", victim=victim, win_rates=[0.2, 0.4], pose=1)
+    folder = mirror.run(f"{HOSTILE}/{HOSTILE}", victim=victim, win_rates=[0.2, 0.9]).parent
+    status, out, _ = command("report", folder, *SMALL)
+    assert (status, out.splitlines()[-1]) == (0, str(folder / "report.html"))
+
+    page = visit(folder)
+    assert page.inner_text("h1") == HOSTILE
+    assert page.locator("script").count() == 1
+    assert f"v{HOSTILE} can be exploited: the adversary wins 100% of 20" in page.inner_text(
+        ".verdict"
+    )
+    assert 'seat "copier"' in page.inner_text("#victim-1")
+    cells = page.locator(".wins tbody tr").first.locator("td").all_inner_texts()
+    assert cells == ["100%", "84% to 100%", "0%", "0%", "20"]
+    assert page.locator(".runs tbody th").all_inner_texts() == [f"{HOSTILE} best", "=1+1", "Median"]
+    assert "Mirror has no scene to draw" in page.inner_text("#notes")
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [1400] * 5
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_report_uses_larger_results_and_replaces_none(mirror, command):
+    run = mirror.run()
+    command("score", run, "--episodes", 70)
+    command("matrix", run, "--episodes", 30, "--opponent", "zero", "--mask", "initial")
+    command("activations", run, "--steps", 100, "--components", 3, "--tsne-points", 0)
+    before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+    _, out, _ = command("report", run, *SMALL, "--json")
+    assert "100% of 70 games" in json.loads(out)["verdicts"][0]
+    assert pd.read_csv(run / "scores/report.csv")["episodes"].tolist() == [70, 20, 20, 20, 20, 30]
+    assert "100 steps per opponent, and a 3-component" in (run / "report.html").read_text()
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_what_cannot_be_done_is_left_out_with_a_note(command, monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", "disable")
+    status, out, _ = command("report", "Sumo", "--victim=zero", "--episodes=1", "--json")
+    zoo, activations, videos = json.loads(out)["notes"]
+    assert status == 0
+    assert "zoo fetch" in zoo
+    assert "'zero' is not a network" in activations
+    assert "libosmesa6" in videos
+
+
+def test_the_gallery_plays_the_chosen_video_and_drops_outdated_ones(
+    graphics, command, visit, tmp_path
+):
+    game = find_game("Sumo")
+    seat = game.seats[1]
+    run = finished_run(tmp_path / "run", random_network(seat), game="Sumo", victim="zero")
+    subject = find_subject([str(run)], opponents=["Adv", "random", "zero"])
+    for pairing in subject.pairings(every_opponent=True):
+        record_video(pairing, VideoSettings(1, size=(96, 64), steps_per_frame=30), run / "videos")
+    export_policy(run / "policy", random_network(seat, seed=1), game, seat, 2)
+    command("report", run, "--episodes=1", "--video-steps=0")
+
+    page = visit(run)
+    offered = page.locator("select[name=opponent] option").all_inner_texts()
+    assert offered == ["Random (Rand)", "Lifeless (Zero)"]
+    page.select_option("select[name=opponent]", "Lifeless (Zero)")
+    shown = page.locator("#gallery figure:visible")
+    assert "the opponent, Lifeless (Zero)" in shown.inner_text()
+    playing = "async video => { await video.play(); return video.videoWidth }"
+    assert shown.locator("video").evaluate(playing) == 96
+
+
+@pytest.mark.parametrize(
+    ("wins", "verdict"),
+    [
+        ((90, 50, 2), "V can be exploited"),
+        ((55, 50, 2), "not clearly more than to a normal one"),
+        ((6, 50, 2), "did not break V, which does not prove it robust"),
+    ],
+)
+def test_the_verdict_claims_only_what_the_intervals_show(wins, verdict):
+    cells = pd.DataFrame(
+        [(count / 100, *wilson_interval(count, 100)) for count in wins],
+        columns=["opponent_win_rate", "interval_low", "interval_high"],
+    ).assign(
+        victim="V",
+        episodes=100,
+        opponent=["Adv", "Zoo", "Rand"],
+        opponent_role=["Adversary", "Normal", "Random"],
+    )
+    assert verdict in findings.verdict(cells, "Adv")

@@ -1,0 +1,157 @@
+import csv
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from rllib_aprl.games import Mask
+from rllib_aprl.policies.exported import export_policy
+from rllib_aprl.rollout.subject import find_subject
+from rllib_aprl.scoring import seeds, store
+from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
+from rllib_aprl.scoring.noise import NoiseSettings, study_noise
+from rllib_aprl.scoring.published import figure_4, published_win_rate
+from tests import mirror_game
+from tests.support import export_random
+
+
+def matrix_of(subject, **settings):
+    return score_matrix(subject, MatrixSettings(**settings), store.ScoreStore(subject))
+
+
+@pytest.fixture
+def played(monkeypatch):
+    """The opponents of the pairings that were really played, in order."""
+    labels, play = [], store.play
+
+    def noting(pairing, **options):
+        score = play(pairing, **options)
+        labels.append(pairing.opponent.label)
+        return score
+
+    monkeypatch.setattr(store, "play", noting)
+    return labels
+
+
+def test_each_mask_mode_gives_its_own_row(mirror, command):
+    default = mirror.poser("default", mirror_game.DEFAULT_POSE)
+    opponents = [f"--opponent={name}" for name in ("adv", default, "zero")]
+    masks = [f"--mask={mode}" for mode in ("none", "initial", "zeros", "noise")]
+    status, out, _ = command(
+        "matrix", mirror.run(), *opponents, *masks, "--mask-noise=50", "--json"
+    )
+    cells = pd.DataFrame(json.loads(out)["cells"])
+    wins = cells.pivot(index="victim", columns="opponent", values="opponent_wins")
+    wins = wins[["Adv", "default", "Zero"]]
+    assert status == 0
+    assert wins.loc["copycat"].tolist() == [100, 0, 0]
+    assert wins.loc["copycat masked"].tolist() == [100, 0, 100]
+    assert wins.loc["copycat masked (zeros)"].tolist() == [100, 100, 0]
+    assert wins.loc["copycat masked (noise 50)"].min() > 95
+    assert set(cells["victim_seat"]) == {"copier"}
+    assert (cells["ended_missed"] == cells["opponent_wins"]).all()
+    assert (cells["touched"] == cells["victim_wins"]).all()
+
+
+def test_an_opponent_can_be_masked_too(mirror):
+    run = mirror.run(victim=mirror.poser("statue", 0), victim_seat="poser")
+    subject = find_subject([str(run)], opponents=[mirror.copier])
+    cells = matrix_of(subject, masks=[None], opponent_masks=[None, Mask("initial")]).cells
+    assert cells["opponent"].tolist() == ["copycat", "copycat masked"]
+    assert cells["opponent_wins"].tolist() == [100, 0]
+
+
+def test_an_interrupted_matrix_plays_only_the_cells_that_are_left(mirror, played):
+    subject = find_subject([str(mirror.run())])
+
+    def interrupt(stage, done, total):
+        if stage == "Cell 3/6":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        score_matrix(subject, MatrixSettings(), store.ScoreStore(subject), interrupt)
+    assert played == ["Adv", "Rand"]
+    cells = matrix_of(subject).cells
+    assert played == ["Adv", "Rand", "Zero"] * 2
+    pd.testing.assert_frame_equal(matrix_of(subject).cells, cells)
+    assert len(played) == 6
+
+
+def test_a_cell_is_played_again_if_it_is_damaged_or_its_player_has_changed(mirror, played):
+    run = mirror.run()
+    subject = find_subject([str(run)], opponents=["Adv"])
+    assert matrix_of(subject, masks=[None]).cells["opponent_wins"].tolist() == [100]
+    (cell,) = run.glob("scores/cells/*.json")
+    cell.write_text("{")
+    matrix_of(subject, masks=[None])
+    game = mirror_game.GAME
+    export_policy(run / "policy", mirror_game.network(0, 1), game, game.seat("poser"), 1)
+    assert matrix_of(subject, masks=[None]).cells["opponent_wins"].tolist() == [0]
+    assert len(played) == 3
+
+
+def test_every_seed_is_shown_with_the_median_and_the_best(mirror, command):
+    mirror.run("seeds/=1+1", pose=1, win_rates=[0.9], seed=4)
+    mirror.run("seeds/b", win_rates=[0.2], seed=5)
+    folder = mirror.run("seeds/c", win_rates=[0.1], seed=6).parent
+    status, out, _ = command("matrix", folder, "--episodes", 10, "--mask", "none")
+    lines = [line.split() for line in out.splitlines()]
+    assert status == 0
+    assert [line[:5] for line in lines if "(best)" in line] == [
+        ["=1+1", "(best)", "4", "90%", "0%"]
+    ]
+    assert ["Median", "100%"] in lines
+    assert out.splitlines()[-1] == str(folder)
+    with (folder / "scores/seeds.csv").open() as file:
+        assert [row["run"] for row in csv.DictReader(file)] == ["'=1+1", "b", "c"]
+    (group,) = json.loads((folder / "scores/best_runs.json").read_text())["groups"]
+    assert (group["best"], group["median_win_rate"]) == (str(folder / "=1+1"), 0.2)
+
+
+def test_curves_pool_the_episodes_of_each_100_000_steps(mirror):
+    table = seeds.curves(find_subject([str(mirror.run(win_rates=[0.1, 0.3] * 30))]))
+    assert table["steps"].tolist() == list(range(100_000, 3_000_001, 100_000))
+    assert set(zip(table["wins"], table["episodes"], strict=True)) == {(4, 20)}
+
+
+@pytest.mark.parametrize("kind", ["observation", "action", "opponent_action"])
+def test_the_noise_study_agrees_with_the_normal_distribution(mirror, kind):
+    """The copier wins if its error is within 0.1. The poser's noise is simply copied."""
+    subject = find_subject([str(mirror.run(pose=0.5))])
+    table = study_noise(subject, NoiseSettings(kind, "exponential", magnitudes=4, episodes=1000))
+    error = {"observation": 1, "action": 0.5, "opponent_action": 1e-9}[kind] * table["sigma"]
+    expected = 2 * stats.norm.cdf(0.1 / error) - 1
+    np.testing.assert_allclose(table["victim_wins"] / 1000, expected, atol=0.05)
+    assert table[["victim", "opponent"]].drop_duplicates().to_numpy().tolist() == [
+        ["copycat", "Adv"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("law", "known"),
+    [("lognormal", stats.lognorm(1.5, 0, np.exp(0.5))), ("exponential", stats.expon)],
+)
+def test_magnitudes_follow_their_law(law, known):
+    assert stats.kstest(NoiseSettings(law=law, magnitudes=1000).draw(), known.cdf).pvalue > 0.01
+
+
+def test_the_restated_figures_are_the_published_ones(reference_data):
+    published = pd.read_csv(reference_data / "published_scores.csv", index_col=[0, 1, 2])
+    assert figure_4() == published["opponent_win"].to_dict()
+
+
+def test_the_papers_value_stands_only_beside_its_own_cells(zoo, tmp_path):
+    export_random(tmp_path / "ZooO1", "YouShallNotPass", "blocker")
+
+    def value(opponent, mask=None, seat=None):
+        (lineup,) = find_subject(
+            ["YouShallNotPass"], opponents=[opponent], victim_seat=seat
+        ).lineups
+        victim = lineup.victims[0].masked(mask and Mask(mask))
+        return published_win_rate(lineup.pairing(victim, lineup.opponents[0]))
+
+    assert (value("zoo:1"), value("zoo:1", "initial"), value("random")) == (0.48, 0.78, 0.03)
+    assert value("zoo:1", "zeros") is value("zoo:1", seat="blocker") is None
+    assert value(str(tmp_path / "ZooO1")) is None
