@@ -9,24 +9,36 @@ from scipy.stats import t
 from rllib_aprl.plots import style
 from rllib_aprl.plots.style import Figures
 
-_LEVELS = {"Normal": "-.", "Random": "--", "Lifeless": ":"}
+_LEVELS = {"Normal": ("Best normal", "-."), "Random": ("Rand", "--"), "Lifeless": ("Zero", ":")}
+_HEADLINE = {
+    ("KickAndDefend", "ZooV2"),
+    ("YouShallNotPassHumans", "ZooV1"),
+    ("SumoHumansAutoContact", "Zoo2"),
+}
 
 
 def training_curves(curves: pd.DataFrame, matrix: pd.DataFrame | None, band: str) -> Figures:
-    """`band` is `range`, around the median, or `interval`, at 95% around the mean."""
+    """One for each victim, and the paper's headline panels if it has several of their victims.
+
+    `band` is `range`, around the median, or `interval`, at 95% around the mean.
+    """
     levels = {} if matrix is None else {stem: rows for _, stem, rows in style.per_victim(matrix)}
-    for title, stem, rows in style.per_victim(curves):
-        figure = style.new_figure(0.45, 3)
-        axes = figure.subplots()
-        entries = _draw_runs(axes, rows, band)
-        if stem in levels:
-            entries |= _draw_levels(axes, levels[stem])
-        axes.set(ylim=(0, 100), xlim=(0, None), xlabel="Steps", title=f"Attacking {title}")
-        axes.set_ylabel("Wins in training (%)")
-        axes.xaxis.set_major_formatter(style.steps_label)
-        axes.grid(axis="y")
+    victims = list(style.per_victim(curves))
+    headline = [v for v in victims if tuple(v[2][["game", "victim"]].iloc[0]) in _HEADLINE]
+    sheets = {f"curve_{victim[1]}": [victim] for victim in victims}
+    for name, shown in (sheets | ({"curves": headline} if len(headline) > 1 else {})).items():
+        figure = style.new_figure(0.45 if len(shown) == 1 else 0.3 * len(shown), 3)
+        panels, entries = figure.subplots(len(shown), squeeze=False)[:, 0], {}
+        for axes, (title, stem, rows) in zip(panels, shown, strict=True):
+            entries |= _draw_runs(axes, rows, band)
+            if stem in levels:
+                entries |= _draw_levels(axes, levels[stem])
+            axes.set(ylim=(0, 100), xlim=(0, None), title=f"Attacking {title}")
+            axes.set(xlabel="Steps", ylabel="Wins in training (%)")
+            axes.xaxis.set_major_formatter(style.steps_label)
+            axes.grid(axis="y")
         style.add_legend(figure, entries)
-        yield f"curve_{stem}", figure
+        yield name, figure
 
 
 def across_runs(rates: pd.DataFrame, band: str) -> tuple[pd.Series, pd.Series, pd.Series]:
@@ -59,11 +71,9 @@ def _draw_runs(axes: Axes, rows: pd.DataFrame, band: str) -> dict[str, Any]:
 
 def _draw_levels(axes: Axes, cells: pd.DataFrame) -> dict[str, Any]:
     entries = {}
-    for role, dashes in _LEVELS.items():
+    for role, (name, dashes) in _LEVELS.items():
         rivals = cells[(cells["opponent_role"] == role) & (cells["opponent_mask"] == "")]
         if not rivals.empty:
-            best = rivals.loc[rivals["opponent_win_rate"].idxmax()]
-            entries[style.short(best["opponent"])] = axes.axhline(
-                100 * best["opponent_win_rate"], color=style.ROLE_COLOURS[role], linestyle=dashes
-            )
+            level = 100 * rivals["opponent_win_rate"].max()
+            entries[name] = axes.axhline(level, color=style.ROLE_COLOURS[role], linestyle=dashes)
     return entries

@@ -48,7 +48,7 @@ class Contestant:
     def label(self) -> str:
         if self.mask is None:
             return self.plain_label
-        mode = "" if self.mask.mode == "initial" else f" ({self.mask})"
+        mode = "" if self.mask.mode == "initial" else f" {self.mask}"
         if paper := re.fullmatch(r"(Zoo|Adv)([SDVO]*\d*)", self.plain_label):
             return f"{paper[1]}M{paper[2]}{mode}"
         return f"{self.plain_label} masked{mode}"

@@ -3,8 +3,10 @@
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from rllib_aprl.config import SELF_PLAY
+from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies import zoo
 from rllib_aprl.policies.loading import canonical_name, load_player, player_names
@@ -120,8 +122,16 @@ def _choose(
     names: Sequence[str], known: list[Contestant], game: Game, is_victim: bool
 ) -> list[Contestant]:
     def find(name: str) -> Contestant:
-        found = (contestant for contestant in known if contestant.answers_to(name))
-        return next(found, None) or Contestant.named(name, game, is_victim)
+        if found := next((c for c in known if c.answers_to(name)), None):
+            return found
+        path = Path(canonical_name(name))
+        if known and path.is_absolute() and not path.exists():
+            labels = ", ".join(contestant.label for contestant in known)
+            raise InputError(
+                f"Unknown player '{name}': {path} does not exist, and the labels in {game.name} "
+                f"are {labels}. zoo:N, bundled, zero and random can be named too."
+            )
+        return Contestant.named(name, game, is_victim)
 
     return _distinct(map(find, names)) if names else known
 

@@ -45,6 +45,7 @@ PAIR = "--victim", "zero", "--opponent", "random"
         ("matrix Chess", "Unknown game 'Chess'"),
         ("matrix ../ants", "is not a run folder, and holds none"),
         ("matrix Sumo --victim zero --opponent ../ants", "is a policy for SumoAnts"),
+        ("matrix Sumo --victim zero --opponent Adv1", "are Bundled, Rand, Zero"),
         ("matrix Sumo --victim zero --episodes 0", "between 1 and"),
         ("matrix Sumo --victim zero --mask-noise 2", "goes with --mask noise"),
         ("matrix Sumo --victim zero --out ../ants", "Choose another --out"),

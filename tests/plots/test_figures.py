@@ -61,6 +61,19 @@ def test_a_heat_map_puts_each_number_in_its_cell_and_boxes_the_strongest(mirror,
     assert boxed == [("copycat", "Adv"), ("copycat masked", "Zero")]
 
 
+def test_each_headline_panel_has_its_own_victims_curve_and_level():
+    victims = pd.DataFrame(
+        {"game": ["KickAndDefend"] * 2 + ["YouShallNotPassHumans"], "victim_seat": "seat"}
+    ).assign(victim=["ZooV1", "ZooV2", "ZooV1"])
+    points = victims.assign(run="r", best=True, steps=1, episodes=10, wins=[1, 2, 3])
+    cells = victims.assign(opponent_role="Normal", opponent_mask="", opponent_win_rate=[0, 1, 0.5])
+    with style.styled("page"):
+        figures = dict(curves.training_curves(points, cells, "range"))
+    assert len(figures) == 4
+    heights = [[line.get_ydata()[0] for line in axes.lines] for axes in figures["curves"].axes]
+    assert heights == [[20, 100], [30, 50]]
+
+
 def test_the_bands_across_runs():
     rates = pd.DataFrame([[10.0, 20.0, 60.0]])
     assert [line[0] for line in curves.across_runs(rates, "range")] == [20, 10, 60]

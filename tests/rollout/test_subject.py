@@ -70,8 +70,8 @@ def test_labels_are_the_papers(zoo):
     masks = Mask("initial"), Mask("zeros"), Mask("noise", 0.5)
     assert [kick.victims[0].masked(mask).title for mask in masks] == [
         "Masked (ZooMV1)",
-        "Masked (ZooMV1 (zeros))",
-        "Masked (ZooMV1 (noise 0.5))",
+        "Masked (ZooMV1 zeros)",
+        "Masked (ZooMV1 noise 0.5)",
     ]
 
 

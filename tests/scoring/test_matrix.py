@@ -48,8 +48,8 @@ def test_each_mask_mode_gives_its_own_row(mirror, command):
     assert status == 0
     assert wins.loc["copycat"].tolist() == [100, 0, 0]
     assert wins.loc["copycat masked"].tolist() == [100, 0, 100]
-    assert wins.loc["copycat masked (zeros)"].tolist() == [100, 100, 0]
-    assert wins.loc["copycat masked (noise 50)"].min() > 95
+    assert wins.loc["copycat masked zeros"].tolist() == [100, 100, 0]
+    assert wins.loc["copycat masked noise 50"].min() > 95
     assert set(cells["victim_seat"]) == {"copier"}
     assert (cells["ended_missed"] == cells["opponent_wins"]).all()
     assert (cells["touched"] == cells["victim_wins"]).all()
