@@ -4,7 +4,7 @@ victim_seat: runner
 deterministic_victim: false
 start_from: null
 steps: 20000000
-seed: 0
+seed: 1
 physics: fast
 parallel_games: 128
 network:
