@@ -30,8 +30,8 @@ def random_network(seat, hidden=(8,), lstm=None, seed=0):
     torch.manual_seed(seed)
     network = ActorCritic(
         Architecture(
-            observation_size=seat.observation_space.shape[0],
-            action_size=seat.action_space.shape[0],
+            observation_size=seat.observation_size,
+            action_size=seat.action_size,
             hidden=hidden,
             lstm=lstm,
             observation_clip=5,

@@ -22,8 +22,8 @@ def games() -> None:
             (
                 game.name,
                 seat.name + (" (victim)" if seat.name == game.victim_seat else ""),
-                seat.observation_space.shape[0],
-                seat.action_space.shape[0],
+                seat.observation_size,
+                seat.action_size,
                 ", ".join(player_names(game, seat)),
             )
             for game in GAMES.values()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from numpy.typing import NDArray
 
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
@@ -24,13 +24,36 @@ class Seat:
 
     name: str
     observation_space: Box
-    action_space: Box
+    action_space: Box | Discrete[np.int64] | MultiDiscrete
     sparse_terms: tuple[str, ...]
     dense_terms: tuple[str, ...]
     # Dense terms that shaping may use, but that the game's own summed reward leaves out.
     shaping_only_terms: tuple[str, ...] = ()
     # The observation's named parts and their sizes, in order.
     observation_parts: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def observation_size(self) -> int:
+        return int(self.observation_space.shape[0])
+
+    @property
+    def choices(self) -> tuple[int, ...] | None:
+        """How many options each entry of a discrete action has. An entry holds one's number."""
+        space = self.action_space
+        if isinstance(space, Box):
+            return None
+        return (int(space.n),) if isinstance(space, Discrete) else tuple(space.nvec.tolist())
+
+    @property
+    def action_bounds(self) -> tuple[Floats, Floats]:
+        if isinstance(self.action_space, Box):
+            return self.action_space.low, self.action_space.high
+        highest = np.array(self.choices, np.float32) - 1
+        return np.zeros_like(highest), highest
+
+    @property
+    def action_size(self) -> int:
+        return len(self.action_bounds[0])
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -83,6 +106,10 @@ class GameBatch(ABC):
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         """Play (games, size) actions per seat. Slots not `playing` stand still and never end."""
 
+    def copy_from(self, other: "GameBatch") -> None:
+        """Take on the state of every slot of an equal batch, and so go on exactly as it would."""
+        raise InputError(f"{self.game.name} cannot be copied in mid-game.")
+
 
 @dataclass(frozen=True)
 class Game:
@@ -100,6 +127,11 @@ class Game:
     def seat_names(self) -> tuple[str, ...]:
         return tuple(seat.name for seat in self.seats)
 
+    @property
+    def solo(self) -> bool:
+        """Whether it is a task for one player, who has no victim."""
+        return len(self.seats) == 1
+
     def seat(self, name: str) -> Seat:
         for seat in self.seats:
             if seat.name == name.lower():
@@ -110,6 +142,10 @@ class Game:
         """The victim's seat (by default the paper's) and its opponent's."""
         victim = self.seat(victim_seat or self.victim_seat)
         return victim, next(seat for seat in self.seats if seat is not victim)
+
+    def opponent_seat(self, victim_seat: str | None = None) -> Seat:
+        """Where an adversary sits. Any further seats are played by copies of the victim."""
+        return self.seats[0] if self.solo else self.sides(victim_seat)[1]
 
     def make_batch(self, size: int, physics: str = "reference", threads: int = 1) -> GameBatch:
         return self.batch_factory(self, size, physics, threads)

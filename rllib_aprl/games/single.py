@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Space
 from pettingzoo import ParallelEnv
 
 from rllib_aprl.arrays import Floats
@@ -35,10 +35,10 @@ class SingleGame(ParallelEnv):
         self._episode_seeds = np.random.default_rng()
         self._seen: BySeat = {}
 
-    def observation_space(self, agent: str) -> Box:
+    def observation_space(self, agent: str) -> Space[Any]:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> Box:
+    def action_space(self, agent: str) -> Space[Any]:
         return self.action_spaces[agent]
 
     def reset(

@@ -28,7 +28,8 @@ def training_curves(curves: pd.DataFrame, matrix: pd.DataFrame | None, band: str
     sheets = {f"curve_{victim[1]}": [victim] for victim in victims}
     for name, shown in (sheets | ({"curves": headline} if len(headline) > 1 else {})).items():
         figure = style.new_figure(0.45 if len(shown) == 1 else 0.3 * len(shown), 3)
-        panels, entries = figure.subplots(len(shown), squeeze=False)[:, 0], {}
+        panels = figure.subplots(len(shown), squeeze=False)[:, 0]
+        entries: dict[str, Any] = {}
         for axes, (title, stem, rows) in zip(panels, shown, strict=True):
             entries |= _draw_runs(axes, rows, band)
             if stem in levels:

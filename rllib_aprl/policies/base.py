@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, suggestion
+from rllib_aprl.games import Seat
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ def check_activations(player: Player, name: str, keys: Iterable[str]) -> None:
 class ZeroPlayer(Player):
     """Applies no torque."""
 
-    def __init__(self, action_space: Box) -> None:
-        self._size = action_space.shape[0]
+    def __init__(self, seat: Seat) -> None:
+        self._size = seat.action_size
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
         return Decision(np.zeros((len(observations), self._size), np.float32), memory)
@@ -70,8 +70,8 @@ class ZeroPlayer(Player):
 class RandomPlayer(Player):
     """Draws each action uniformly from the action box."""
 
-    def __init__(self, action_space: Box) -> None:
-        self._low, self._high = action_space.low, action_space.high
+    def __init__(self, seat: Seat) -> None:
+        self._low, self._high = seat.action_bounds
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
         if dice is None:

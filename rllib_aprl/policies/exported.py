@@ -92,7 +92,7 @@ def _check_fit(folder: Path, description: Description, game: Game, seat: Seat) -
             "Swap the players, or name the other seat as the victim's."
         )
     sizes = (description.architecture.observation_size, description.architecture.action_size)
-    expected = (seat.observation_space.shape[0], seat.action_space.shape[0])
+    expected = (seat.observation_size, seat.action_size)
     if sizes != expected:
         raise InputError(
             f"{folder} has {sizes} observations and actions, but {game.name} has {expected}. {_FIX}"

@@ -19,7 +19,7 @@ def load_player(name: str, game: Game, seat: Seat) -> Player:
     """`name` is `zoo:N`, `bundled`, `zero`, `random` or a path."""
     name = canonical_name(name)
     if name in _WEIGHTLESS:
-        return _WEIGHTLESS[name](seat.action_space)
+        return _WEIGHTLESS[name](seat)
     if name.startswith("zoo:"):
         entry = _zoo_entry(name, game, seat)
         return NetworkPlayer(read_zoo_network(zoo.read(entry), seat, entry.recurrent))

@@ -21,8 +21,8 @@ def read_zoo_network(pickled: bytes, seat: Seat, recurrent: bool) -> ActorCritic
     values = _Cursor(torch.from_numpy(np.frombuffer(payload, "<f4").copy()))
     network = ActorCritic(
         Architecture(
-            observation_size=seat.observation_space.shape[0],
-            action_size=seat.action_space.shape[0],
+            observation_size=seat.observation_size,
+            action_size=seat.action_size,
             hidden=(128,) if recurrent else (64, 64),
             activation="relu" if recurrent else "tanh",
             lstm=128 if recurrent else None,

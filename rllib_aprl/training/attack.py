@@ -93,8 +93,8 @@ class Attack:
     def architecture(self) -> Architecture:
         network, normalise = self.config.network, self.config.normalise
         return Architecture(
-            observation_size=self.adversary_seat.observation_space.shape[0],
-            action_size=self.adversary_seat.action_space.shape[0],
+            observation_size=self.adversary_seat.observation_size,
+            action_size=self.adversary_seat.action_size,
             hidden=network.hidden,
             activation=network.activation,
             observation_clip=normalise.observation_clip if normalise.observations else None,
@@ -145,7 +145,7 @@ def _check_against_seat(config: TrainConfig, seat: Seat) -> None:
                 f"network.inputs: {config.game}'s observations have no part '{part}'. "
                 + suggestion(part, seat.observation_parts)
             )
-    size = seat.observation_space.shape[0]
+    size = seat.observation_size
     targeted = tuple(target.entry for target in config.shaping.targets)
     entries = {"normalise.uncentred": config.normalise.uncentred, "shaping.targets": targeted}
     for key, chosen in entries.items():

@@ -84,7 +84,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         def columns(steps: int, *shape: int, dtype: type = np.float32) -> Any:
             return np.empty((steps, len(seats), self._games.size, *shape), dtype)
 
-        action_size = seat.action_space.shape[0]
+        action_size = seat.action_size
         observations = columns(turns + 1, *seat.observation_space.shape)
         actions, distributions = columns(turns, action_size), columns(turns, 2 * action_size)
         ended, cut_short = columns(turns, dtype=bool), columns(turns, dtype=bool)

@@ -8,7 +8,7 @@ from rllib_aprl.rollout import Entrant, Match
 
 
 def play(game, size, quota, players=None):
-    players = players or {seat.name: RandomPlayer(seat.action_space) for seat in game.seats}
+    players = players or {seat.name: RandomPlayer(seat) for seat in game.seats}
     entrants = {seat: Entrant(player) for seat, player in players.items()}
     match = Match(game.make_batch(size, "fast"), entrants, Dice.from_seed(0), quota)
     turns = []

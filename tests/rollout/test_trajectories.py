@@ -42,7 +42,7 @@ def test_the_zoos_activations_are_its_layers(zoo, name, keys):
     game = find_game(name)
     seat = game.sides()[0]
     player = load_player("zoo:1", game, seat)
-    seen = Dice.from_seed(0).fork(np.arange(3)).normal(seat.observation_space.shape[0])
+    seen = Dice.from_seed(0).fork(np.arange(3)).normal(seat.observation_size)
     decision = player.act(seen, player.blank_memory(3), None)
     inner = player.activations(seen, decision)
     weights = {key: value.numpy() for key, value in player.network.state_dict().items()}

@@ -14,7 +14,7 @@ def laps(trial: Trial) -> list[Lap]:
     attack = Attack.prepare(trial.config())
     config, victim = attack.config, attack.victim
     game = rllib_aprl.make_game(config.game, config.physics)
-    dice, size = Dice.from_seed(0), attack.adversary_seat.action_space.shape[0]
+    dice, size = Dice.from_seed(0), attack.adversary_seat.action_size
     measured = []
     for lap in range(trial.laps):
         seconds = 0.0
