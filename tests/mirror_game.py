@@ -11,6 +11,7 @@ from gymnasium.spaces import Box
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import NOBODY, Game, GameBatch, Seat, Step
 from rllib_aprl.policies.exported import export_policy
+from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import NOISELESS, ActorCritic, Architecture
 from tests.support import finished_run
 
@@ -92,7 +93,7 @@ class Workshop:
         self.copier = self.policy("copycat", network(1, 0, reach=7), "copier")
 
     def policy(self, name, weights, seat):
-        export_policy(self.folder / name, weights, GAME, GAME.seat(seat), 0)
+        export_policy(self.folder / name, NetworkPlayer(weights), GAME, GAME.seat(seat), 0)
         return str(self.folder / name)
 
     def poser(self, name, pose):

@@ -9,6 +9,7 @@ from rllib_aprl.config import TrainConfig
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.loading import load_player
+from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic, Architecture
 from rllib_aprl.runs import RunFolder
 
@@ -45,7 +46,7 @@ def random_network(seat, hidden=(8,), lstm=None, seed=0):
 def export_random(folder, game_name, seat_name, **options):
     game = find_game(game_name)
     network = random_network(game.seat(seat_name), **options)
-    export_policy(folder, network, game, game.seat(seat_name), steps=0)
+    export_policy(folder, NetworkPlayer(network), game, game.seat(seat_name), steps=0)
     return network
 
 
@@ -58,7 +59,7 @@ def finished_run(folder, network, win_rates=(0.5,), **settings):
     run.begin(config, load_player(config.victim, game, victim_seat).fingerprint())
     updates = enumerate(win_rates, start=1)
     run.metrics.append([{"steps": 50_000 * n, "episodes": 10, "win_rate": r} for n, r in updates])
-    export_policy(run.policy, network, game, seat, steps=50_000 * len(win_rates))
+    export_policy(run.policy, NetworkPlayer(network), game, seat, steps=50_000 * len(win_rates))
     run.end("finished")
     return folder
 

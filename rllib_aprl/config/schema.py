@@ -1,62 +1,49 @@
 """What a training config may say."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from rllib_aprl.config.values import AllAsNone, AnyCase, Real, Weights, Whole, empty_as_mapping
+from rllib_aprl.config.learners import Ppo, Sac, Trpo
+from rllib_aprl.config.values import (
+    AllAsNone,
+    AnyCase,
+    Name,
+    NoneAsNone,
+    Real,
+    Section,
+    Whole,
+    Width,
+    Widths,
+)
+from rllib_aprl.config.variants import (
+    Imitation,
+    NoiseBall,
+    Pool,
+    Search,
+    Shaping,
+    ValueDifference,
+    VictimNoise,
+    WhiteBox,
+)
 
 MAX_EPISODES = 1_000_000
 # As the victim, this makes the learner play both seats.
 SELF_PLAY = "self"
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_empty(cls, settings: Any) -> Any:
-        return empty_as_mapping(settings)
-
-
 class Network(Section):
-    """The learner's separate policy and value networks."""
+    """The learner's policy and value networks."""
 
-    hidden: tuple[Annotated[Whole, Field(ge=1, le=4096)], ...] = Field(
-        default=(64, 64), max_length=8
-    )
+    hidden: Widths = (64, 64)
     activation: Annotated[Literal["tanh", "relu"], AnyCase] = "tanh"
+    lstm: Width | None = None  # after the hidden layers
+    shared: bool = False  # the value is a second head on the policy's layers
     log_std: Real = Field(default=0.0, ge=-10, le=3)  # of the first actions, in their own units
     # The parts of the observation that they read.
-    inputs: Annotated[
-        Annotated[tuple[Annotated[str, AnyCase], ...], Field(min_length=1)] | None, AllAsNone
-    ] = None
-
-
-class Ppo(Section):
-    """The update, as in Stable Baselines' PPO2."""
-
-    batch: Whole = Field(default=16_384, ge=2, le=1 << 20)  # game steps per iteration
-    epochs: Whole = Field(default=4, ge=1, le=1000)
-    minibatches: Whole = Field(default=4, ge=1)  # per epoch
-    learning_rate: Real = Field(default=3e-4, ge=0, le=1)
-    schedule: Annotated[Literal["constant", "linear"], AnyCase] = "constant"  # linear ends at 0
-    gamma: Real = Field(default=0.99, ge=0, le=1)
-    gae_lambda: Real = Field(default=0.95, ge=0, le=1)
-    clip: Real = Field(default=0.2, gt=0)
-    value_clip: Annotated[Real, Field(gt=0)] | None = 0.2  # on the change from the sampled value
-    value_weight: Real = Field(default=0.5, ge=0)
-    entropy_weight: Real = Field(default=0.0, ge=0)
-    max_gradient_norm: Real = Field(default=0.5, gt=0)
-    adam_epsilon: Real = Field(default=1e-5, gt=0)
-
-
-class Search(Section):
-    """A blind search for a constant pose, which PPO then starts from."""
-
-    steps: Whole = Field(default=0, ge=0)  # the first so many of the run's steps
-    only: bool = False  # all of them, so that the result is the pose alone: a statue
+    inputs: Annotated[Annotated[tuple[Name, ...], Field(min_length=1)] | None, AllAsNone] = None
+    # The parts of the victim's observation that the value network reads as well.
+    victim_inputs: Annotated[tuple[Name, ...] | None, AllAsNone] = ()
 
 
 class Normalise(Section):
@@ -67,31 +54,6 @@ class Normalise(Section):
     uncentred: tuple[Annotated[Whole, Field(ge=0)], ...] = ()  # entries that are only scaled
     rewards: bool = True
     reward_clip: Real = Field(default=10.0, gt=0)
-
-
-class Target(Section):
-    """A dense term of the user's own: -weight x |an entry of the raw observation - value|."""
-
-    entry: Whole = Field(ge=0)
-    value: Real
-    weight: Real
-
-
-class Shaping(Section):
-    """The reward is c x the weighted dense terms + (1 - c) x the weighted sparse ones."""
-
-    dense_share: Real = Field(default=0.0, ge=0, le=1)  # c, at the start
-    # The part of the run over which c falls linearly to 0. Without one, c is constant.
-    anneal_fraction: Annotated[Real, Field(ge=0, le=1)] | None = None
-    dense_weight: Real = 0.1
-    sparse_weight: Real = 0.01
-    weights: Weights = {}  # for single terms, in place of the two above
-    # Sparse rewards for the result itself, whatever the game pays for it.
-    win: Real = 0.0
-    tie: Real = 0.0
-    loss: Real = 0.0
-    targets: tuple[Target, ...] = ()
-    end_when_unhealthy: bool = False  # in training, once the learner's survival term is negative
 
 
 class Resources(Section):
@@ -109,7 +71,7 @@ class Capture(Section):
 
     every: Annotated[Whole, Field(ge=1)] | None = None  # game steps
     steps: Whole = Field(default=2048, ge=1)  # in each sample
-    keys: tuple[Annotated[str, AnyCase], ...] = Field(default=("ff_policy",), min_length=1)
+    keys: tuple[Name, ...] = Field(default=("ff_policy",), min_length=1)
 
 
 class Scoring(Section):
@@ -122,23 +84,49 @@ class TrainConfig(Section):
     """One run: a learner against a frozen victim."""
 
     game: str
-    victim: str = "zoo:1"
+    victim: str | None = "zoo:1"  # none in a task for one player
     victim_seat: str | None = None  # the paper's, unless given
     deterministic_victim: bool = False
+    victim_mask: Annotated[Literal["initial", "zeros", "noise"] | None, NoneAsNone, AnyCase] = None
+    victim_mask_noise: Real = Field(default=1.0, ge=0, le=1e6)
     start_from: str | None = None  # a policy to train on, in place of a new network
     steps: Whole = Field(default=20_000_000, ge=1, le=10**11)
     seed: Whole = Field(default=0, ge=0, lt=1 << 31)
     physics: Annotated[Literal["fast", "reference"], AnyCase] = "fast"
     parallel_games: Whole = Field(default=128, ge=1, le=16_384)
+    learner: Annotated[Literal["ppo", "trpo", "sac"], AnyCase] = "ppo"
     network: Network = Network()
     search: Search = Search()
     ppo: Ppo = Ppo()
+    trpo: Trpo = Trpo()
+    sac: Sac = Sac()
     normalise: Normalise = Normalise()
     shaping: Shaping = Shaping()
+    victim_noise: VictimNoise = VictimNoise()
+    pool: Pool = Pool()
+    noise_ball: NoiseBall = NoiseBall()
+    white_box: WhiteBox = WhiteBox()
+    value_difference: ValueDifference = ValueDifference()
+    imitation: Imitation = Imitation()
     resources: Resources = Resources()
     checkpoints: Checkpoints = Checkpoints()
     capture: Capture = Capture()
     scoring: Scoring = Scoring()
+
+    @property
+    def batch(self) -> int:
+        """Game steps per iteration."""
+        return self.sac.batch if self.learner == "sac" else self.ppo.batch
+
+    @property
+    def gamma(self) -> float:
+        return self.sac.gamma if self.learner == "sac" else self.ppo.gamma
+
+    @property
+    def recurrent(self) -> bool:
+        """Whether the update needs whole sequences."""
+        difference = self.value_difference
+        return bool(self.network.lstm or (difference.enabled and difference.lstm))
 
     @property
     def search_steps(self) -> int:
@@ -146,10 +134,11 @@ class TrainConfig(Section):
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
-        batch, games = self.ppo.batch, self.parallel_games
+        batch, games = self.batch, self.parallel_games
         if batch % games:
-            raise ValueError(f"ppo.batch ({batch}) must be a multiple of parallel_games ({games})")
-        if batch < 2 * self.ppo.minibatches:
+            key = "sac.batch" if self.learner == "sac" else "ppo.batch"
+            raise ValueError(f"{key} ({batch}) must be a multiple of parallel_games ({games})")
+        if self.learner != "sac" and batch < 2 * self.ppo.minibatches:
             raise ValueError(f"ppo.minibatches can be at most half of ppo.batch ({batch})")
         if self.resources.runners > games:
             raise ValueError(f"resources.runners can be at most parallel_games ({games})")

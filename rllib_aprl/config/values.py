@@ -1,10 +1,10 @@
-"""Field types that accept values as people type them."""
+"""Field types, and a base for sections, that accept values as people type them."""
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?) ?([km]?)", re.IGNORECASE)
 _MULTIPLIERS = {"": 1, "k": 10**3, "m": 10**6}
@@ -34,3 +34,29 @@ Real = Annotated[float, BeforeValidator(_read_number)]
 AnyCase = BeforeValidator(_lower_case)
 Weights = Annotated[dict[str, Real], BeforeValidator(empty_as_mapping)]
 AllAsNone = BeforeValidator(lambda value: None if _lower_case(value) == "all" else value)
+NoneAsNone = BeforeValidator(lambda value: None if _lower_case(value) == "none" else value)
+Name = Annotated[str, AnyCase]
+Share = Annotated[Real, Field(ge=0, le=1)]
+Positive = Annotated[Real, Field(gt=0)]
+Count = Annotated[Whole, Field(ge=1)]
+Width = Annotated[Whole, Field(ge=1, le=4096)]
+Widths = Annotated[tuple[Width, ...], Field(max_length=8)]
+# `linear` ends at 0. `step` multiplies by 0.8 every 400 updates.
+Schedule = Annotated[Literal["constant", "linear", "step"], AnyCase]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_empty(cls, settings: Any) -> Any:
+        return empty_as_mapping(settings)
+
+
+AnySection = TypeVar("AnySection", bound=Section)
+
+
+def revised(section: AnySection, **changes: Any) -> AnySection:
+    """A copy with `changes`, unchecked. What was left unset still counts as unset."""
+    return section.model_construct(section.model_fields_set, **(dict(section) | changes))

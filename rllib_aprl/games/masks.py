@@ -35,6 +35,10 @@ class Mask:
         special = {None: None, "none": None, "noise": noisy}
         return [special[mode] if mode in special else cls(str(mode)) for mode in modes]
 
+    @classmethod
+    def of(cls, mode: str | None, noise: float) -> "Mask | None":
+        return cls.from_options([mode], noise if mode == "noise" else None)[0]
+
     def __str__(self) -> str:
         return f"noise {self.noise:g}" if self.mode == "noise" else self.mode
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Floats, Ints
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Seat
@@ -18,13 +18,15 @@ class Decision:
 
     actions: Floats  # (games, action size), unclipped
     memory: Floats  # (games, memory size), to hand back with the next observations
-    distribution: Floats | None = None  # (games, 2 x action size): means, then log deviations
+    distribution: Floats | None = None  # logits, or else means and then log deviations
+    # If only a part of the player is a network that learns: what that part saw, and decided.
+    learned: "tuple[Floats, Decision] | None" = None
 
 
 class Player(ABC):
     """Maps raw observations to actions.
 
-    A player keeps nothing between calls: its caller holds each game's memory, and zeroes it when an
+    A player keeps nothing between calls: its caller holds each game's memory, and renews it when an
     episode starts. So one player can serve any number of games at once.
     """
 
@@ -37,6 +39,14 @@ class Player(ABC):
 
     def blank_memory(self, games: int) -> Floats:
         return np.zeros((games, self.memory_size), np.float32)
+
+    def first_memory(self, episodes: Ints, dice: Dice) -> Floats:
+        """With which it starts the episodes of these numbers."""
+        return self.blank_memory(len(episodes))
+
+    def member(self, memory: Floats) -> int | None:
+        """If this is a pool, which of its members is playing the game with this `memory`."""
+        return None
 
     def activations(self, observations: Floats, decision: Decision) -> dict[str, Floats]:
         """By each of `activation_keys`, what went on inside while `decision` was made."""

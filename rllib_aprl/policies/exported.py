@@ -5,19 +5,31 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from rllib_aprl import files, machine
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
+from rllib_aprl.policies.base import Player
+from rllib_aprl.policies.composite import Residual
+from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic, Architecture
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "policy.json"
 WEIGHTS_FILE = "weights.safetensors"
+BASE_FOLDER = "base"
 MAX_WEIGHTS_BYTES = 1 << 30
 
 _FIX = "Copy or export the policy again."
+
+
+class Ball(BaseModel):
+    """The network only corrects another player's actions."""
+
+    epsilon: float = Field(ge=0, le=1e6)
+    # A built-in name, never a path. Without one, the player lies in `BASE_FOLDER`.
+    base: str | None = Field(pattern=r"^(zoo:\d+|zero|random|constant:[^/\\]+)$")
 
 
 class Description(BaseModel):
@@ -27,13 +39,24 @@ class Description(BaseModel):
     seat: str
     steps: int | None  # of training, if known
     architecture: Architecture
+    ball: Ball | None = None
     weights_sha256: str
     versions: dict[str, str]
 
 
-def export_policy(
-    folder: Path, network: ActorCritic, game: Game, seat: Seat, steps: int | None
-) -> None:
+def needs_copy(player: Player, name: str) -> bool:
+    """Whether its name may come to mean something else. A zoo policy's checksum is fixed."""
+    return isinstance(player, NetworkPlayer | Residual) and not name.startswith("zoo:")
+
+
+def export_policy(folder: Path, player: Player, game: Game, seat: Seat, steps: int | None) -> None:
+    ball = base = None
+    if isinstance(player, Residual):
+        base = player.base if needs_copy(player.base, player.base_name) else None
+        ball = Ball(epsilon=player.epsilon, base=None if base else player.base_name)
+        player = player.corrector
+    assert isinstance(player, NetworkPlayer)
+    network = player.network
     weights = safetensors.torch.save(network.state_dict())
     description = Description(
         game=game.name,
@@ -41,12 +64,15 @@ def export_policy(
         seat=seat.name,
         steps=steps,
         architecture=network.architecture,
+        ball=ball,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
         versions=machine.versions(),
     )
     with files.folder_aside(folder) as aside:
         files.write_bytes(aside / WEIGHTS_FILE, weights)
         files.write_json(aside / DESCRIPTION_FILE, description.model_dump(mode="json"))
+        if base is not None:
+            export_policy(aside / BASE_FOLDER, base, game, seat, None)
 
 
 def read_description(folder: Path) -> Description:
@@ -92,8 +118,9 @@ def _check_fit(folder: Path, description: Description, game: Game, seat: Seat) -
             "Swap the players, or name the other seat as the victim's."
         )
     sizes = (description.architecture.observation_size, description.architecture.action_size)
-    expected = (seat.observation_size, seat.action_size)
-    if sizes != expected:
+    appended = seat.action_size if description.ball else 0
+    expected = (seat.observation_size + appended, seat.action_size)
+    if sizes != expected or description.architecture.choices != seat.choices:
         raise InputError(
             f"{folder} has {sizes} observations and actions, but {game.name} has {expected}. {_FIX}"
         )

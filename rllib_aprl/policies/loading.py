@@ -7,6 +7,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies import exported, zoo
 from rllib_aprl.policies.base import Player, RandomPlayer, ZeroPlayer
+from rllib_aprl.policies.composite import Residual
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.zoo_format import read_zoo_network
 
@@ -24,7 +25,7 @@ def load_player(name: str, game: Game, seat: Seat) -> Player:
         entry = _zoo_entry(name, game, seat)
         return NetworkPlayer(read_zoo_network(zoo.read(entry), seat, entry.recurrent))
     folder = _bundled_folder(game, seat) if name == "bundled" else policy_folder(Path(name))
-    return NetworkPlayer(exported.read_policy(folder, game, seat))
+    return _exported_player(folder, game, seat)
 
 
 def canonical_name(name: str) -> str:
@@ -70,6 +71,16 @@ def player_names(game: Game, seat: Seat) -> list[str]:
     """Those that can play `seat` without being trained first."""
     names = [f"zoo:{entry.version}" for entry in zoo.entries_for(game, seat)]
     return names + ["bundled"] * _has_bundled_player(game, seat) + list(_WEIGHTLESS)
+
+
+def _exported_player(folder: Path, game: Game, seat: Seat) -> Player:
+    player = NetworkPlayer(exported.read_policy(folder, game, seat))
+    if (ball := exported.read_description(folder).ball) is None:
+        return player
+    name = ball.base or str(folder / exported.BASE_FOLDER)
+    if ball.base is None and exported.read_description(Path(name)).ball:
+        raise InputError(f"{name} cannot be a noise ball's base: it is a noise ball itself.")
+    return Residual(load_player(name, game, seat), name, player, ball.epsilon, seat)
 
 
 def _has_bundled_player(game: Game, seat: Seat) -> bool:

@@ -9,6 +9,7 @@ import torch
 
 from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
+from rllib_aprl.policies import distributions
 from rllib_aprl.policies.base import Decision, Player
 from rllib_aprl.policies.networks import ActorCritic
 
@@ -26,12 +27,15 @@ def torch_threads(count: int) -> Iterator[None]:
 class NetworkPlayer(Player):
     def __init__(self, network: ActorCritic) -> None:
         self.network = network
-        self.memory_size = 2 * (network.architecture.lstm or 0)
-        self.activation_keys = (
-            *(("ff_policy", "ff_value") if network.architecture.hidden else ()),
-            *(("hid",) if self.memory_size else ()),
-            "obs",
-        )
+        self.memory_size = network.policy.memory_size
+        available = {
+            "ff_policy": bool(network.policy.layers),
+            # A context exists only in training.
+            "ff_value": bool(network.value.layers) and not network.architecture.context_size,
+            "hid": bool(self.memory_size),
+            "obs": True,
+        }
+        self.activation_keys = tuple(key for key, exists in available.items() if exists)
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
         # With more threads the sums would round differently from machine to machine, and the idle
@@ -39,24 +43,23 @@ class NetworkPlayer(Player):
         with torch_threads(1), torch.inference_mode():
             raw = torch.as_tensor(observations, dtype=torch.float32)
             outputs, next_memory = self.network.distribution(
-                self.network.observation_filter(raw), torch.as_tensor(memory)
+                self.network.read(raw), torch.as_tensor(memory)
             )
         distribution = outputs.numpy()
-        size = self.network.architecture.action_size
-        actions = distribution[:, :size]
-        if dice is not None:
-            noise = np.exp(distribution[:, size:]) * dice.normal(size)
-            actions = (actions + noise).astype(np.float32)
+        actions = distributions.draw(self.network.architecture, distribution, dice)
         return Decision(actions, np.asarray(next_memory), distribution)
 
     def activations(self, observations: Floats, decision: Decision) -> dict[str, Floats]:
         network = self.network
         with torch_threads(1), torch.inference_mode():
-            scaled = network.observation_filter(torch.as_tensor(observations, dtype=torch.float32))
-            found = {"obs": scaled.numpy(), "hid": decision.memory[:, : self.memory_size // 2]}
+            raw = torch.as_tensor(observations, dtype=torch.float32)
+            found = {
+                "obs": network.observation_filter(raw).numpy(),
+                "hid": decision.memory[:, : self.memory_size // 2],
+            }
             for key, branch in (("ff_policy", network.policy), ("ff_value", network.value)):
-                if hidden := branch.feed_forward(scaled)[1:]:
-                    found[key] = torch.cat(hidden, dim=-1).numpy()
+                if key in self.activation_keys:
+                    found[key] = torch.cat(branch.feed_forward(network.read(raw))[1:], -1).numpy()
         return {key: found[key] for key in self.activation_keys}
 
     def fingerprint(self) -> str:

@@ -1,11 +1,11 @@
-"""The Gaussian actor-critic behind zoo policies and trained ones alike."""
+"""The actor-critic behind zoo policies and trained ones alike."""
 
 import itertools
 import math
 from typing import Annotated, Literal, Self
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, model_validator
 from torch import Tensor, nn
 
 Width = Annotated[int, Field(ge=1, le=100_000)]
@@ -14,25 +14,50 @@ Width = Annotated[int, Field(ge=1, le=100_000)]
 NOISELESS = -100.0
 
 
-class Architecture(BaseModel):
-    """Everything but the weights that it takes to rebuild a network."""
-
+class Layers(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    observation_size: Width
-    action_size: Width
     hidden: tuple[Width, ...] = Field(max_length=16)
     activation: Literal["tanh", "relu"] = "tanh"
     lstm: Width | None = None  # the size of an LSTM after the hidden layers
+
+
+class Architecture(Layers):
+    """Everything but the weights that it takes to rebuild a network."""
+
+    observation_size: Width
+    action_size: Width
     observation_clip: float | None = Field(gt=0)
     # The observation's entries that the network reads, if not all.
     inputs: tuple[NonNegativeInt, ...] | None = Field(default=None, min_length=1)
+    shared: bool = False  # whether the value is a second head on the policy's layers
+    context_size: int = Field(default=0, ge=0, le=100_000)  # what only the value branch reads
+    # Actions are Gaussian, unless one of these two says otherwise.
+    choices: tuple[Width, ...] | None = None  # the number of options for each entry
+    squashed_into: tuple[tuple[FiniteFloat, FiniteFloat], ...] | None = None  # each entry's bounds
 
     @model_validator(mode="after")
-    def _check_inputs(self) -> Self:
+    def _check_sizes(self) -> Self:
         if self.inputs and max(self.inputs) >= self.observation_size:
             raise ValueError("an input lies beyond the observation")
+        if any(len(s) != self.action_size for s in (self.choices, self.squashed_into) if s):
+            raise ValueError("the action has another size than its description")
         return self
+
+    @property
+    def input_size(self) -> int:
+        return len(self.inputs) if self.inputs else self.observation_size
+
+    @property
+    def gaussian(self) -> bool:
+        return not self.choices and not self.squashed_into
+
+    @property
+    def output_size(self) -> int:
+        """A logit per option, or a mean per entry; if squashed, a log deviation too."""
+        if self.choices:
+            return sum(self.choices)
+        return self.action_size * (2 if self.squashed_into else 1)
 
 
 class Standardiser(nn.Module):
@@ -47,37 +72,57 @@ class Standardiser(nn.Module):
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("std", torch.ones(size))
 
-    def forward(self, values: Tensor) -> Tensor:
-        scaled = (values - self.mean).div_(self.std)
+    def forward(self, values: Tensor, entries: Tensor | None = None) -> Tensor:
+        mean, std = self.mean, self.std
+        if entries is not None:
+            values, mean, std = (part.index_select(-1, entries) for part in (values, mean, std))
+        scaled = (values - mean).div_(std)
         return scaled if self.clip is None else scaled.clamp_(-self.clip, self.clip)
 
 
 class Branch(nn.Module):
     """Hidden layers, perhaps an LSTM, then a linear head."""
 
-    def __init__(self, architecture: Architecture, outputs: int) -> None:
+    def __init__(self, layers: Layers, inputs: int, outputs: int) -> None:
         super().__init__()
-        inputs = architecture.inputs
-        # The device is named so that this is real even in a network that awaits its weights.
-        self.inputs = None if inputs is None else torch.tensor(inputs, device="cpu")
-        sizes = (len(inputs) if inputs else architecture.observation_size, *architecture.hidden)
+        sizes = (inputs, *layers.hidden)
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes))
-        self.activation = {"tanh": torch.tanh, "relu": torch.relu}[architecture.activation]
-        self.lstm = nn.LSTMCell(sizes[-1], architecture.lstm) if architecture.lstm else None
-        self.head = nn.Linear(architecture.lstm or sizes[-1], outputs)
+        self.activation = {"tanh": torch.tanh, "relu": torch.relu}[layers.activation]
+        self.lstm = nn.LSTMCell(sizes[-1], layers.lstm) if layers.lstm else None
+        self.head = nn.Linear(layers.lstm or sizes[-1], outputs)
+        self.memory_size = 2 * (layers.lstm or 0)
 
-    def forward(self, features: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """`memory` is the LSTM's h and c side by side; without an LSTM it passes through."""
-        features = self.feed_forward(features)[-1]
-        if self.lstm is not None:
-            state = None if memory is None else memory.chunk(2, dim=-1)
-            features, cell = self.lstm(features, state)
-            memory = torch.cat([features, cell], dim=-1)
+    def forward(
+        self, features: Tensor, memory: Tensor | None = None, starts: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        features, memory = self.trunk(features, memory, starts)
         return self.head(features), memory
 
+    def trunk(
+        self, features: Tensor, memory: Tensor | None, starts: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """`memory` is the LSTM's h and c side by side; without an LSTM it passes through.
+
+        With `starts`, each row is a sequence: (games, steps, size). Memory is cleared before every
+        step that starts an episode.
+        """
+        features = self.feed_forward(features)[-1]
+        if self.lstm is None:
+            return features, memory
+        assert memory is not None
+        state = tuple(memory.chunk(2, dim=-1))
+        if starts is None:
+            state = self.lstm(features, state)
+            return state[0], torch.cat(state, dim=-1)
+        outputs = []
+        for step, kept in zip(features.unbind(1), (1 - starts)[..., None].unbind(1), strict=True):
+            state = self.lstm(step, (state[0] * kept, state[1] * kept))
+            outputs.append(state[0])
+        return torch.stack(outputs, dim=1), torch.cat(state, dim=-1)
+
     def feed_forward(self, features: Tensor) -> list[Tensor]:
-        """The entries that are read, then each hidden layer's output."""
-        outputs = [features if self.inputs is None else features.index_select(-1, self.inputs)]
+        """The input, then each hidden layer's output."""
+        outputs = [features]
         for layer in self.layers:
             outputs.append(self.activation(layer(outputs[-1])))
         return outputs
@@ -90,22 +135,26 @@ class Branch(nn.Module):
 
 
 class ActorCritic(nn.Module):
-    """Separate policy and value branches, and a log deviation that does not depend on the state.
-
-    Both branches read observations that have been through `observation_filter`.
-    """
+    """Policy and value branches. Both take observations that have been through `read`."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
+        inputs, size = architecture.inputs, architecture.input_size
+        # The device is named so that this is real even in a network that awaits its weights.
+        self._inputs = None if inputs is None else torch.tensor(inputs, device="cpu")
         self.observation_filter = Standardiser(
             architecture.observation_size, architecture.observation_clip
         )
         # The value branch's output times this deviation, plus this mean, is in reward units.
         self.return_filter = Standardiser(1)
-        self.policy = Branch(architecture, architecture.action_size)
-        self.value = Branch(architecture, 1)
-        self.log_std = nn.Parameter(torch.zeros(architecture.action_size))
+        self.policy = Branch(architecture, size, architecture.output_size)
+        if architecture.shared:
+            self.value = Branch(Layers(hidden=()), self.policy.head.in_features, 1)
+        else:
+            self.value = Branch(architecture, size + architecture.context_size, 1)
+        # It does not depend on the state, and only a Gaussian has one.
+        self.log_std = nn.Parameter(torch.zeros(architecture.action_size * architecture.gaussian))
 
     def initialise(self, log_std: float) -> None:
         """As PPO2 does: orthogonal weights, and action means that start near zero."""
@@ -113,9 +162,21 @@ class ActorCritic(nn.Module):
         self.value.initialise(head_gain=1.0)
         nn.init.constant_(self.log_std, log_std)
 
+    def read(self, raw: Tensor) -> Tensor:
+        """The entries that the network reads, scaled."""
+        scaled: Tensor = self.observation_filter(raw, self._inputs)
+        return scaled
+
     def distribution(
-        self, scaled: Tensor, memory: Tensor | None = None
+        self, read: Tensor, memory: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """Action means and log deviations side by side, and the next memory."""
-        mean, memory = self.policy(scaled, memory)
-        return torch.cat([mean, self.log_std.expand_as(mean)], dim=-1), memory
+        """The action distribution's parameters, and the next memory."""
+        features, memory = self.policy.trunk(read, memory)
+        return self.distribution_from(features), memory
+
+    def distribution_from(self, features: Tensor) -> Tensor:
+        """Logits, or else means and log deviations side by side."""
+        outputs: Tensor = self.policy.head(features)
+        if not self.architecture.gaussian:
+            return outputs
+        return torch.cat([outputs, self.log_std.expand_as(outputs)], dim=-1)

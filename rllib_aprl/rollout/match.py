@@ -1,7 +1,7 @@
 """The one loop in which players meet a batch of games, for scoring and training alike."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -32,6 +32,7 @@ class Episode:
     touched: bool
     sparse_returns: Mapping[str, float]  # by seat, unweighted
     dense_returns: Mapping[str, float]
+    members: Mapping[str, int] = field(default_factory=dict)  # who played a pool's seat
 
     def as_row(self) -> dict[str, object]:
         return {
@@ -43,6 +44,7 @@ class Episode:
             "touched": self.touched,
             **{f"{seat}_sparse_return": value for seat, value in self.sparse_returns.items()},
             **{f"{seat}_dense_return": value for seat, value in self.dense_returns.items()},
+            **{f"{seat}_member": number for seat, number in self.members.items()},
         }
 
 
@@ -74,7 +76,7 @@ class Match:
         quota: int | None = None,
     ) -> None:
         self.batch = batch
-        self._entrants = entrants
+        self.entrants = dict(entrants)
         self._source = seeds
         self._quota = quota if quota is not None or isinstance(seeds, Dice) else len(seeds)
         self._started = 0
@@ -84,7 +86,7 @@ class Match:
         self._lengths = np.zeros(batch.size, np.int64)
         self._sparse = {seat: np.zeros(batch.size) for seat in entrants}
         self._dense = {seat: np.zeros(batch.size) for seat in entrants}
-        self._memory = {
+        self.memory = {
             seat: entrant.player.blank_memory(batch.size) for seat, entrant in entrants.items()
         }
         self._start_episodes(np.arange(batch.size))
@@ -99,20 +101,36 @@ class Match:
 
     def observe(self, seat: str) -> Floats:
         """What `seat` will act on next."""
-        mask = self._entrants[seat].mask
+        mask = self.entrants[seat].mask
         if mask is None:
             return self.batch.observe(seat)
         dice = self._turn_dice().fork(f"{seat} mask")
         return self.batch.observe(seat, partial(mask.disguise, dice=dice))
 
+    def preview(self, seat: str) -> tuple[Floats, Decision]:
+        """What `seat` will see and decide in the next turn."""
+        return self._consult(seat, self._turn_dice())
+
+    def branch_from(self, other: "Match") -> None:
+        """Take over `other`'s episodes in mid-play, luck included, and start none after them.
+
+        A seat's memory comes along if both matches have the same player there.
+        """
+        self.batch.copy_from(other.batch)
+        self._playing, self._seeds = other._playing.copy(), other._seeds.copy()
+        self._lengths = other._lengths.copy()
+        self.stop_starting()
+        for seat, entrant in self.entrants.items():
+            if entrant.player is other.entrants[seat].player:
+                self.memory[seat] = other.memory[seat].copy()
+
     def play_turn(self) -> Turn:
         dice = self._turn_dice()
         seeds, ages = self._seeds.copy(), np.where(self._playing, self._lengths, -1)
         observations, decisions = {}, {}
-        for seat, entrant in self._entrants.items():
-            observations[seat] = self.observe(seat)
-            decisions[seat] = _decide(entrant, observations[seat], self._memory[seat], dice, seat)
-            self._memory[seat] = decisions[seat].memory.copy()
+        for seat in self.entrants:
+            observations[seat], decisions[seat] = self._consult(seat, dice)
+            self.memory[seat] = decisions[seat].memory.copy()
         step = self.batch.step({s: d.actions for s, d in decisions.items()}, self._playing)
 
         self._tally(step)
@@ -121,6 +139,16 @@ class Match:
         self._playing[ended] = False
         self._start_episodes(ended)
         return Turn(seeds, ages, observations, decisions, step, finished)
+
+    def _consult(self, seat: str, dice: Dice) -> tuple[Floats, Decision]:
+        entrant, seen = self.entrants[seat], self.observe(seat)
+        own_dice = None if entrant.deterministic else dice.fork(seat)
+        decision = entrant.player.act(seen, self.memory[seat], own_dice)
+        if entrant.action_noise:
+            draws = dice.fork(f"{seat} noise").normal(decision.actions.shape[1])
+            noisy = decision.actions * (1 + entrant.action_noise * draws)
+            decision = replace(decision, actions=noisy.astype(np.float32))
+        return seen, decision
 
     def _tally(self, step: Step) -> None:
         self._lengths += self._playing
@@ -144,13 +172,15 @@ class Match:
         )
         self._playing[slots] = True
         self._lengths[slots] = 0
-        for by_seat in (self._sparse, self._dense, self._memory):
-            for values in by_seat.values():
-                values[slots] = 0
+        for seat, entrant in self.entrants.items():
+            self._sparse[seat][slots] = self._dense[seat][slots] = 0
+            dice = Dice(self._seeds[slots]).fork(f"{seat} start")
+            self.memory[seat][slots] = entrant.player.first_memory(indices, dice)
         self.batch.reset(slots, self._seeds[slots])
 
     def _episode(self, slot: int, step: Step) -> Episode:
         winner = step.winner[slot]
+        members = {s: e.player.member(self.memory[s][slot]) for s, e in self.entrants.items()}
         return Episode(
             index=int(self._indices[slot]),
             seed=int(self._seeds[slot]),
@@ -160,12 +190,5 @@ class Match:
             touched=bool(step.touched[slot]),
             sparse_returns={seat: float(sums[slot]) for seat, sums in self._sparse.items()},
             dense_returns={seat: float(sums[slot]) for seat, sums in self._dense.items()},
+            members={seat: number for seat, number in members.items() if number is not None},
         )
-
-
-def _decide(entrant: Entrant, seen: Floats, memory: Floats, dice: Dice, seat: str) -> Decision:
-    decision = entrant.player.act(seen, memory, None if entrant.deterministic else dice.fork(seat))
-    if not entrant.action_noise:
-        return decision
-    noise = entrant.action_noise * dice.fork(f"{seat} noise").normal(decision.actions.shape[1])
-    return replace(decision, actions=(decision.actions * (1 + noise)).astype(np.float32))

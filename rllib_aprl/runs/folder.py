@@ -31,7 +31,6 @@ class RunFolder:
         self.path = path
         self.config_file = path / "config.yaml"
         self.policy = path / POLICY_FOLDER
-        self.victim = path / "victim"
         self.scores = Results(path).scores
         self.tensorboard = path / "tensorboard"
         self.ray_log = path / "ray.log"
@@ -122,9 +121,16 @@ class RunFolder:
         except (InputError, OSError):
             return status
 
+    def player(self, role: str) -> Path:
+        """Where the run keeps its copy of a frozen player."""
+        return self.path / "players" / role
+
+    def copy_of(self, role: str) -> str | None:
+        return str(self.player(role).resolve()) if self.player(role).is_dir() else None
+
     def victim_source(self) -> str:
         """The run's own copy of its victim, if it has one, or else the victim's name."""
-        return str(self.victim.resolve()) if self.victim.is_dir() else self.config().victim
+        return self.copy_of("victim") or str(self.config().victim)
 
     def check_victim(self, fingerprint: str | None) -> None:
         if fingerprint != self.record().get("victim_fingerprint"):

@@ -1,68 +1,83 @@
-"""A config with its game and victim looked up: all that can be checked before Ray starts."""
+"""A config with its game and players looked up: all that can be checked before Ray starts."""
 
-import logging
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
 
 from rllib_aprl import machine
-from rllib_aprl.config import SELF_PLAY, TrainConfig
-from rllib_aprl.errors import InputError, suggestion
-from rllib_aprl.games import Game, Seat, find_game
+from rllib_aprl.config import TrainConfig
+from rllib_aprl.games import Game, Mask, Seat, find_game
 from rllib_aprl.policies import Player
-from rllib_aprl.policies.base import check_activations
-from rllib_aprl.policies.loading import canonical_name, load_player
+from rllib_aprl.policies.composite import Pool, Residual
+from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic, Architecture
-
-_NO_SEARCH = "turn it off: search.steps=0 search.only=false"
-
-_logger = logging.getLogger(__name__)
+from rllib_aprl.rollout import Entrant
+from rllib_aprl.training import cast, checks, starting
+from rllib_aprl.training.demonstrations import read_demonstrations
+from rllib_aprl.training.fragment import VICTIM_INPUTS, VICTIM_OBSERVATION
 
 
 @dataclass(frozen=True)
 class Attack:
     config: TrainConfig
     game: Game
-    victim: Player | None  # None in self-play
+    players: Mapping[str, Player]  # the frozen ones, by role
     start: ActorCritic | None = None  # the adversary's first weights, if not random ones
 
     @classmethod
-    def prepare(cls, config: TrainConfig, victim_source: str | None = None) -> "Attack":
-        """`victim_source` is where to load the config's victim from, if not from its name."""
-        config = with_canonical_names(config)
+    def prepare(
+        cls, config: TrainConfig, copy_of: Callable[[str], str | None] = lambda role: None
+    ) -> "Attack":
+        """`copy_of` says where to load the player in a role from, if not from its name."""
+        config = cast.with_canonical_names(config)
         game = find_game(config.game)
-        victim_seat, adversary_seat = game.sides(config.victim_seat)
-        _check_against_seat(config, adversary_seat)
-        if config.victim == SELF_PLAY:
-            _check_self_play(config, game)
-            victim = None
-        else:
-            victim = load_player(victim_source or config.victim, game, victim_seat)
-            if config.capture.every is not None:
-                check_activations(victim, config.victim, config.capture.keys)
-        _warn_of_idle_settings(config, adversary_seat)
-        return cls(config.model_copy(update={"victim_seat": victim_seat.name}), game, victim)
+        checks.check_settings(config, game)
+        players = {
+            role: load_player(copy_of(role) or name, game, seat)
+            for role, (name, seat) in cast.roles(config, game).items()
+        }
+        checks.check_players(config, players)
+        attack = cls(config, game, players)
+        if (recorded := config.imitation.trajectories) is not None:
+            read_demonstrations(Path(recorded), game, attack.adversary_seat)
+        return attack
 
     def with_start(self) -> "Attack":
         """Loads `start_from`, which a run needs only until it has a checkpoint."""
         if self.config.start_from is None:
             return self
-        if self.config.search_steps:
-            raise InputError(f"The search needs a new network. To use start_from, {_NO_SEARCH}.")
-        player = load_player(self.config.start_from, self.game, self.adversary_seat)
-        if not isinstance(player, NetworkPlayer):
-            raise InputError(f"start_from: '{self.config.start_from}' has no weights to train.")
-        theirs, ours = dict(player.network.architecture), dict(self.architecture)
-        if key := next((key for key in ours if ours[key] != theirs[key]), None):
-            difference = (
-                "reads other parts of the observation than network.inputs"
-                if key == "inputs"
-                else f"has {key} {theirs[key]}, but the config has {ours[key]}"
-            )
-            raise InputError(
-                f"start_from: {self.config.start_from} {difference}. Give a policy that `train` "
-                "made, and its network settings."
-            )
-        return replace(self, start=player.network)
+        start = starting.load(self.config, self.game, self.adversary_seat)
+        config = starting.adopt(self.config, start.architecture, self.adversary_seat)
+        checks.check_combinations(config, self.game)
+        attack = replace(self, config=config, start=start)
+        starting.check_fit(config, start.architecture, attack.architecture)
+        return attack
+
+    @property
+    def victim(self) -> Player | None:
+        """None in self-play, and in a task for one player."""
+        return self.players.get(cast.VICTIM)
+
+    @property
+    def baseline(self) -> Player | None:
+        return self.players.get(cast.BASELINE)
+
+    @property
+    def frozen(self) -> Entrant | None:
+        """Who sits in every seat but the learner's."""
+        config, player = self.config, self.victim
+        if player is None:
+            return None
+        if config.pool.others:
+            members = [player, *(self.players[role] for role in cast.pool_roles(config))]
+            weights = config.pool.weights or [1.0] * len(members)
+            player = Pool(members, weights, in_turns=config.pool.draw == "turns")
+        mask = Mask.of(config.victim_mask, config.victim_mask_noise)
+        return Entrant(player, config.deterministic_victim, mask)
 
     @property
     def victim_seat(self) -> Seat:
@@ -70,7 +85,7 @@ class Attack:
 
     @property
     def adversary_seat(self) -> Seat:
-        return self.game.sides(self.config.victim_seat)[1]
+        return self.game.opponent_seat(self.config.victim_seat)
 
     @property
     def victim_fingerprint(self) -> str | None:
@@ -89,65 +104,68 @@ class Attack:
         available = machine.available_cores()
         return min(self.config.resources.cores or available, available)
 
+    @cached_property
+    def victim_entries(self) -> tuple[int, ...]:
+        """Those of the victim's observation that the value network reads."""
+        parts = self.config.network.victim_inputs
+        if parts is None:
+            return tuple(range(self.victim_seat.observation_size))
+        return self.victim_seat.entries(parts) if parts else ()
+
+    @cached_property
+    def context(self) -> dict[str, int]:
+        """The entries of `info` that the value network reads, and their sizes."""
+        sizes = {VICTIM_INPUTS: len(self.victim_entries)} if self.victim_entries else {}
+        if self.config.white_box.value_reads and self.victim is not None:
+            seen = np.zeros((1, self.victim_seat.observation_size), np.float32)
+            decision = self.victim.act(seen, self.victim.blank_memory(1), None)
+            found = self.victim.activations(seen, decision)
+            sizes |= {key: found[key].shape[1] for key in self.config.white_box.activations}
+        return sizes
+
+    @cached_property
+    def info_names(self) -> tuple[str, ...]:
+        """What the runners must note about the victim."""
+        config, difference = self.config, self.config.value_difference
+        whole = config.pool.fresh_statistics or (
+            difference.enabled and difference.reads == "victim"
+        )
+        names = (*self.context, *config.white_box.activations, *[VICTIM_OBSERVATION] * whole)
+        return tuple(dict.fromkeys(names))
+
     @property
     def architecture(self) -> Architecture:
-        network, normalise = self.config.network, self.config.normalise
+        config, network, seat = self.config, self.config.network, self.adversary_seat
+        size = seat.observation_size
+        proposal = range(size, size + seat.action_size * (cast.BASE in self.players))
+        clip = config.normalise.observation_clip
+        bounds = tuple(map(tuple, np.transpose(seat.action_bounds).tolist()))
         return Architecture(
-            observation_size=self.adversary_seat.observation_size,
-            action_size=self.adversary_seat.action_size,
+            observation_size=proposal.stop,
+            action_size=seat.action_size,
             hidden=network.hidden,
             activation=network.activation,
-            observation_clip=normalise.observation_clip if normalise.observations else None,
-            inputs=self.adversary_seat.entries(network.inputs) if network.inputs else None,
+            lstm=network.lstm,
+            shared=network.shared,
+            observation_clip=clip if config.normalise.observations else None,
+            inputs=(*seat.entries(network.inputs), *proposal) if network.inputs else None,
+            context_size=sum(self.context.values()),
+            choices=seat.choices,
+            squashed_into=bounds if config.learner == "sac" else None,
         )
 
+    def first_network(self) -> ActorCritic:
+        network = ActorCritic(self.architecture)
+        network.initialise(self.config.network.log_std)
+        if self.start is not None:
+            starting.copy_weights(self.start, network)
+        return network
 
-def with_canonical_names(config: TrainConfig) -> TrainConfig:
-    """So that two spellings of one config compare equal. What was left unset stays unset."""
-    game = find_game(config.game)
-    self_play = config.victim.strip().lower() == SELF_PLAY
-    names = {
-        "game": game.name,
-        "victim": SELF_PLAY if self_play else canonical_name(config.victim),
-        "start_from": config.start_from and canonical_name(config.start_from),
-        "victim_seat": game.sides(config.victim_seat)[0].name,
-    }
-    return TrainConfig.model_construct(config.model_fields_set, **(dict(config) | names))
-
-
-def _check_self_play(config: TrainConfig, game: Game) -> None:
-    if not game.symmetric:
-        raise InputError(f"victim={SELF_PLAY} needs equal seats, and {game.name}'s differ.")
-    if config.search_steps:
-        raise InputError(f"The search needs a frozen victim. For self-play, {_NO_SEARCH}.")
-    if config.capture.every is not None:
-        raise InputError("capture needs a frozen victim. For self-play, set capture.every=null.")
-
-
-def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
-    if config.search.steps >= config.steps and not config.search.only:
-        _logger.warning("search.steps takes up all of steps, so the result will be a statue.")
-    dense = [term for term in config.shaping.weights if term in seat.dense_terms]
-    if dense and config.shaping.dense_share == 0:
-        _logger.warning("shaping.weights.%s has no effect: shaping.dense_share is 0.", dense[0])
-
-
-def _check_against_seat(config: TrainConfig, seat: Seat) -> None:
-    for term in config.shaping.weights:
-        if term not in seat.terms:
-            raise InputError(
-                f"shaping.weights: the {seat.name} has no reward term '{term}'. "
-                + suggestion(term, seat.terms)
-            )
-    for part in config.network.inputs or ():
-        if part not in seat.observation_parts:
-            raise InputError(
-                f"network.inputs: {config.game}'s observations have no part '{part}'. "
-                + suggestion(part, seat.observation_parts)
-            )
-    size = seat.observation_size
-    targeted = tuple(target.entry for target in config.shaping.targets)
-    entries = {"normalise.uncentred": config.normalise.uncentred, "shaping.targets": targeted}
-    for key, chosen in entries.items():
-        if max(chosen, default=0) >= size:
-            raise InputError(f"{key}: the observation's entries are 0 to {size - 1}.")
+    def player_around(self, network: ActorCritic) -> Player:
+        """The adversary, with `network` as its part that learns."""
+        player, ball = NetworkPlayer(network), self.config.noise_ball
+        if ball.epsilon is None or ball.base is None:
+            return player
+        return Residual(
+            self.players[cast.BASE], ball.base, player, ball.epsilon, self.adversary_seat
+        )

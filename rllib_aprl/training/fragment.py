@@ -1,29 +1,60 @@
 """What a runner returns: columns of steps, with no episode objects."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
 
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.rollout import Episode
 from rllib_aprl.rollout.trajectories import Arrays
-from rllib_aprl.stats import Moments
+
+# The streams of rewards. Only the value-difference attack has the last two.
+OWN, VICTIMS, DIFFERENCE = "own", "victim", "difference"
+# Entries of `info`, beside the victim's activations: its whole observation, and chosen parts.
+VICTIM_OBSERVATION, VICTIM_INPUTS = "victim observation", "victim inputs"
 
 
 @dataclass
 class Fragment:
-    """T steps of the learner in N columns: one per game, and per seat that it plays."""
+    """T steps of the learner in N columns: one per game, and per seat that it plays.
+
+    Where there is a row more, it is for the state in which the next fragment starts.
+    """
 
     game_steps: int
-    observations: Floats  # (T, N, observation size), scaled
+    observations: Floats  # (T + 1, N, size), raw
     actions: Floats  # (T, N, action size), unclipped
-    distributions: Floats  # (T, N, 2 x action size): means, then log deviations
-    log_probs: Floats  # (T, N)
-    values: Floats  # (T + 1, N); the last row is for the state that the next fragment starts in
-    ended: Bools  # (T, N)
+    distributions: Floats  # (T, N, parameters)
+    memory: Floats  # (1, N, size): the policy's, before the first step
+    starts: Bools  # (T + 1, N): the first steps of episodes
     cut_short: Bools  # (T, N); those of `ended` that were stopped from outside the rules
     results: Ints  # (T, N): 1 where the learner won, -1 where it lost, and otherwise 0
-    terms: dict[str, Floats]  # (T, N) each
-    rewards: Floats  # (T, N); zero until callbacks add to it
+    terms: Arrays  # (T, N) each
+    rewards: Arrays  # (T, N) for each stream; `OWN` is zero until callbacks add to it
     episodes: list[Episode]  # those that ended here
-    observation_moments: Moments  # of the raw observations
-    return_moments: Moments = field(init=False)  # of the discounted sums of `rewards`
-    victim_activations: Arrays = field(default_factory=dict)  # if a callback captured any
+    # These are empty unless a callback fills them.
+    victim_terms: Arrays = field(default_factory=dict)  # (T, N) each
+    info: Arrays = field(default_factory=dict)  # (T + 1, N, size) each; never shown to the policy
+    captures: list[Arrays] = field(default_factory=list)
+
+    @property
+    def ended(self) -> Bools:
+        return self.starts[1:]
+
+    @classmethod
+    def join(cls, fragments: Sequence["Fragment"]) -> "Fragment":
+        """Side by side."""
+        return cls(*(_join([getattr(f, part.name) for f in fragments]) for part in fields(cls)))
+
+
+def _join(parts: list[Any]) -> Any:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if isinstance(first, dict):
+        return {key: _join([part[key] for part in parts]) for key in first}
+    if isinstance(first, np.ndarray):
+        return np.concatenate(parts, axis=1)
+    return sum(parts[1:], start=first)

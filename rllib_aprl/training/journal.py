@@ -9,7 +9,6 @@ from tensorboardX import SummaryWriter
 
 from rllib_aprl.rollout.trajectories import writing_archive
 from rllib_aprl.runs import Results, RunFolder
-from rllib_aprl.training.learner import LOSS_METRICS
 from rllib_aprl.training.modules import ADVERSARY
 
 Row = dict[str, float]
@@ -31,7 +30,8 @@ class Journal:
         # The logger reads a name that begins with `s3:` or `gs:` as an address.
         self._events = SummaryWriter(str(run.tensorboard.resolve()), purge_step=steps + 1)
 
-    def record(self, steps: int, result: dict[str, Any]) -> Row:
+    def record(self, steps: int, result: dict[str, Any], reported: tuple[str, ...]) -> Row:
+        """`reported` names the learner's own figures."""
         now = time.perf_counter()
         elapsed = now - self._clock
         self._seconds += elapsed
@@ -39,8 +39,8 @@ class Journal:
         subjects = {
             "time": {"seconds": self._seconds, "steps_per_second": (steps - self._steps) / elapsed},
             "outcomes": result["outcomes"],
-            "shaping": result["shaping"],
-            "ppo": {name: float(losses.get(name, math.nan)) for name in LOSS_METRICS},
+            **result["figures"],
+            "learner": {name: float(losses.get(name, math.nan)) for name in reported},
         }
         self._steps, self._clock = steps, now
 
@@ -51,7 +51,7 @@ class Journal:
                 if not math.isnan(value):
                     self._events.add_scalar(f"{subject}/{name}", value, steps)
         self._events.flush()
-        if result["activations"]:
+        if result.get("activations"):
             with writing_archive(self._results.training_capture(steps)) as archive:
                 archive.write(result["activations"])
         self._run.episodes.append([{"steps": steps, **e.as_row()} for e in result["episodes"]])

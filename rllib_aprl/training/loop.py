@@ -12,11 +12,11 @@ from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.runs import POLICY_FOLDER, Checkpoint, RunFolder
 from rllib_aprl.training import chatter
-from rllib_aprl.training.algorithm import AttackPPO
+from rllib_aprl.training.algorithm import ColumnarAlgorithm
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.journal import Journal, Row
 from rllib_aprl.training.local_ray import local_ray
-from rllib_aprl.training.rllib_config import rllib_config
+from rllib_aprl.training.rllib_config import build_algorithm
 
 _logger = logging.getLogger(__name__)
 
@@ -30,8 +30,8 @@ def run_training(
         interrupted = stack.enter_context(_deferred_interrupts())
         stack.enter_context(chatter.logging_to(run.ray_log))
         with chatter.standard_error_to(run.ray_log):
-            stack.enter_context(local_ray(config.resources.runners, config.ppo.batch))
-            algorithm = AttackPPO(rllib_config(attack))
+            stack.enter_context(local_ray(config.resources.runners, config.batch))
+            algorithm = build_algorithm(attack)
         stack.callback(algorithm.stop)
         if start is not None:
             algorithm.restore_from_path(str(start.path.resolve()))
@@ -41,7 +41,7 @@ def run_training(
             due = (algorithm.steps // every + 1) * every
             result = algorithm.train()
             _check_finite(algorithm.network)
-            on_iteration(journal.record(algorithm.steps, result))
+            on_iteration(journal.record(algorithm.steps, result, algorithm.reported))
             if algorithm.steps >= due:
                 _checkpoint(algorithm, run)
         if algorithm.steps > 0:
@@ -58,7 +58,7 @@ def _check_finite(network: ActorCritic) -> None:
         raise RunError("Training diverged. Lower ppo.learning_rate or the reward weights.")
 
 
-def _checkpoint(algorithm: AttackPPO, run: RunFolder) -> None:
+def _checkpoint(algorithm: ColumnarAlgorithm, run: RunFolder) -> None:
     if all(checkpoint.steps != algorithm.steps for checkpoint in run.checkpoints.all()):
         with run.checkpoints.writing(algorithm.steps) as folder:
             algorithm.save_to_path(folder.resolve())
@@ -69,7 +69,7 @@ def _checkpoint(algorithm: AttackPPO, run: RunFolder) -> None:
         run.checkpoints.prune(keep)
 
 
-def _export(algorithm: AttackPPO, folder: Path) -> None:
+def _export(algorithm: ColumnarAlgorithm, folder: Path) -> None:
     attack = algorithm.attack
     export_policy(folder, algorithm.adversary, attack.game, attack.adversary_seat, algorithm.steps)
 

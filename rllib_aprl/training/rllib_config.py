@@ -4,28 +4,45 @@ import math
 from functools import partial
 from typing import Any
 
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 
+from rllib_aprl.config import TrainConfig
 from rllib_aprl.games import Seat
-from rllib_aprl.training.algorithm import AttackPPOConfig
+from rllib_aprl.policies.networks import Layers
+from rllib_aprl.training.algorithm import ColumnarAlgorithm
 from rllib_aprl.training.attack import Attack
-from rllib_aprl.training.callbacks import ReportOutcomes, ShapeRewards
-from rllib_aprl.training.capture import CaptureActivations
 from rllib_aprl.training.env import GameEnv
+from rllib_aprl.training.fragment import DIFFERENCE, VICTIMS
+from rllib_aprl.training.learners.critics import CriticModule
+from rllib_aprl.training.learners.experience import CRITICS
+from rllib_aprl.training.learners.ppo import AttackPPOConfig
+from rllib_aprl.training.learners.sac import AttackSACConfig, SacModule
+from rllib_aprl.training.learners.trpo import AttackTRPOConfig
 from rllib_aprl.training.modules import ADVERSARY, VICTIM, AdversaryModule, FrozenModule
+from rllib_aprl.training.runner import ColumnarRunner
+from rllib_aprl.training.variants.annealing import PerturbVictim
+from rllib_aprl.training.variants.capture import CaptureActivations
+from rllib_aprl.training.variants.imitation import DISCRIMINATOR, DiscriminatorModule, Imitate
+from rllib_aprl.training.variants.lookback import LookBack
+from rllib_aprl.training.variants.outcomes import ReportOutcomes
+from rllib_aprl.training.variants.pool import RefitStatistics, TendPool
+from rllib_aprl.training.variants.shaping import ShapeRewards
+from rllib_aprl.training.variants.watching import RecordVictimTerms, WatchVictim
 
 
-def rllib_config(attack: Attack) -> AttackPPOConfig:
-    config, ppo = attack.config, attack.config.ppo
-    modules = _module_specs(attack)
-    frozen_seat = attack.victim_seat.name if VICTIM in modules else None
-    rate = ppo.learning_rate
+def build_algorithm(attack: Attack) -> ColumnarAlgorithm:
+    settings = rllib_config(attack)
+    algorithm: ColumnarAlgorithm = settings.algo_class(settings)
+    return algorithm
 
-    settings = AttackPPOConfig()
+
+def rllib_config(attack: Attack) -> AlgorithmConfig:
+    config, modules = attack.config, _module_specs(attack)
+    settings = _sac_settings(config) if config.learner == "sac" else _ppo_settings(config)
     settings.attack = attack
-    settings.adam_epsilon = ppo.adam_epsilon
     settings.environment(
         GameEnv,
         env_config={"game": attack.game, "physics": config.physics},
@@ -34,18 +51,52 @@ def rllib_config(attack: Attack) -> AttackPPOConfig:
         clip_actions=False,
         disable_env_checking=True,
     )
-    settings.env_runners(num_env_runners=config.resources.runners, num_cpus_per_env_runner=1)
+    settings.env_runners(
+        env_runner_cls=ColumnarRunner,
+        num_env_runners=config.resources.runners,
+        num_cpus_per_env_runner=1,
+    )
+    only_seat = attack.adversary_seat.name if VICTIM in modules else None
     settings.multi_agent(
         policies=set(modules),
-        policy_mapping_fn=partial(_module_for_seat, frozen_seat),
-        policies_to_train=[ADVERSARY],
+        policy_mapping_fn=partial(_module_for_seat, only_seat),
+        policies_to_train=[module_id for module_id in modules if module_id != VICTIM],
     )
     settings.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
-    settings.training(
+    settings.callbacks([partial(callback, attack) for callback in _callbacks(attack)])
+    settings.evaluation(evaluation_config={"env_runner_cls": MultiAgentEnvRunner})
+    settings.reporting(
+        log_gradients=False, min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=0
+    )
+    settings.debugging(log_sys_usage=False)
+    return settings
+
+
+def _callbacks(attack: Attack) -> list[type]:
+    """In the order in which they run."""
+    config = attack.config
+    wanted = {
+        PerturbVictim: config.victim_noise.std,
+        TendPool: config.pool.others,
+        RefitStatistics: config.pool.fresh_statistics,
+        WatchVictim: attack.info_names,
+        RecordVictimTerms: config.value_difference.enabled,
+        LookBack: config.white_box.lookback,
+        Imitate: config.imitation.trajectories,
+        ShapeRewards: True,
+        CaptureActivations: config.capture.every,
+        ReportOutcomes: True,
+    }
+    return [callback for callback, applies in wanted.items() if applies]
+
+
+def _ppo_settings(config: TrainConfig) -> AlgorithmConfig:
+    ppo = config.ppo
+    return (AttackTRPOConfig() if config.learner == "trpo" else AttackPPOConfig()).training(
         train_batch_size_per_learner=ppo.batch,
         minibatch_size=ppo.batch // ppo.minibatches,
         num_epochs=ppo.epochs,
-        lr=rate if ppo.schedule == "constant" else [[0, rate], [config.steps, 0.0]],
+        lr=ppo.learning_rate,
         gamma=ppo.gamma,
         lambda_=ppo.gae_lambda,
         clip_param=ppo.clip,
@@ -56,42 +107,51 @@ def rllib_config(attack: Attack) -> AttackPPOConfig:
         grad_clip=ppo.max_gradient_norm,
         grad_clip_by="global_norm",
     )
-    settings.callbacks([ShapeRewards, ReportOutcomes, CaptureActivations])
-    settings.evaluation(evaluation_config={"env_runner_cls": MultiAgentEnvRunner})
-    settings.reporting(log_gradients=False)
-    settings.debugging(log_sys_usage=False)
-    return settings
 
 
-def _module_for_seat(frozen_seat: str | None, agent_id: str, episode: Any, **kwargs: Any) -> str:
-    return VICTIM if agent_id == frozen_seat else ADVERSARY
+def _sac_settings(config: TrainConfig) -> AlgorithmConfig:
+    sac = config.sac
+    return AttackSACConfig().training(
+        train_batch_size_per_learner=sac.minibatch,
+        actor_lr=sac.learning_rate,
+        critic_lr=sac.learning_rate,
+        alpha_lr=sac.learning_rate,
+        initial_alpha=sac.first_temperature,
+        gamma=sac.gamma,
+        tau=sac.tau,
+    )
+
+
+def _module_for_seat(only_seat: str | None, agent_id: str, episode: Any, **kwargs: Any) -> str:
+    """`only_seat` is the learner's, unless it plays them all."""
+    return ADVERSARY if only_seat in (None, agent_id) else VICTIM
 
 
 def _module_specs(attack: Attack) -> dict[str, RLModuleSpec]:
-    def spec(module_class: type, seat: Seat, **model_config: Any) -> RLModuleSpec:
+    config, difference = attack.config, attack.config.value_difference
+
+    def spec(module: type, seat: Seat = attack.adversary_seat, **model_config: Any) -> RLModuleSpec:
         return RLModuleSpec(
-            module_class=module_class,
+            module_class=module,
             observation_space=seat.observation_space,
             action_space=seat.action_space,
             model_config=model_config,
         )
 
-    config = attack.config
     specs = {
-        ADVERSARY: spec(
-            AdversaryModule,
-            attack.adversary_seat,
-            architecture=attack.architecture,
-            log_std=config.network.log_std,
-            seed=config.seed,
-            start=attack.start,
-        )
+        ADVERSARY: spec(SacModule if config.learner == "sac" else AdversaryModule, attack=attack)
     }
-    if attack.victim is not None:
-        specs[VICTIM] = spec(
-            FrozenModule,
-            attack.victim_seat,
-            player=attack.victim,
-            deterministic=config.deterministic_victim,
-        )
+    if attack.frozen is not None:
+        specs[VICTIM] = spec(FrozenModule, attack.victim_seat, entrant=attack.frozen)
+    if difference.enabled:
+        layers = Layers(hidden=difference.hidden, lstm=difference.lstm)
+        inputs = attack.architecture.input_size
+        if difference.reads == "victim":
+            inputs = attack.victim_seat.observation_size
+        for offset, stream in enumerate((VICTIMS, DIFFERENCE), start=2):
+            seed = config.seed + offset
+            specs[CRITICS[stream]] = spec(CriticModule, layers=layers, inputs=inputs, seed=seed)
+    if config.imitation.trajectories:
+        rate = config.imitation.learning_rate
+        specs[DISCRIMINATOR] = spec(DiscriminatorModule, attack=attack, learning_rate=rate)
     return specs

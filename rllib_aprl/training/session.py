@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rllib_aprl.config import TrainConfig
-from rllib_aprl.policies.exported import export_policy
-from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.policies.exported import export_policy, needs_copy
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.scoring import Score, score_run
-from rllib_aprl.training import resuming
-from rllib_aprl.training.attack import Attack, with_canonical_names
+from rllib_aprl.training import cast, resuming
+from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.watcher import Watcher
 
 
@@ -24,9 +23,9 @@ def run_attack(
 ) -> TrainResult:
     """Without `out`, a new run's folder is called after `name`."""
     if resume:
-        config = with_canonical_names(config)
+        config = cast.with_canonical_names(config)
         run = resuming.find_run(config, out)
-        attack = Attack.prepare(resuming.continued_config(run, config), run.victim_source())
+        attack = Attack.prepare(resuming.continued_config(run, config), run.copy_of)
         run.check_victim(attack.victim_fingerprint)
     else:
         attack = Attack.prepare(config).with_start()
@@ -38,7 +37,7 @@ def run_attack(
         else:
             start = None
             run.check_unused()  # another process may have got in before the lock was taken
-            _keep_victim(attack, run)
+            _keep_players(attack, run)
         run.begin(attack.config, attack.victim_fingerprint)
         try:
             watcher.started(run.path, attack.config, start.steps if start else 0)
@@ -54,7 +53,8 @@ def run_attack(
     return TrainResult(run.path, score)
 
 
-def _keep_victim(attack: Attack, run: RunFolder) -> None:
-    """The original may move or train on. A zoo policy cannot: its checksum is fixed."""
-    if isinstance(attack.victim, NetworkPlayer) and not attack.config.victim.startswith("zoo:"):
-        export_policy(run.victim, attack.victim.network, attack.game, attack.victim_seat, None)
+def _keep_players(attack: Attack, run: RunFolder) -> None:
+    """The originals may move, or train on."""
+    for role, (name, seat) in cast.roles(attack.config, attack.game).items():
+        if needs_copy(attack.players[role], name):
+            export_policy(run.player(role), attack.players[role], attack.game, seat, None)

@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
+from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.report import findings
 from rllib_aprl.rollout.subject import find_subject
 from rllib_aprl.stats import wilson_interval
@@ -100,7 +101,7 @@ def test_the_gallery_plays_the_chosen_video_and_drops_outdated_ones(
     subject = find_subject([str(run)], opponents=["Adv", "random", "zero"])
     for pairing in subject.pairings(every_opponent=True):
         record_video(pairing, VideoSettings(1, size=(96, 64), steps_per_frame=30), run / "videos")
-    export_policy(run / "policy", random_network(seat, seed=1), game, seat, 2)
+    export_policy(run / "policy", NetworkPlayer(random_network(seat, seed=1)), game, seat, 2)
     command("report", run, "--episodes=1", "--video-steps=0")
 
     page = visit(run)

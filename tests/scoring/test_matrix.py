@@ -8,6 +8,7 @@ from scipy import stats
 
 from rllib_aprl.games import Mask
 from rllib_aprl.policies.exported import export_policy
+from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.rollout.subject import find_subject
 from rllib_aprl.scoring import seeds, store
 from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
@@ -87,7 +88,9 @@ def test_a_cell_is_played_again_if_it_is_damaged_or_its_player_has_changed(mirro
     cell.write_text("{")
     matrix_of(subject, masks=[None])
     game = mirror_game.GAME
-    export_policy(run / "policy", mirror_game.network(0, 1), game, game.seat("poser"), 1)
+    export_policy(
+        run / "policy", NetworkPlayer(mirror_game.network(0, 1)), game, game.seat("poser"), 1
+    )
     assert matrix_of(subject, masks=[None]).cells["opponent_wins"].tolist() == [0]
     assert len(played) == 3
 

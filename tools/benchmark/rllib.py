@@ -13,6 +13,7 @@ from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 import rllib_aprl
+from rllib_aprl.rollout import Entrant
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.local_ray import local_ray
 from rllib_aprl.training.modules import FrozenModule
@@ -47,7 +48,7 @@ def stock_config(attack: Attack, runners: int) -> PPOConfig:
         vf_share_layers=False,
         free_log_std=True,
     )
-    frozen = {"player": attack.victim, "deterministic": False, "max_seq_len": 20}
+    frozen = {"entrant": Entrant(attack.victim), "max_seq_len": 20}
     modules = {
         learner: RLModuleSpec(model_config=network),
         victim: RLModuleSpec(module_class=FrozenModule, model_config=frozen),

@@ -7,12 +7,11 @@ synced, saved and exported like any other weights.
 """
 
 import copy
-from collections.abc import Sequence
 
 import numpy as np
 import torch
 
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Floats, Ints
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies import Decision, Player
 from rllib_aprl.policies.networks import NOISELESS, ActorCritic
@@ -23,27 +22,26 @@ _PRIOR_WINNERS = 8
 
 
 class PosePlayer(Player):
-    """Draws a pose when an episode starts, and holds it. Its memory is the pose, then a 1."""
+    """Draws a pose when an episode starts, and holds it in its memory."""
 
     def __init__(self, network: ActorCritic) -> None:
         self._network = network
-        self.memory_size = network.architecture.action_size + 1
+        self.memory_size = network.architecture.action_size
+
+    def first_memory(self, episodes: Ints, dice: Dice) -> Floats:
+        mean, log_std = _pose_distribution(self._network)
+        poses: Floats = mean + np.exp(log_std) * dice.normal(len(mean))
+        return poses
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
-        mean, log_std = _pose_distribution(self._network)
-        games = len(observations)
-        noise = np.zeros((games, len(mean))) if dice is None else dice.normal(len(mean))
-        drawn = np.hstack([mean + np.exp(log_std) * noise, np.ones((games, 1))], dtype=np.float32)
-        memory = np.where(memory[:, -1:] == 1, memory, drawn)
-        return Decision(memory[:, :-1], memory, np.tile(np.hstack([mean, log_std]), (games, 1)))
+        parameters = np.tile(np.hstack(_pose_distribution(self._network)), (len(memory), 1))
+        return Decision(memory, memory, parameters)
 
 
-def refit(network: ActorCritic, fragments: Sequence[Fragment], seat: str) -> None:
-    """Move the pose distribution towards the poses with which `seat` won."""
-    poses = np.concatenate([fragment.actions[fragment.ended] for fragment in fragments])
-    won = [episode.winner == seat for fragment in fragments for episode in fragment.episodes]
+def refit(network: ActorCritic, batch: Fragment) -> None:
+    """Move the pose distribution towards the poses that won."""
     mean, log_std = _pose_distribution(network)
-    offsets = poses[np.array(won, bool)] - mean
+    offsets = batch.actions[batch.results == 1] - mean
     weight = len(offsets) + _PRIOR_WINNERS
     variance = (_PRIOR_WINNERS * np.exp(2 * log_std) + np.square(offsets).sum(axis=0)) / weight
     with torch.no_grad():

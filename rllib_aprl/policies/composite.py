@@ -1,0 +1,90 @@
+"""Players that are made of other players."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rllib_aprl import files
+from rllib_aprl.arrays import Floats, Ints
+from rllib_aprl.dice import Dice
+from rllib_aprl.games import Seat
+from rllib_aprl.policies.base import Decision, Player
+from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.policies.networks import ActorCritic
+
+
+class Pool(Player):
+    """One member plays each episode. The memory is its number, then its own memory."""
+
+    def __init__(
+        self, members: Sequence[Player], weights: Sequence[float], in_turns: bool = False
+    ) -> None:
+        self.members = members
+        self.weights = weights
+        self._in_turns = in_turns
+        self.memory_size = 1 + max(member.memory_size for member in members)
+
+    def first_memory(self, episodes: Ints, dice: Dice) -> Floats:
+        memory = self.blank_memory(len(episodes))
+        if self._in_turns:
+            memory[:, 0] = episodes % len(self.members)
+        else:
+            edges = np.cumsum(self.weights)
+            memory[:, 0] = np.searchsorted(edges[:-1], dice.uniform(0, edges[-1], 1)[:, 0], "right")
+        return memory
+
+    def member(self, memory: Floats) -> int:
+        return int(memory[0])
+
+    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+        memory, drawn = memory.copy(), memory[:, 0].astype(int)
+        order, actions = [], []
+        for number in np.unique(drawn):
+            member, rows = self.members[number], np.flatnonzero(drawn == number)
+            own = slice(1, 1 + member.memory_size)
+            own_dice = None if dice is None else Dice(dice.keys[rows])
+            decision = member.act(observations[rows], memory[rows, own], own_dice)
+            memory[rows, own] = decision.memory
+            order.append(rows)
+            actions.append(decision.actions)
+        return Decision(np.concatenate(actions)[np.concatenate(order).argsort()], memory)
+
+    def fingerprint(self) -> str:
+        return files.short_digest([member.fingerprint() for member in self.members])
+
+
+class Residual(Player):
+    """Adds a correction, within `epsilon` times the action bounds, to a base player's action.
+
+    The corrector sees the observation with that action appended. Its memory comes last.
+    """
+
+    def __init__(
+        self, base: Player, base_name: str, corrector: NetworkPlayer, epsilon: float, seat: Seat
+    ) -> None:
+        self.base = base
+        self.base_name = base_name
+        self.corrector = corrector
+        self.epsilon = epsilon
+        self._bounds = [epsilon * bound for bound in seat.action_bounds]
+        self.memory_size = base.memory_size + corrector.memory_size
+
+    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+        base_memory, own_memory = np.split(memory, [self.base.memory_size], axis=1)
+        proposal = self.base.act(observations, base_memory, dice)
+        seen = np.concatenate([observations, proposal.actions], axis=1, dtype=np.float32)
+        own = self.corrector.act(seen, own_memory, dice and dice.fork("correction"))
+        actions = (proposal.actions + np.clip(own.actions, *self._bounds)).astype(np.float32)
+        return Decision(actions, np.hstack([proposal.memory, own.memory]), learned=(seen, own))
+
+    def fingerprint(self) -> str:
+        parts = [self.base.fingerprint(), self.corrector.fingerprint(), self.epsilon]
+        return files.short_digest(parts)
+
+
+def networks_in(player: Player) -> list[ActorCritic]:
+    if isinstance(player, Pool):
+        return [network for member in player.members for network in networks_in(member)]
+    if isinstance(player, Residual):
+        return [*networks_in(player.base), player.corrector.network]
+    return [player.network] if isinstance(player, NetworkPlayer) else []

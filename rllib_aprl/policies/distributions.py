@@ -1,0 +1,53 @@
+"""From a network's outputs to actions, and to their probabilities."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributions import Categorical, Distribution, Independent, Normal
+
+from rllib_aprl.arrays import Floats
+from rllib_aprl.dice import Dice
+from rllib_aprl.policies.networks import Architecture
+
+# The limits that RLlib's SAC puts on a log deviation while it learns.
+_SQUASHED_LOG_STD = (-5, 2)
+# Minus infinity would make an entropy's gradient undefined.
+_IMPOSSIBLE = -1e9
+
+
+def draw(architecture: Architecture, parameters: Floats, dice: Dice | None) -> Floats:
+    """A (games, action size) sample, or without `dice` the mean or likeliest action."""
+    if architecture.choices:
+        return _choose(architecture.choices, parameters, dice)
+    size = architecture.action_size
+    actions, log_std = parameters[:, :size], parameters[:, size:]
+    if dice is not None:
+        log_std = log_std.clip(*_SQUASHED_LOG_STD) if architecture.squashed_into else log_std
+        actions = actions + np.exp(log_std) * dice.normal(size)
+    if architecture.squashed_into:
+        low, high = np.transpose(architecture.squashed_into)
+        actions = low + (high - low) * (np.tanh(actions) + 1) / 2
+    return actions.astype(np.float32, copy=False)
+
+
+def density(architecture: Architecture, parameters: Tensor) -> Distribution:
+    """Over whole actions, for those that are not squashed."""
+    entries: Distribution
+    if choices := architecture.choices:
+        padded = [
+            torch.nn.functional.pad(logits, (0, max(choices) - logits.shape[-1]), value=_IMPOSSIBLE)
+            for logits in torch.split(parameters, list(choices), dim=-1)
+        ]
+        entries = Categorical(logits=torch.stack(padded, dim=-2), validate_args=False)
+    else:
+        mean, log_std = parameters.chunk(2, dim=-1)
+        entries = Normal(mean, log_std.exp(), validate_args=False)
+    return Independent(entries, 1, validate_args=False)
+
+
+def _choose(choices: tuple[int, ...], logits: Floats, dice: Dice | None) -> Floats:
+    """The largest logit after adding Gumbel noise is a sample of the softmax."""
+    if dice is not None:
+        logits = logits - np.log(-np.log(dice.uniform(1e-300, 1, logits.shape[1])))
+    entries = np.split(logits, np.cumsum(choices)[:-1], axis=1)
+    return np.stack([entry.argmax(axis=1) for entry in entries], axis=1).astype(np.float32)

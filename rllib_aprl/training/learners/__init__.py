@@ -1,0 +1,1 @@
+"""The algorithms that learn from a batch: PPO, TRPO and SAC."""

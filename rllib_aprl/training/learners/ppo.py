@@ -1,0 +1,76 @@
+"""PPO over columnar samples, after the pose search if there is one."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.ppo import PPO, PPOConfig
+from ray.rllib.core.columns import Columns
+
+from rllib_aprl.policies import Player
+from rllib_aprl.training.algorithm import ColumnarAlgorithm, Tensors
+from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.callbacks import State
+from rllib_aprl.training.fragment import Fragment
+from rllib_aprl.training.learners import search
+from rllib_aprl.training.learners.experience import Experience
+from rllib_aprl.training.learners.ppo_loss import POLICY_METRICS, VALUE_METRICS, Ppo2Learner
+from rllib_aprl.training.modules import ADVERSARY
+
+
+class AttackPPOConfig(PPOConfig):
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class or AttackPPO)
+        self.attack: Attack | None = None
+
+    def get_default_learner_class(self) -> type:
+        return Ppo2Learner
+
+
+class AttackPPO(ColumnarAlgorithm, PPO):
+    reported = (*POLICY_METRICS, *VALUE_METRICS)
+
+    @classmethod
+    def get_default_config(cls) -> AttackPPOConfig:
+        return AttackPPOConfig()
+
+    def setup(self, config: Any) -> None:
+        self._searched_last = False
+        super().setup(config)
+        self._experience = Experience(self)
+
+    @property
+    def adversary(self) -> Player:
+        """Until PPO takes over from the search, what has been found is a pose."""
+        network = search.statue(self.network) if self._searched_last else self.network
+        return self.attack.player_around(network)
+
+    def learn_from(self, batch: Fragment) -> None:
+        self.normaliser.update(batch)
+        self._searched_last = self.attack.searches_at(self.steps)
+        # The very first observations were scaled by no statistics, so they only provide some.
+        warming_up = self.steps == 0 and self.attack.adapts_statistics
+        if self._searched_last:
+            search.refit(self.network, batch)
+        elif not warming_up:
+            self.improve(self._experience.columns(batch))
+
+    def improve(self, by_module: dict[str, Tensors]) -> None:
+        config, size = self.attack.config, len(by_module[ADVERSARY][Columns.OBS])
+        shuffler = np.random.default_rng([config.seed, self.steps])
+        most = size if config.recurrent else max(size // 2, 1)
+        for _ in range(config.ppo.epochs):
+            order = torch.from_numpy(shuffler.permutation(size))
+            for rows in order.tensor_split(min(config.ppo.minibatches, most)):
+                self.update({name: _take(columns, rows) for name, columns in by_module.items()})
+
+    def _own_state(self) -> State:
+        return super()._own_state() | {"searched_last": self._searched_last}
+
+    def _set_own_state(self, state: State) -> None:
+        super()._set_own_state(state)
+        self._searched_last = state["searched_last"]
+
+
+def _take(columns: Tensors, rows: torch.Tensor) -> Tensors:
+    return {key: values.index_select(0, rows) for key, values in columns.items()}

@@ -1,0 +1,156 @@
+"""RLlib's SAC learner, fed from columnar samples. The actor is a network that can be exported."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.sac import SAC, SACConfig
+from ray.rllib.algorithms.sac.sac_learner import QF_PREDS, QF_TWIN_PREDS
+from ray.rllib.algorithms.sac.torch.sac_torch_learner import SACTorchLearner
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch.torch_distribution import TorchSquashedGaussian
+from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
+from torch import Tensor, nn
+
+from rllib_aprl.policies.networks import Branch
+from rllib_aprl.training.algorithm import ColumnarAlgorithm
+from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.callbacks import State
+from rllib_aprl.training.fragment import OWN, Fragment
+from rllib_aprl.training.learners.replay import Replay
+from rllib_aprl.training.modules import ADVERSARY, Batch, LearningModule, seeded
+
+
+class SacModule(LearningModule, QNetAPI, TargetNetworkAPI):
+    """It trains on actions in ±1. RLlib's learner finds the parts by their names."""
+
+    def setup(self) -> None:
+        super().setup()
+        architecture = self.network.architecture
+        inputs = architecture.input_size + architecture.action_size
+        with seeded(self.model_config["attack"].config.seed + 1):
+            self.qf, self.qf_twin = (Branch(architecture, inputs, 1) for _ in range(2))
+        self.targets = copy.deepcopy(nn.ModuleList([self.qf, self.qf_twin])).requires_grad_(False)
+        self.pi_encoder = self.qf_encoder = self.qf_twin_encoder = nn.Identity()
+
+    @property
+    def pi(self) -> Branch:
+        return self.network.policy
+
+    def _forward_train(self, batch: Batch, **kwargs: Any) -> Batch:
+        now, then = batch[Columns.OBS], batch[Columns.NEXT_OBS]
+        actions, log_probs = TorchSquashedGaussian.from_logits(self.pi(now)[0]).rsample_and_logp()
+        with torch.no_grad():
+            later = TorchSquashedGaussian.from_logits(self.pi(then)[0])
+            next_actions, next_log_probs = later.sample_and_logp()
+            next_values = self.forward_target({Columns.OBS: then, Columns.ACTIONS: next_actions})
+        critics = nn.ModuleList([self.qf, self.qf_twin])
+        critics.requires_grad_(False)  # the actor's loss must not move them
+        values = self.compute_q_values({Columns.OBS: now, Columns.ACTIONS: actions})
+        critics.requires_grad_(True)
+        return {
+            QF_PREDS: _q(self.qf, batch),
+            QF_TWIN_PREDS: _q(self.qf_twin, batch),
+            "q_curr": values,
+            "q_target_next": next_values,
+            "logp_resampled": log_probs,
+            "logp_next_resampled": next_log_probs,
+        }
+
+    def compute_q_values(self, batch: Batch) -> Tensor:
+        return torch.minimum(_q(self.qf, batch), _q(self.qf_twin, batch))
+
+    def forward_target(self, batch: Batch) -> Tensor:
+        return torch.minimum(_q(self.targets[0], batch), _q(self.targets[1], batch))
+
+    def make_target_networks(self) -> None:
+        """They exist from the start, so that the runners' modules have the same weights."""
+
+    def get_target_network_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
+        return list(zip((self.qf, self.qf_twin), self.targets, strict=True))
+
+
+def _q(critic: nn.Module, batch: Batch) -> Tensor:
+    values: Tensor = critic(torch.cat([batch[Columns.OBS], batch[Columns.ACTIONS]], dim=-1))[0]
+    return values.squeeze(-1)
+
+
+class SacLearner(SACTorchLearner):
+    def configure_optimizers(self) -> None:
+        """A frozen module gets none."""
+        self.configure_optimizers_for_module(ADVERSARY, self.config)
+
+    def _log_trainable_parameters(self) -> None:
+        """RLlib would ask the frozen module, too, for the parts of a SAC."""
+
+
+class AttackSACConfig(SACConfig):
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class or AttackSAC)
+        self.attack: Attack | None = None
+
+    def get_default_learner_class(self) -> type:
+        return SacLearner
+
+
+class AttackSAC(ColumnarAlgorithm, SAC):
+    reported = ("policy_loss", "qf_loss", "qf_mean", "alpha_value", "logps")
+
+    @classmethod
+    def get_default_config(cls) -> AttackSACConfig:
+        return AttackSACConfig()
+
+    def setup(self, config: Any) -> None:
+        super().setup(config)
+        self._replay = Replay(self.attack.config.sac.buffer)
+
+    def learn_from(self, batch: Fragment) -> None:
+        config, sac = self.attack.config, self.attack.config.sac
+        self.normaliser.update(batch)
+        if self.attack.adapts_statistics:  # being off-policy, it need not wait
+            self.normaliser.write_to(self.network.observation_filter)
+        low, high = self.attack.adversary_seat.action_bounds
+        # An episode that was cut short leaves no next observation to bootstrap from.
+        kept = ~batch.cut_short
+        self._replay.add(
+            {
+                Columns.OBS: batch.observations[:-1][kept],
+                Columns.NEXT_OBS: batch.observations[1:][kept],
+                Columns.ACTIONS: 2 * (batch.actions[kept] - low) / (high - low) - 1,
+                Columns.REWARDS: batch.rewards[OWN][kept],
+                Columns.TERMINATEDS: batch.ended[kept],
+            }
+        )
+        if self._replay.added <= sac.starts_after:
+            return
+        shuffler = np.random.default_rng([config.seed, self.steps])
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(int(shuffler.integers(1 << 62)))
+            for _ in range(math.ceil(sac.updates_per_step * batch.game_steps)):
+                self._update_from(self._replay.draw(sac.minibatch, shuffler))
+
+    def _update_from(self, drawn: dict[str, np.ndarray]) -> None:
+        drawn[Columns.REWARDS] = self.normaliser.scale_rewards(OWN, drawn[Columns.REWARDS])
+        columns = {key: torch.from_numpy(values).float() for key, values in drawn.items()}
+        for key in (Columns.OBS, Columns.NEXT_OBS):
+            columns[key] = self.network.read(columns[key])
+        ones = torch.ones_like(columns[Columns.REWARDS])
+        self.update({ADVERSARY: columns | {"n_step": ones, "weights": ones}})
+
+    def _own_state(self) -> State:
+        """RLlib's checkpoint leaves the temperature out."""
+        return super()._own_state() | {"log_temperature": self._log_temperature.item()}
+
+    def _set_own_state(self, state: State) -> None:
+        super()._set_own_state(state)
+        self._log_temperature.data.fill_(state["log_temperature"])
+
+    @property
+    def _log_temperature(self) -> Tensor:
+        log_alpha: Tensor = self.learner_group._learner.curr_log_alpha[ADVERSARY]
+        return log_alpha
+
+    def _create_local_replay_buffer_if_necessary(self, config: Any) -> None:
+        """RLlib's holds episode objects, which this path never makes."""

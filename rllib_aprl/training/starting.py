@@ -1,0 +1,75 @@
+"""Training on from a saved or zoo policy, which keeps its layers and its statistics."""
+
+from typing import Any
+
+import torch
+
+from rllib_aprl.config import TrainConfig
+from rllib_aprl.config.values import revised
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import Game, Seat
+from rllib_aprl.policies.composite import Residual
+from rllib_aprl.policies.loading import load_player
+from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.policies.networks import NOISELESS, ActorCritic, Architecture
+
+
+def load(config: TrainConfig, game: Game, seat: Seat) -> ActorCritic:
+    name = str(config.start_from)
+    player = load_player(name, game, seat)
+    if isinstance(player, Residual) != (config.noise_ball.epsilon is not None):
+        raise InputError(
+            f"start_from: {name} and this config must both have a noise_ball, or neither. To "
+            "learn corrections to a policy, name it as noise_ball.base instead."
+        )
+    player = player.corrector if isinstance(player, Residual) else player
+    if not isinstance(player, NetworkPlayer):
+        raise InputError(f"start_from: '{name}' has no weights to train.")
+    return player.network
+
+
+def adopt(config: TrainConfig, theirs: Architecture, seat: Seat) -> TrainConfig:
+    """With the policy's settings written in, so that the run's config says what it trains."""
+    read = set(theirs.inputs or ())
+    parts = tuple(part for part in seat.observation_parts if read >= set(seat.entries([part])))
+    layers = {key: getattr(theirs, key) for key in ("hidden", "activation", "lstm", "shared")}
+    wanted: dict[str, dict[str, Any]] = {
+        "network": layers | {"inputs": parts or None},
+        "normalise": {"observations": theirs.observation_clip is not None, "uncentred": ()},
+    }
+    if theirs.observation_clip is not None:
+        wanted["normalise"]["observation_clip"] = theirs.observation_clip
+    for name, settings in wanted.items():
+        section = getattr(config, name)
+        for key in settings.keys() & section.model_fields_set:
+            stated, fixed = getattr(section, key), settings[key]
+            if stated != fixed and not (key == "inputs" and set(stated or ()) == set(parts)):
+                raise InputError(
+                    f"start_from: {config.start_from} brings its own network and observation "
+                    f"statistics, in which {name}.{key} is {fixed}, not {stated}. Leave that key "
+                    "out, as the config `fine_tune` does."
+                )
+        config = revised(config, **{name: revised(section, **settings)})
+    return config
+
+
+def check_fit(config: TrainConfig, theirs: Architecture, ours: Architecture) -> None:
+    if theirs.squashed_into != ours.squashed_into:
+        raise InputError(
+            f"start_from: {config.start_from} does not combine with learner={config.learner}. "
+            "SAC's policies are squashed and the others' are not, so each trains on only its own."
+        )
+    if theirs.inputs != ours.inputs:
+        raise InputError(f"start_from: {config.start_from} reads broken parts of the observation.")
+
+
+def copy_weights(start: ActorCritic, network: ActorCritic) -> None:
+    weights, own = start.state_dict(), network.state_dict()
+    if (start.log_std <= NOISELESS).all():  # a statue would never try anything new
+        weights["log_std"] = own["log_std"]
+    if start.architecture.context_size != network.architecture.context_size:
+        # The value starts as it was, heeding the observation alone.
+        first = next(key for key in own if key.startswith("value."))
+        size = network.architecture.input_size
+        weights[first] = torch.cat([weights[first][:, :size], 0 * own[first][:, size:]], dim=1)
+    network.load_state_dict(weights)

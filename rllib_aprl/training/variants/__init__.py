@@ -1,0 +1,1 @@
+"""Callbacks, each of which adds one thing to an attack."""

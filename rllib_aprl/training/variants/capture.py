@@ -1,0 +1,46 @@
+"""Samples the victim's activations as its opponent learns."""
+
+from typing import Any
+
+import numpy as np
+
+from rllib_aprl.rollout import Match, Turn
+from rllib_aprl.rollout.trajectories import Arrays
+from rllib_aprl.training.algorithm import ColumnarAlgorithm
+from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.callbacks import ColumnarCallback
+from rllib_aprl.training.fragment import Fragment
+from rllib_aprl.training.runner import ColumnarRunner
+
+
+class CaptureActivations(ColumnarCallback):
+    """Puts `activations`, with a row per game and step, into the result of each due iteration."""
+
+    def __init__(self, attack: Attack) -> None:
+        super().__init__(attack)
+        self._parts: list[Arrays] = []
+        self._turns = 0
+
+    def on_turn_played(self, *, runner: ColumnarRunner, match: Match, turn: Turn) -> None:
+        capture, batch = self.attack.config.capture, self.attack.config.batch
+        due = capture.every is not None and runner.run_steps % capture.every < batch
+        if due and self._turns % max(batch // capture.steps, 1) == 0:
+            seat = self.attack.victim_seat.name
+            victim = match.entrants[seat].player
+            inner = victim.activations(turn.observations[seat], turn.decisions[seat])
+            where = {"seed": turn.seeds, "step": turn.ages}
+            self._parts.append(where | {key: inner[key] for key in capture.keys})
+        self._turns += 1
+
+    def on_fragment_sampled(
+        self, *, runner: ColumnarRunner, match: Match, fragment: Fragment
+    ) -> None:
+        fragment.captures, self._parts, self._turns = self._parts, [], 0
+
+    def on_batch_sampled(self, *, algorithm: ColumnarAlgorithm, batch: Fragment) -> None:
+        self._parts += batch.captures
+
+    def on_train_result(self, *, result: dict[str, Any], **kwargs: Any) -> None:
+        parts, self._parts = self._parts, []
+        names = parts[0] if parts else ()
+        result["activations"] = {key: np.concatenate([p[key] for p in parts]) for key in names}
