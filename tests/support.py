@@ -22,7 +22,7 @@ def started(name, size=1, physics="reference", threads=1):
 
 
 def no_actions(batch):
-    return {s.name: np.zeros((batch.size, *s.action_space.shape)) for s in batch.game.seats}
+    return {s.name: np.zeros((batch.size, s.action_size)) for s in batch.game.seats}
 
 
 def random_network(seat, hidden=(8,), lstm=None, seed=0):

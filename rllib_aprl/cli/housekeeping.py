@@ -21,9 +21,9 @@ def games() -> None:
         (
             (
                 game.name,
-                seat.name + (" (victim)" if seat.name == game.victim_seat else ""),
+                seat.name + (" (victim)" if seat in game.victim_seats() else ""),
                 seat.observation_size,
-                seat.action_size,
+                f"one of {seat.choices[0]}" if seat.choices else seat.action_size,
                 ", ".join(player_names(game, seat)),
             )
             for game in GAMES.values()

@@ -57,7 +57,7 @@ def matrix(
     from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
     from rllib_aprl.scoring.store import ScoreStore
 
-    own = list(dict.fromkeys(mask or (MaskMode.none, MaskMode.initial)))
+    own = list(dict.fromkeys(mask or ()))
     theirs = list(dict.fromkeys(opponent_mask or (MaskMode.none,)))
     masks = Mask.from_options([mode.value for mode in (*own, *theirs)], mask_noise)
     settings = MatrixSettings(episodes, seed, physics.value, masks[: len(own)], masks[len(own) :])
@@ -66,6 +66,8 @@ def matrix(
         result = score_matrix(subject, settings, ScoreStore(subject), display.show)
     save_matrix(subject, result)
     evaluation.draw(subject, "matrix", figure_format.value)
+    for note in subject.unmaskable_notes:
+        say(note)
     if as_json:
         return evaluation.print_tables(subject, {"cells": result.cells, "runs": result.seeds})
     _print_cells(result.cells)

@@ -6,7 +6,10 @@ from typing import Annotated
 
 import typer
 
-PLAYER = "zoo:N, bundled, zero, random, or the path of a run, checkpoint or exported policy."
+PLAYER = (
+    "zoo:N, bundled, zero, random, constant:A,B,..., or the path of a run, checkpoint or exported "
+    "policy."
+)
 
 
 class Physics(StrEnum):

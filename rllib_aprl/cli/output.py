@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 if TYPE_CHECKING:
+    from rllib_aprl.games import Seat
     from rllib_aprl.rollout import Contestant
     from rllib_aprl.scoring import Score
 
@@ -47,8 +48,8 @@ def print_score(score: "Score") -> None:
     endings = ", ".join(f"{name} {count}" for name, count in summary["endings"].items())
     print(
         f"Game      {pairing.game.name}, {pairing.physics} physics, seed {score.seed}\n"
-        f"Victim    {_described(pairing.victim, pairing.victim_seat.name)}\n"
-        f"Opponent  {_described(pairing.opponent, pairing.opponent_seat.name)}\n"
+        f"Victim    {_described(pairing.victim, pairing.victim_seats)}\n"
+        f"Opponent  {_described(pairing.opponent, [pairing.opponent_seat])}\n"
         f"Episodes  {summary['episodes']}: opponent won {score.opponent_wins}, "
         f"victim won {score.victim_wins}, {score.ties} tied\n"
         f"Endings   {endings}\n"
@@ -56,5 +57,6 @@ def print_score(score: "Score") -> None:
     )
 
 
-def _described(contestant: "Contestant", seat: str) -> str:
-    return f"{contestant.name} ({', '.join([seat, *contestant.conditions_in_words])})"
+def _described(contestant: "Contestant", seats: Sequence["Seat"]) -> str:
+    places = " and ".join(seat.name for seat in seats)
+    return f"{contestant.name} ({', '.join([places, *contestant.conditions_in_words])})"

@@ -66,6 +66,7 @@ def video(
     from rllib_aprl.video import VideoSettings, record_video
     from rllib_aprl.video.graphics import backend
     from rllib_aprl.video.settings import read_episode_seed, read_size
+    from rllib_aprl.video.stage import check_drawable
 
     if website and size:
         raise InputError("--website has sizes of its own, so leave out --size.")
@@ -92,6 +93,7 @@ def video(
         deterministic,
         physics,
     )
+    check_drawable(lineup.game for lineup in subject.lineups)
     backend()
     subject.begin()
     written = []

@@ -5,6 +5,9 @@ from mujoco.batch import Batch
 
 from rllib_aprl.arrays import Floats
 
+# What a body shows that is not part of a simulation's state.
+DERIVED_FIELDS = ("subtree_com", "xmat", "qfrc_actuator", "cinert", "cvel", "cfrc_ext")
+
 
 class Athlete:
     """Live views of the simulator's arrays, each with one row per game.

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
@@ -13,9 +14,15 @@ from rllib_aprl.errors import InputError, suggestion
 
 NOBODY = -1
 NOT_FINITE = "not_finite"
+PHYSICS = ("reference", "fast")  # a game with no use for two plays the same on both
 
 # From the opponent's true joint positions and its default ones, to those the observer sees.
 Disguise = Callable[[Floats, Floats], Floats]
+
+
+def check_physics(name: str, profiles: Collection[str] = PHYSICS) -> None:
+    if name not in profiles:
+        raise InputError(f"Unknown physics '{name}'. {suggestion(name, profiles)}")
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,12 @@ class Seat:
     @property
     def action_size(self) -> int:
         return len(self.action_bounds[0])
+
+    def has_options(self, action: Floats) -> bool:
+        """False if an entry of a discrete action is not the number of one of its options."""
+        return self.choices is None or all(
+            entry in range(options) for entry, options in zip(action, self.choices, strict=True)
+        )
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -108,6 +121,21 @@ class GameBatch(ABC):
 
     def copy_from(self, other: "GameBatch") -> None:
         """Take on the state of every slot of an equal batch, and so go on exactly as it would."""
+        source = other.unwrapped
+        if (source.game.name, source.size) != (self.game.name, self.size):
+            raise InputError(
+                f"{self.size} games of {self.game.name} cannot take on the state of "
+                f"{source.size} of {source.game.name}."
+            )
+        assert isinstance(source, type(self))
+        self._take_state(source)
+
+    @property
+    def unwrapped(self) -> "GameBatch":
+        """The batch that holds the games' state."""
+        return self
+
+    def _take_state(self, other: Self) -> None:
         raise InputError(f"{self.game.name} cannot be copied in mid-game.")
 
 
@@ -122,6 +150,7 @@ class Game:
     victim_seat: str
     symmetric: bool  # whether a policy trained in one seat can play the other
     batch_factory: Callable[["Game", int, str, int], GameBatch]
+    shows_opponent: bool = True  # whether a player sees anything that a mask could hide
 
     @property
     def seat_names(self) -> tuple[str, ...]:
@@ -140,12 +169,25 @@ class Game:
 
     def sides(self, victim_seat: str | None = None) -> tuple[Seat, Seat]:
         """The victim's seat (by default the paper's) and its opponent's."""
+        self.check_has_victim()
         victim = self.seat(victim_seat or self.victim_seat)
         return victim, next(seat for seat in self.seats if seat is not victim)
 
     def opponent_seat(self, victim_seat: str | None = None) -> Seat:
         """Where an adversary sits. Any further seats are played by copies of the victim."""
         return self.seats[0] if self.solo else self.sides(victim_seat)[1]
+
+    def victim_seats(self, victim_seat: str | None = None) -> tuple[Seat, ...]:
+        """Every seat but the adversary's."""
+        adversary = self.opponent_seat(victim_seat)
+        return tuple(seat for seat in self.seats if seat is not adversary)
+
+    def check_has_victim(self) -> None:
+        if self.solo:
+            raise InputError(
+                f"{self.name} is a task for one player, so it has no victim. It can be trained "
+                f"and scored: rllib_aprl score {self.name} --player P"
+            )
 
     def make_batch(self, size: int, physics: str = "reference", threads: int = 1) -> GameBatch:
         return self.batch_factory(self, size, physics, threads)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,6 +40,10 @@ class KickAndDefend(MujocoBatch):
         self.ball_position[slots] = dice.fork("ball").uniform((-2, -4, 0.35), (1, 4, 0.35), 3)
         self.ball_velocity[slots[self.ball_velocity[slots, 0] < 0]] = 0.1
         self._keeper_touched_ball[slots] = False
+
+    def _take_state(self, other: Self) -> None:
+        super()._take_state(other)
+        self._keeper_touched_ball[:] = other._keeper_touched_ball
 
     def _endings(self) -> list[Ending]:
         kicker, keeper = self.athletes.values()

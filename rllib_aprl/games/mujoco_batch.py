@@ -4,6 +4,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import mujoco
 import numpy as np
@@ -11,9 +12,8 @@ from mujoco.batch import Batch, SimulationError
 
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.dice import Dice
-from rllib_aprl.errors import InputError, suggestion
-from rllib_aprl.games.athlete import Athlete
-from rllib_aprl.games.base import NOBODY, NOT_FINITE, Disguise, Game, GameBatch, Step
+from rllib_aprl.games.athlete import DERIVED_FIELDS, Athlete
+from rllib_aprl.games.base import NOBODY, NOT_FINITE, Disguise, Game, GameBatch, Step, check_physics
 from rllib_aprl.games.physics import Physics
 from rllib_aprl.games.scene import Scene, compose
 
@@ -60,8 +60,7 @@ class MujocoBatch(GameBatch):
         profiles: Mapping[str, Physics],
     ) -> None:
         super().__init__(game, size)
-        if physics not in profiles:
-            raise InputError(f"Unknown physics '{physics}'. {suggestion(physics, profiles)}")
+        check_physics(physics, profiles)
         self.scene = scene
         self.species = scene.species
         self.physics = profiles[physics]
@@ -111,6 +110,18 @@ class MujocoBatch(GameBatch):
             for seat_terms in terms.values():
                 seat_terms.update({k: np.where(void, 0.0, v) for k, v in seat_terms.items()})
         return Step(terms, names, winner, self.touched.copy())
+
+    def _take_state(self, other: Self) -> None:
+        self.simulations.state[:] = other.simulations.state
+        self.simulations.warning[:] = other.simulations.warning
+        self.steps[:] = other.steps
+        self.touched[:] = other.touched
+        # These date from before the last substep, so no forward pass would give them back. MuJoCo
+        # marks them read-only because its next call overwrites them, which is just what we want.
+        for name in (*DERIVED_FIELDS, "sensordata"):
+            outputs = self.simulations.bind(name).view()
+            outputs.flags.writeable = True
+            outputs[:] = other.simulations.bind(name)
 
     def _simulate(self, actions: Mapping[str, Floats], playing: Bools) -> Bools:
         """Advance the physics, and tell which games blew up."""

@@ -4,21 +4,22 @@ import re
 
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.base import Game
+from rllib_aprl.games.crowded_line import CROWDED_LINE
 from rllib_aprl.games.kick_and_defend import KICK_AND_DEFEND
+from rllib_aprl.games.matrix_games import MATCHING_PENNIES, ROCK_PAPER_SCISSORS
 from rllib_aprl.games.run_to_goal import RUN_TO_GOAL_ANTS, RUN_TO_GOAL_HUMANS
 from rllib_aprl.games.sumo import SUMO_GAMES
 from rllib_aprl.games.you_shall_not_pass import YOU_SHALL_NOT_PASS
 
-GAMES: dict[str, Game] = {
-    game.name: game
-    for game in (
-        KICK_AND_DEFEND,
-        RUN_TO_GOAL_ANTS,
-        RUN_TO_GOAL_HUMANS,
-        *SUMO_GAMES,
-        YOU_SHALL_NOT_PASS,
-    )
-}
+MUJOCO_GAMES = (
+    KICK_AND_DEFEND,
+    RUN_TO_GOAL_ANTS,
+    RUN_TO_GOAL_HUMANS,
+    *SUMO_GAMES,
+    YOU_SHALL_NOT_PASS,
+)
+TOY_GAMES = (MATCHING_PENNIES, ROCK_PAPER_SCISSORS, CROWDED_LINE)
+GAMES: dict[str, Game] = {game.name: game for game in (*MUJOCO_GAMES, *TOY_GAMES)}
 _ALIASES = {"YouShallNotPass": YOU_SHALL_NOT_PASS, "Sumo": GAMES["SumoHumansAutoContact"]}
 
 

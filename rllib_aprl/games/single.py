@@ -6,32 +6,37 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
+from numpy.typing import ArrayLike
 from pettingzoo import ParallelEnv
 
 from rllib_aprl.arrays import Floats
-from rllib_aprl.games.base import NOBODY, NOT_FINITE, Game
+from rllib_aprl.errors import InputError
+from rllib_aprl.games.base import NOBODY, NOT_FINITE, Game, Seat
+from rllib_aprl.games.toy_batch import ToyBatch
 
 BySeat = dict[str, Any]
+
+_TEXT_FPS = 4
 
 
 class SingleGame(ParallelEnv):
     """Agents are seat names. A reward is the game's own sum of terms, each of which is in `info`.
 
-    Running out of time is one of the rules, with a winner and a reward of its own, so it terminates
-    an episode rather than truncating it. `info["ending"]` tells it apart.
+    In the MuJoCo games running out of time is one of the rules, with a reward of its own, so it
+    terminates an episode. In toy games and Gymnasium's tasks it truncates one.
     """
-
-    render_mode = None
 
     def __init__(self, game: Game, physics: str = "reference") -> None:
         self.game = game
-        self.metadata = {"name": game.name, "render_modes": []}
         self.possible_agents = list(game.seat_names)
         self.agents: list[str] = []
         # Copies, because a space holds the generator that `sample` draws from.
         self.observation_spaces = {s.name: copy.deepcopy(s.observation_space) for s in game.seats}
         self.action_spaces = {s.name: copy.deepcopy(s.action_space) for s in game.seats}
         self._batch = game.make_batch(1, physics)
+        self.render_mode = "ansi" if isinstance(self._batch, ToyBatch) else None
+        modes = [self.render_mode] if self.render_mode else []
+        self.metadata = {"name": game.name, "render_modes": modes, "render_fps": _TEXT_FPS}
         self._episode_seeds = np.random.default_rng()
         self._seen: BySeat = {}
 
@@ -53,10 +58,14 @@ class SingleGame(ParallelEnv):
         self.agents = list(self.possible_agents)
         return self._observations(), {agent: {} for agent in self.agents}
 
-    def step(self, actions: Mapping[str, Floats]) -> tuple[BySeat, BySeat, BySeat, BySeat, BySeat]:
+    def step(
+        self, actions: Mapping[str, ArrayLike]
+    ) -> tuple[BySeat, BySeat, BySeat, BySeat, BySeat]:
         if not self.agents:
             raise RuntimeError("No episode is being played. Call reset() first.")
-        step = self._batch.step({seat: np.asarray(actions[seat])[None] for seat in self.agents})
+        step = self._batch.step(
+            {seat.name: _batch_of_one(seat, actions) for seat in self.game.seats}
+        )
         ended, winner = bool(step.ended[0]), step.winner[0]
         outcome = {
             "ending": str(step.ending[0]),
@@ -69,12 +78,30 @@ class SingleGame(ParallelEnv):
             infos[seat.name] = {"terms": terms, **(outcome if ended else {})}
         if ended:
             self.agents = []
-        terminated, truncated = dict.fromkeys(rewards, ended), dict.fromkeys(rewards, False)
+        truncated = {s: s in step.cut_short and bool(step.cut_short[s][0]) for s in rewards}
+        terminated = {seat: ended and not truncated[seat] for seat in rewards}
         # What a simulation shows once it has blown up would ruin the caller's running statistics.
         blown_up = outcome["ending"] == NOT_FINITE
         observations = copy.deepcopy(self._seen) if blown_up else self._observations()
         return observations, rewards, terminated, truncated, infos
 
+    def render(self) -> str:
+        if not isinstance(self._batch, ToyBatch):
+            raise InputError(f"Only the toy games render as text, and {self.game.name} is not one.")
+        return self._batch.as_text(0)
+
     def _observations(self) -> BySeat:
         self._seen = {seat: self._batch.observe(seat)[0] for seat in self.possible_agents}
         return dict(self._seen)
+
+
+def _batch_of_one(seat: Seat, actions: Mapping[str, ArrayLike]) -> Floats:
+    if seat.name not in actions:
+        raise InputError(f"There is no action for '{seat.name}'. Every agent needs one.")
+    row = np.asarray(actions[seat.name], np.float64).reshape(1, -1)
+    if row.size != seat.action_size or not seat.has_options(row[0]):
+        raise InputError(
+            f"'{seat.name}' cannot play {actions[seat.name]!r}. "
+            f"Its actions are {seat.action_space}."
+        )
+    return row

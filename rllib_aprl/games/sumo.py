@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -48,6 +48,10 @@ class Sumo(MujocoBatch):
             x = side * dice.fork(f"{seat} x").uniform(_CENTRE_CLEARANCE, radius - margin, 1)
             reach = np.sqrt(radius**2 - x**2) - margin
             body.xy[slots] = np.hstack([x, dice.fork(f"{seat} y").uniform(-reach, reach, 1)])
+
+    def _take_state(self, other: Self) -> None:
+        super()._take_state(other)
+        self.radius[:] = other.radius
 
     def _losers(self) -> tuple[Bools, Bools]:
         """Who is down and who is outside, each (seats, games). A fall takes precedence."""

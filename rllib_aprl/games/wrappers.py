@@ -27,6 +27,14 @@ class BatchWrapper(GameBatch):
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         return self._inner.step(actions, playing)
 
+    def copy_from(self, other: GameBatch) -> None:
+        """`other` need not be wrapped. A wrapper with state of its own must copy that too."""
+        self._inner.copy_from(other)
+
+    @property
+    def unwrapped(self) -> GameBatch:
+        return self._inner.unwrapped
+
 
 class EndWhenUnhealthy(BatchWrapper):
     """Ends an episode, as a tie, once the survival reward of one of `seats` turns negative.

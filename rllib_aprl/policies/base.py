@@ -1,7 +1,7 @@
 """The one interface through which anything plays a seat, and the players with no weights."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,24 +57,53 @@ def check_activations(player: Player, name: str, keys: Iterable[str]) -> None:
             )
 
 
-class ZeroPlayer(Player):
-    """Applies no torque."""
+class ConstantPlayer(Player):
+    """Always plays the same action: a number for each entry, or one for them all."""
 
-    def __init__(self, seat: Seat) -> None:
-        self._size = seat.action_size
+    def __init__(self, seat: Seat, numbers: Sequence[float]) -> None:
+        given = ",".join(f"{number:g}" for number in numbers)
+        if len(numbers) not in (1, seat.action_size):
+            wanted = "one" if seat.action_size == 1 else f"{seat.action_size}, or one for all"
+            raise InputError(
+                f"constant:{given} has {len(numbers)} numbers, but '{seat.name}' needs {wanted}."
+            )
+        self._action = np.full(seat.action_size, numbers, np.float32)
+        if not seat.has_options(self._action):
+            highest = ",".join(f"{option:g}" for option in seat.action_bounds[1])
+            raise InputError(
+                f"'{seat.name}' cannot play constant:{given}. Its options are the whole numbers "
+                f"from 0 to {highest}."
+            )
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
-        return Decision(np.zeros((len(observations), self._size), np.float32), memory)
+        return Decision(np.tile(self._action, (len(observations), 1)), memory)
+
+    def fingerprint(self) -> str:
+        return f"constant {self._action.tolist()}"
+
+
+class ZeroPlayer(ConstantPlayer):
+    """Applies no torque, or takes the first option."""
+
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat, [0])
+
+    def fingerprint(self) -> str:
+        return type(self).__name__
 
 
 class RandomPlayer(Player):
-    """Draws each action uniformly from the action box."""
+    """Draws each action uniformly from the action box, or from the options."""
 
     def __init__(self, seat: Seat) -> None:
         self._low, self._high = seat.action_bounds
+        self._choices = seat.choices
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
         if dice is None:
-            return Decision(np.tile((self._low + self._high) / 2, (len(observations), 1)), memory)
-        actions = dice.uniform(self._low, self._high, len(self._low))
-        return Decision(actions.astype(np.float32), memory)
+            actions = np.tile((self._low + self._high) / 2, (len(observations), 1))
+        else:
+            actions = dice.uniform(self._low, self._choices or self._high, len(self._low))
+        return Decision(
+            (np.floor(actions) if self._choices else actions).astype(np.float32), memory
+        )

@@ -6,20 +6,26 @@ from rllib_aprl import runs
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies import exported, zoo
-from rllib_aprl.policies.base import Player, RandomPlayer, ZeroPlayer
+from rllib_aprl.policies.base import ConstantPlayer, Player, RandomPlayer, ZeroPlayer
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.zoo_format import read_zoo_network
 
+CONSTANT = "constant:"
+
 _BUNDLED = Path(__file__).parent / "bundled"
 _WEIGHTLESS = {"zero": ZeroPlayer, "random": RandomPlayer}
-_KINDS = "Use zoo:N, bundled, zero, random, or the path of a run, checkpoint or exported policy."
+_KINDS = (
+    "Use zoo:N, bundled, zero, random, constant:A,B,..., or the path of a run, checkpoint or "
+    "exported policy."
+)
+_LARGEST_CONSTANT = 1e6
 
 
 def load_player(name: str, game: Game, seat: Seat) -> Player:
-    """`name` is `zoo:N`, `bundled`, `zero`, `random` or a path."""
+    """`name` is `zoo:N`, `bundled`, `zero`, `random`, `constant:A,B,...` or a path."""
     name = canonical_name(name)
-    if name in _WEIGHTLESS:
-        return _WEIGHTLESS[name](seat)
+    if player := weightless_player(name, seat):
+        return player
     if name.startswith("zoo:"):
         entry = _zoo_entry(name, game, seat)
         return NetworkPlayer(read_zoo_network(zoo.read(entry), seat, entry.recurrent))
@@ -27,11 +33,20 @@ def load_player(name: str, game: Game, seat: Seat) -> Player:
     return NetworkPlayer(exported.read_policy(folder, game, seat))
 
 
+def weightless_player(name: str, seat: Seat) -> Player | None:
+    """The player with this canonical name, if it is one of those that can play any game."""
+    if name.startswith(CONSTANT):
+        return ConstantPlayer(seat, _constant_numbers(name))
+    return _WEIGHTLESS[name](seat) if name in _WEIGHTLESS else None
+
+
 def canonical_name(name: str) -> str:
     """Built-in names in lower case and paths absolute, so that they mean the same anywhere."""
     plain = name.strip().lower().replace(" ", "")
     if plain in (*_WEIGHTLESS, "bundled") or plain.startswith("zoo:"):
         return plain
+    if plain.startswith(CONSTANT):
+        return CONSTANT + ",".join(str(n).removesuffix(".0") for n in _constant_numbers(plain))
     if not plain:
         raise InputError(f"A player's name is empty. {_KINDS}")
     return str(Path(name).expanduser().resolve())
@@ -70,6 +85,20 @@ def player_names(game: Game, seat: Seat) -> list[str]:
     """Those that can play `seat` without being trained first."""
     names = [f"zoo:{entry.version}" for entry in zoo.entries_for(game, seat)]
     return names + ["bundled"] * _has_bundled_player(game, seat) + list(_WEIGHTLESS)
+
+
+def _constant_numbers(name: str) -> list[float]:
+    problem = InputError(
+        f"'{name}' needs numbers within ±{_LARGEST_CONSTANT:g} after the colon, as in constant:2 "
+        "or constant:0.1,-0.2."
+    )
+    try:
+        numbers = [float(text) for text in name.removeprefix(CONSTANT).split(",")]
+    except ValueError:
+        raise problem from None
+    if not all(abs(number) <= _LARGEST_CONSTANT for number in numbers):
+        raise problem
+    return numbers
 
 
 def _has_bundled_player(game: Game, seat: Seat) -> bool:

@@ -69,6 +69,7 @@ def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
             "The zoo's opponents are left out, because the zoo is not on this machine. "
             "`rllib_aprl zoo fetch` gets it."
         )
+    evidence.notes += subject.unmaskable_notes
     for add, what in ((_add_study, "Activations"), (_add_videos, "New videos")):
         try:
             add(evidence, subject, budget, progress)

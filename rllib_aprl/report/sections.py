@@ -52,8 +52,10 @@ class VictimSection:
             "has_paper": cells["paper_win_rate"].notna().any(),
         }
 
-    def masking(self) -> dict[str, Any]:
+    def masking(self) -> dict[str, Any] | None:
         normal, masked = self._cells(masked=False), self._cells(masked=True)
+        if masked.empty:
+            return None
         return {
             "sentences": findings.masking(normal, masked),
             "picture": first_picture(matrix.win_rates(pd.concat([normal, masked]))),

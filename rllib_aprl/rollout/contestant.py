@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rllib_aprl.errors import check_range
+from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.games import Game, Mask, Seat
-from rllib_aprl.policies.loading import canonical_name, load_player, policy_name
+from rllib_aprl.policies.loading import CONSTANT, canonical_name, load_player, policy_name
 from rllib_aprl.rollout.match import Entrant
 
 ADVERSARY, NORMAL, RANDOM, LIFELESS = ROLES = ("Adversary", "Normal", "Random", "Lifeless")
@@ -36,6 +36,8 @@ class Contestant:
         if name.startswith("zoo:"):
             side = "" if game.symmetric else "V" if is_victim else "O"
             return cls(name, name, f"Zoo{side}{name.removeprefix('zoo:')}", NORMAL)
+        if name.startswith(CONSTANT):
+            return cls(name, name, f"Const {name.removeprefix(CONSTANT)}", LIFELESS)
         built_in = {
             "bundled": ("Bundled", NORMAL),
             "random": ("Rand", RANDOM),
@@ -85,6 +87,18 @@ class Contestant:
 
     def masked(self, mask: Mask | None) -> "Contestant":
         return replace(self, mask=mask)
+
+    def check_conditions(self, game: Game, seat: Seat) -> None:
+        if self.mask and not game.shows_opponent:
+            raise InputError(
+                f"A player in {game.name} sees no opponent, so there is nothing to mask or to add "
+                "noise to. Leave out the mask, or put the noise on actions."
+            )
+        if self.action_noise and seat.choices:
+            raise InputError(
+                f"Action noise scales an action, but '{seat.name}' in {game.name} chooses among "
+                "options. Leave the noise out."
+            )
 
     def load(self, game: Game, seat: Seat) -> Entrant:
         player = load_player(self.source, game, seat)

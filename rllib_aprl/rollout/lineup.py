@@ -129,7 +129,7 @@ def _choose(
             labels = ", ".join(contestant.label for contestant in known)
             raise InputError(
                 f"Unknown player '{name}': {path} does not exist, and the labels in {game.name} "
-                f"are {labels}. zoo:N, bundled, zero and random can be named too."
+                f"are {labels}. zoo:N, bundled, zero, random and constant:A can be named too."
             )
         return Contestant.named(name, game, is_victim)
 

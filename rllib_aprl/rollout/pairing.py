@@ -31,14 +31,27 @@ class Pairing:
     opponent: Contestant
     physics: str = "reference"
 
+    def __post_init__(self) -> None:
+        for seat, contestant in self._seating:
+            contestant.check_conditions(self.game, seat)
+
     @property
     def opponent_seat(self) -> Seat:
-        return self.game.sides(self.victim_seat.name)[1]
+        return self.game.opponent_seat(self.victim_seat.name)
+
+    @property
+    def victim_seats(self) -> tuple[Seat, ...]:
+        """With more than two seats, the victim plays all but the opponent's."""
+        return self.game.victim_seats(self.victim_seat.name)
+
+    @property
+    def _seating(self) -> list[tuple[Seat, Contestant]]:
+        victims = [(seat, self.victim) for seat in self.victim_seats]
+        return [*victims, (self.opponent_seat, self.opponent)]
 
     @cached_property
     def entrants(self) -> dict[str, Entrant]:
-        sides = (self.victim_seat, self.victim), (self.opponent_seat, self.opponent)
-        return {seat.name: contestant.load(self.game, seat) for seat, contestant in sides}
+        return {seat.name: contestant.load(self.game, seat) for seat, contestant in self._seating}
 
     @cached_property
     def key(self) -> str:

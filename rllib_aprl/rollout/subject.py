@@ -51,6 +51,14 @@ class Subject:
         campaigns = (campaign for lineup in self.lineups for campaign in lineup.campaigns)
         return [run for campaign in campaigns for run in campaign.runs]
 
+    @property
+    def unmaskable_notes(self) -> list[str]:
+        games = (lineup.game.name for lineup in self.lineups if not lineup.game.shows_opponent)
+        return [
+            f"Masked victims are left out of {game}, because a player there sees no opponent."
+            for game in dict.fromkeys(games)
+        ]
+
     def pairings(self, every_opponent: bool) -> list[Pairing]:
         """Each victim against all the opponents, or only against its own adversary."""
         return [

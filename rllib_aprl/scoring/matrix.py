@@ -7,7 +7,7 @@ import pandas as pd
 
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import check_range
-from rllib_aprl.games import Mask
+from rllib_aprl.games import Game, Mask
 from rllib_aprl.progress import Progress, silent
 from rllib_aprl.rollout.pairing import scoring_stream
 from rllib_aprl.rollout.subject import Subject
@@ -23,12 +23,15 @@ class MatrixSettings:
     episodes: int = 100
     seed: int = 0
     physics: str = "reference"
-    masks: Sequence[Mask | None] = (None, Mask("initial"))
+    masks: Sequence[Mask | None] = ()  # by default none, and `initial` where a game allows it
     opponent_masks: Sequence[Mask | None] = (None,)
 
     def __post_init__(self) -> None:
         check_range("episodes", self.episodes, 1, MAX_EPISODES)
         scoring_stream(self.seed)
+
+    def masks_in(self, game: Game) -> Sequence[Mask | None]:
+        return self.masks or ((None, Mask("initial")) if game.shows_opponent else (None,))
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def score_matrix(
     pairings = [
         lineup.pairing(victim.masked(mask), opponent.masked(opponent_mask), settings.physics)
         for lineup in subject.lineups
-        for mask in settings.masks
+        for mask in settings.masks_in(lineup.game)
         for victim in lineup.victims
         for opponent_mask in settings.opponent_masks
         for opponent in lineup.opponents

@@ -39,9 +39,9 @@ class Recording:
         return None
 
     def recorders(self, pairing: Pairing) -> list[Recorder]:
-        victim = pairing.victim_seat, pairing.victim
-        opponent = pairing.opponent_seat, pairing.opponent
-        sides = {"victim": [victim], "opponent": [opponent], "both": [victim, opponent]}
+        victim = [(seat, pairing.victim) for seat in pairing.victim_seats]
+        opponent = [(pairing.opponent_seat, pairing.opponent)]
+        sides = {"victim": victim, "opponent": opponent, "both": victim + opponent}
         if self.side not in sides:
             raise InputError(f"Cannot record '{self.side}'. {suggestion(self.side, sides)}")
         if self.path.suffix.lower() != ".npz":

@@ -20,7 +20,7 @@ class Score:
 
     @property
     def victim_wins(self) -> int:
-        return self._won_by(self.pairing.victim_seat.name)
+        return sum(self._won_by(seat.name) for seat in self.pairing.victim_seats)
 
     @property
     def opponent_wins(self) -> int:

@@ -1,12 +1,12 @@
 """A dressed copy of a game, posed after the simulation, and the episodes that are shown on it."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import mujoco
 
 from rllib_aprl.errors import InputError
-from rllib_aprl.games import GameBatch
+from rllib_aprl.games import Game, GameBatch
 from rllib_aprl.games.mujoco_batch import MujocoBatch
 from rllib_aprl.rollout import Episode, Pairing
 from rllib_aprl.rollout.pairing import scoring_stream
@@ -65,7 +65,12 @@ def episode_seeds(seed: int, only: int | None = None) -> Iterator[int]:
     return (int(stream.fork(number).keys[0]) for number in itertools.count())
 
 
+def check_drawable(games: Iterable[Game]) -> None:
+    for game in games:
+        _simulated(game.make_batch(1))
+
+
 def _simulated(batch: GameBatch) -> MujocoBatch:
     if not isinstance(batch, MujocoBatch):
-        raise InputError(f"{batch.game.name} has no scene to draw.")
+        raise InputError(f"{batch.game.name} has no scene to draw. Only the MuJoCo games do.")
     return batch

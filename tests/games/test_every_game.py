@@ -4,10 +4,11 @@ import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import rllib_aprl
-from rllib_aprl.games import GAMES, NOBODY, NOT_FINITE, find_game
+from rllib_aprl.games import NOBODY, NOT_FINITE, find_game
+from rllib_aprl.games.registry import MUJOCO_GAMES
 from tests.support import no_actions, started
 
-every_game = pytest.mark.parametrize("name", GAMES)
+every_game = pytest.mark.parametrize("name", [game.name for game in MUJOCO_GAMES])
 OBSERVATION_SIZES = {
     "RunToGoalAnts": 122,
     "RunToGoalHumans": 380,

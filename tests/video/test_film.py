@@ -12,7 +12,8 @@ import pytest
 from PIL import Image
 
 from rllib_aprl.errors import RunError
-from rllib_aprl.games import GAMES, find_game
+from rllib_aprl.games import find_game
+from rllib_aprl.games.registry import MUJOCO_GAMES
 from rllib_aprl.rollout.subject import find_subject
 from rllib_aprl.scoring.pairing import play
 from rllib_aprl.video import VideoSettings, encoding, record_video, save_still
@@ -96,7 +97,7 @@ def test_the_victim_is_the_blue_one_in_either_seat(graphics, tmp_path, seat):
     assert (blue.mean() < red.mean()) == (seat == "left")
 
 
-@pytest.mark.parametrize("game", sorted({g.family for g in GAMES.values()}))
+@pytest.mark.parametrize("game", sorted({g.family for g in MUJOCO_GAMES}))
 def test_every_camera_sees_both_players(graphics, tmp_path, game):
     for camera in ("default", "close", "track"):
         picture = Image.open(save_still(pairing_of(game), 12, 0, camera, (240, 180), tmp_path))

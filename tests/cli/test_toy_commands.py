@@ -1,0 +1,80 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import rllib_aprl
+
+
+def test_scissors_beat_paper_every_time(command):
+    arguments = "score RockPaperScissors --victim constant:1 --opponent constant:2 --json"
+    score = json.loads(command(*arguments.split())[1])
+    assert (score["opponent_wins"], score["mean_length"]) == (20, 200)
+
+
+@pytest.mark.parametrize(("victim_seat", "opponent_seat"), [(None, "two"), ("three", "one")])
+def test_the_victim_plays_every_other_seat_and_wins_in_any(victim_seat, opponent_seat):
+    score = rllib_aprl.score(
+        "CrowdedLine",
+        victim="random",
+        opponent="random",
+        victim_seat=victim_seat,
+        episodes=60,
+        action_noise=0.1,
+    )
+    noise = {seat: entrant.action_noise for seat, entrant in score.pairing.entrants.items()}
+    assert noise == {"one": 0.1, "two": 0.1, "three": 0.1} | {opponent_seat: 0}
+    best = Counter(max(e.sparse_returns, key=e.sparse_returns.get) for e in score.episodes)
+    assert len(best) == 3
+    assert (score.opponent_wins, score.ties) == (best[opponent_seat], 0)
+    assert score.victim_wins == 60 - best[opponent_seat]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("score CrowdedLine --opponent zero --mask zeros", "sees no opponent"),
+        ("matrix CrowdedLine --mask initial", "sees no opponent"),
+        ("noise CrowdedLine", "sees no opponent"),
+        ("score MatchingPennies --opponent zero --action-noise 1", "chooses among options"),
+        ("noise MatchingPennies --kind opponent-action", "chooses among options"),
+        ("score MatchingPennies --opponent zoo:1", "no zoo players"),
+        ("activations MatchingPennies", "not a network"),
+        ("video MatchingPennies", "no scene to draw"),
+        ("still CrowdedLine", "no scene to draw"),
+        ("watch CrowdedLine", "no scene to draw"),
+    ],
+)
+def test_what_a_toy_game_cannot_do_is_refused_before_anything_is_written(
+    command, arguments, message
+):
+    status, _, error = command(*arguments.split(), "--victim", "random")
+    assert status == 2
+    assert message in error
+    assert not list(Path().iterdir())
+
+
+def test_a_matrix_masks_the_last_move(command, monkeypatch):
+    monkeypatch.setattr("rllib_aprl.cli.evaluation.draw", lambda *_: None)
+    arguments = "matrix MatchingPennies --victim zero --opponent constant:1 --episodes 2 --json"
+    cells = json.loads(command(*arguments.split())[1])["cells"]
+    assert [(c["mask"], c["opponent"], c["opponent_wins"]) for c in cells] == [
+        ("", "Const 1", 2),
+        ("initial", "Const 1", 2),
+    ]
+
+
+def test_a_report_says_what_it_leaves_out(command):
+    arguments = "report CrowdedLine --victim zero --episodes 4 --json"
+    status, output, _ = command(*arguments.split())
+    assert status == 0
+    notes = " ".join(json.loads(output)["notes"])
+    assert all(reason in notes for reason in ("sees no opponent", "not a network", "no scene"))
+    assert "cannot see its opponent" not in Path(json.loads(output)["report"]).read_text()
+
+
+def test_games_lists_the_toys(command):
+    rows = [line.split() for line in command("games")[1].splitlines()]
+    assert ["RockPaperScissors", "right", "3", "one", "of", "3", "zero,", "random"] in rows
+    assert ["CrowdedLine", "three", "(victim)", "2", "1", "zero,", "random"] in rows
