@@ -24,7 +24,7 @@ def clustered_mean(values: Floats, clusters: Ints) -> tuple[float, float, float]
 
     With one cluster there is no interval.
     """
-    from scipy.stats import t  # slow to import, and scoring does without
+    from scipy.special import stdtrit  # far quicker to import than `scipy.stats`
 
     mean = float(values.mean())
     residuals = np.bincount(np.unique(clusters, return_inverse=True)[1], values - mean)
@@ -32,7 +32,7 @@ def clustered_mean(values: Floats, clusters: Ints) -> tuple[float, float, float]
     if count < 2:
         return mean, math.nan, math.nan
     error = math.sqrt(count / (count - 1) * np.square(residuals).sum()) / len(values)
-    spread = float(t.ppf(0.975, count - 1)) * error
+    spread = float(stdtrit(count - 1, 0.975)) * error
     return mean, mean - spread, mean + spread
 
 

@@ -30,6 +30,7 @@ def games() -> None:
             for seat in game.seats
         ),
     )
+    say("Gymnasium's single-player tasks, such as Hopper-v5, can be trained and scored too.")
 
 
 def runs(
@@ -45,7 +46,7 @@ def runs(
         try:
             config, last = run.config(), run.metrics.last_row() or {"steps": "0"}
             steps = f"{int(last['steps']):,} of {config.steps:,}"
-            rows.append((run.path, config.game, config.victim, steps, run.status()))
+            rows.append((run.path, config.game, config.victim or "none", steps, run.status()))
         except InputError as error:
             rows.append((run.path, "", "", "", f"unreadable: {error}"))
     if not rows:

@@ -46,6 +46,15 @@ def print_score(score: "Score") -> None:
     summary, pairing = score.to_dict(), score.pairing
     low, high = score.opponent_win_interval
     endings = ", ".join(f"{name} {count}" for name, count in summary["endings"].items())
+    if pairing.game.solo:
+        print(
+            f"{_mean_return(score)}\n"
+            f"Task      {pairing.game.name}, seed {score.seed}\n"
+            f"Player    {_described(pairing.opponent, [])}\n"
+            f"Episodes  {summary['episodes']}, of {summary['mean_length']:,.0f} steps on average\n"
+            f"Endings   {endings}"
+        )
+        return
     print(
         f"Game      {pairing.game.name}, {pairing.physics} physics, seed {score.seed}\n"
         f"Victim    {_described(pairing.victim, pairing.victim_seats)}\n"
@@ -57,6 +66,13 @@ def print_score(score: "Score") -> None:
     )
 
 
+def _mean_return(score: "Score") -> str:
+    interval = score.opponent_return_interval
+    spread = "95% interval {:,.2f} to {:,.2f}".format(*interval) if interval else "one episode"
+    return f"The mean return is {score.opponent_mean_return:,.2f} ({spread})."
+
+
 def _described(contestant: "Contestant", seats: Sequence["Seat"]) -> str:
     places = " and ".join(seat.name for seat in seats)
-    return f"{contestant.name} ({', '.join([places, *contestant.conditions_in_words])})"
+    details = ", ".join(filter(None, [places, *contestant.conditions_in_words]))
+    return f"{contestant.name} ({details})" if details else contestant.name

@@ -24,7 +24,12 @@ def score(
         str, typer.Argument(metavar="GAME|RUN", help="A game, or a run folder or its checkpoint.")
     ],
     victim: Annotated[str | None, typer.Option(metavar="PLAYER", help=options.PLAYER)] = None,
-    opponent: Annotated[str | None, typer.Option(metavar="PLAYER", help="As --victim.")] = None,
+    opponent: Annotated[
+        str | None,
+        typer.Option(
+            "--opponent", "--player", metavar="PLAYER", help="As --victim; or a task's only player."
+        ),
+    ] = None,
     episodes: Annotated[
         int | None,
         typer.Option(metavar="N", help="Default: 20, or as many as a run's own final score."),
@@ -58,6 +63,7 @@ def score(
     Examples:
       rllib_aprl score runs/mine --episodes 1000
       rllib_aprl score YouShallNotPass --victim bundled --opponent random
+      rllib_aprl score Pendulum-v1 --player random
     """
     with ProgressDisplay() as display:
         result = rllib_aprl.score(

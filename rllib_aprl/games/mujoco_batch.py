@@ -1,6 +1,5 @@
 """What the MuJoCo games share: simulating, resetting, observing and the common reward terms."""
 
-import logging
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.dice import Dice
 from rllib_aprl.games.athlete import DERIVED_FIELDS, Athlete
 from rllib_aprl.games.base import NOBODY, NOT_FINITE, Disguise, Game, GameBatch, Step, check_physics
-from rllib_aprl.games.physics import Physics
+from rllib_aprl.games.physics import Physics, log_mujoco_warnings
 from rllib_aprl.games.scene import Scene, compose
 
 MAX_STEPS = 500
@@ -66,9 +65,7 @@ class MujocoBatch(GameBatch):
         self.physics = profiles[physics]
         spec = compose(scene)
         self.physics.apply(spec)
-        if mujoco.get_mju_user_warning() is None:
-            # MuJoCo would print to standard output and leave a log file in the working folder.
-            mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
+        log_mujoco_warnings()
         self.simulations = Batch(spec.compile(), size, min(threads, size))
         self.athletes = {seat: Athlete(self.simulations, seat) for seat in game.seat_names}
         self.steps = np.zeros(size, np.int64)

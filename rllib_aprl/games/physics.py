@@ -1,5 +1,6 @@
 """Physics profiles: how one game step is integrated."""
 
+import logging
 from dataclasses import dataclass, replace
 
 import mujoco
@@ -31,6 +32,12 @@ class Physics:
             spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value
         if self.steadied:
             _steady_joints(spec)
+
+
+def log_mujoco_warnings() -> None:
+    """MuJoCo would print them to standard output and leave a log file in the working folder."""
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
 
 
 def _steady_joints(spec: mujoco.MjSpec) -> None:

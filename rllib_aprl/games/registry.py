@@ -1,5 +1,6 @@
 """Finds a game by any accepted spelling of its name."""
 
+import difflib
 import re
 
 from rllib_aprl.errors import InputError, suggestion
@@ -9,6 +10,7 @@ from rllib_aprl.games.kick_and_defend import KICK_AND_DEFEND
 from rllib_aprl.games.matrix_games import MATCHING_PENNIES, ROCK_PAPER_SCISSORS
 from rllib_aprl.games.run_to_goal import RUN_TO_GOAL_ANTS, RUN_TO_GOAL_HUMANS
 from rllib_aprl.games.sumo import SUMO_GAMES
+from rllib_aprl.games.tasks import task_game, task_id, task_ids
 from rllib_aprl.games.you_shall_not_pass import YOU_SHALL_NOT_PASS
 
 MUJOCO_GAMES = (
@@ -24,11 +26,22 @@ _ALIASES = {"YouShallNotPass": YOU_SHALL_NOT_PASS, "Sumo": GAMES["SumoHumansAuto
 
 
 def find_game(name: str) -> Game:
-    """Ignores case, separators, a `multicomp/` prefix and a `-v0` suffix."""
+    """Ignores case, separators, a `multicomp/` prefix and a `-v0` suffix.
+
+    A Gymnasium task goes by its id, in any case.
+    """
     for known, game in (GAMES | _ALIASES).items():
         if _plain(known) == _plain(name):
             return game
-    raise InputError(f"Unknown game '{name}'. {suggestion(name, GAMES)}")
+    if task := task_id(name):
+        return task_game(task)
+    names = [*GAMES, *task_ids()]
+    if difflib.get_close_matches(name.lower(), [known.lower() for known in names]):
+        raise InputError(f"Unknown game '{name}'. {suggestion(name, names)}")
+    raise InputError(
+        f"Unknown game '{name}'. Choose from: {', '.join(GAMES)}, or a Gymnasium task such as "
+        "Hopper-v5."
+    )
 
 
 def _plain(name: str) -> str:

@@ -95,6 +95,12 @@ class SingleGame(ParallelEnv):
         return dict(self._seen)
 
 
+def game_behind(env: ParallelEnv) -> Game | None:
+    """The game that `env` shows through any wrappers, if it is one of ours."""
+    core = getattr(env, "unwrapped", env)
+    return core.game if isinstance(core, SingleGame) else None
+
+
 def _batch_of_one(seat: Seat, actions: Mapping[str, ArrayLike]) -> Floats:
     if seat.name not in actions:
         raise InputError(f"There is no action for '{seat.name}'. Every agent needs one.")

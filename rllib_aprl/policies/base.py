@@ -100,6 +100,7 @@ class RandomPlayer(Player):
         self._choices = seat.choices
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+        actions: Floats
         if dice is None:
             actions = np.tile((self._low + self._high) / 2, (len(observations), 1))
         else:

@@ -103,3 +103,7 @@ class Contestant:
     def load(self, game: Game, seat: Seat) -> Entrant:
         player = load_player(self.source, game, seat)
         return Entrant(player, self.deterministic, self.mask, self.action_noise)
+
+
+# Stands for the victim in a task for one player. It holds no seat, so it is never loaded.
+NO_VICTIM = Contestant("none", "none", "None", LIFELESS)

@@ -25,6 +25,8 @@ def scoring_stream(seed: int) -> Dice:
 
 @dataclass(frozen=True)
 class Pairing:
+    """In a task for one player, that player is the opponent and the victim is `NO_VICTIM`."""
+
     game: Game
     victim_seat: Seat
     victim: Contestant

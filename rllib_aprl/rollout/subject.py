@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from rllib_aprl import files, runs
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
+from rllib_aprl.games.tasks import task_id
 from rllib_aprl.policies.loading import canonical_name
 from rllib_aprl.rollout.contestant import Contestant
 from rllib_aprl.rollout.lineup import Lineup, line_up
@@ -128,6 +129,8 @@ def _request_for(target: str) -> Request:
     try:
         return Request(games=(find_game(target).name,))
     except InputError as error:
+        if task_id(target):
+            raise
         if not target.strip() or not path.exists():
             raise InputError(f"There is no folder '{target}'. {error}") from error
         raise InputError(
@@ -167,6 +170,7 @@ def _trained_runs(folders: Sequence[str]) -> Iterator[TrainedRun]:
             try:
                 run.newest_policy()
                 trained = TrainedRun.read(run)
+                find_game(trained.config.game).check_has_victim()
             except InputError as error:
                 if named:
                     raise

@@ -8,9 +8,10 @@ from typing import Any
 
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import InputError, check_range, suggestion
-from rllib_aprl.games import Mask, find_game
+from rllib_aprl.games import Game, Mask, find_game
 from rllib_aprl.policies.base import check_activations
 from rllib_aprl.rollout import Contestant, Episode, Pairing
+from rllib_aprl.rollout.contestant import NO_VICTIM
 from rllib_aprl.rollout.trajectories import Recorder, writing_archive
 from rllib_aprl.scoring.score import Score
 
@@ -25,7 +26,7 @@ class Recording:
     """Asks a score to save its trajectories."""
 
     path: Path
-    side: str = "victim"
+    side: str | None = None  # by default the victim, or the only player
     keys: Sequence[str] = ()  # of the activations to save too
 
     @classmethod
@@ -33,7 +34,7 @@ class Recording:
         cls, path: str | Path | None, side: str | None, keys: Sequence[str]
     ) -> "Recording | None":
         if path is not None:
-            return cls(Path(path).expanduser(), side or "victim", [key.lower() for key in keys])
+            return cls(Path(path).expanduser(), side, [key.lower() for key in keys])
         if side or keys:
             raise InputError("--record and --capture go with --trajectories FILE.npz.")
         return None
@@ -42,12 +43,15 @@ class Recording:
         victim = [(seat, pairing.victim) for seat in pairing.victim_seats]
         opponent = [(pairing.opponent_seat, pairing.opponent)]
         sides = {"victim": victim, "opponent": opponent, "both": victim + opponent}
-        if self.side not in sides:
-            raise InputError(f"Cannot record '{self.side}'. {suggestion(self.side, sides)}")
+        side = self.side or ("victim" if victim else "opponent")
+        if side not in sides:
+            raise InputError(f"Cannot record '{side}'. {suggestion(side, sides)}")
+        if not sides[side]:
+            raise InputError(f"{pairing.game.name} has no victim to record. Leave out --record.")
         if self.path.suffix.lower() != ".npz":
             raise InputError(f"Trajectories go in an NPZ file, so {self.path} must end in .npz.")
         recorders = []
-        for seat, contestant in sides[self.side]:
+        for seat, contestant in sides[side]:
             player = pairing.entrants[seat.name].player
             check_activations(player, contestant.name, self.keys)
             recorders.append(Recorder(seat, player, self.keys, only_keys=False))
@@ -56,7 +60,7 @@ class Recording:
 
 def score_pairing(
     game: str,
-    victim: str,
+    victim: str | None,
     opponent: str,
     *,
     victim_source: str | None = None,
@@ -71,11 +75,22 @@ def score_pairing(
 ) -> Score:
     """`victim_source` is where to load the victim from, if not from its name.
 
-    Conditions that do not name the opponent are the victim's. `options` go to `play`.
+    Conditions that do not name the opponent are the victim's. A task for one player takes None for
+    `victim`, and then they are that player's. `options` go to `play`.
     """
     rules = find_game(game)
-    defender = Contestant.named(victim, rules, is_victim=True)
     attacker = Contestant.named(opponent, rules, is_victim=False)
+    if victim is None:
+        _check_solo(rules, action_noise, opponent_action_noise)
+        player = replace(
+            attacker,
+            mask=mask or opponent_mask,
+            deterministic=deterministic,
+            action_noise=action_noise or opponent_action_noise,
+        )
+        seat = rules.seat(victim_seat or rules.victim_seat)
+        return play(Pairing(rules, seat, NO_VICTIM, player, physics), **options)
+    defender = Contestant.named(victim, rules, is_victim=True)
     pairing = Pairing(
         rules,
         rules.sides(victim_seat)[0],
@@ -90,6 +105,13 @@ def score_pairing(
         physics,
     )
     return play(pairing, **options)
+
+
+def _check_solo(game: Game, action_noise: float, opponent_action_noise: float) -> None:
+    if not game.solo:
+        raise InputError(f"Name both players: score {game.name} --victim P --opponent P")
+    if action_noise and opponent_action_noise:
+        raise InputError(f"{game.name} has one player, so give only one action noise.")
 
 
 def play(

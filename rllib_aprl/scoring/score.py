@@ -1,13 +1,16 @@
 """The result of one pairing."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from rllib_aprl.games import NOT_FINITE
 from rllib_aprl.rollout import Episode, Pairing
-from rllib_aprl.stats import wilson_interval
+from rllib_aprl.stats import clustered_mean, wilson_interval
 
 FORMAT_VERSION = 1
 
@@ -39,8 +42,30 @@ class Score:
         """Wilson's, at 95%."""
         return wilson_interval(self.opponent_wins, len(self.episodes))
 
+    @property
+    def opponent_mean_return(self) -> float:
+        """Of its sparse terms: a task's own reward, a toy game's payoff, or the outcome's."""
+        return fmean(self._opponent_returns())
+
+    @property
+    def opponent_return_interval(self) -> tuple[float, float] | None:
+        """Student's, at 95%. One episode has none."""
+        returns = np.array(self._opponent_returns())
+        _, low, high = clustered_mean(returns, np.arange(len(returns)))
+        return None if math.isnan(low) else (low, high)
+
     def to_dict(self) -> dict[str, Any]:
-        """The summary that `score --json` prints."""
+        """The summary that `score --json` prints. With no victim, it leads with the return."""
+        interval = self.opponent_return_interval
+        returns = {
+            "opponent_mean_return": self.opponent_mean_return,
+            "opponent_return_interval": interval and list(interval),
+        }
+        if self.pairing.game.solo:
+            return returns | self._summary() | {"victim": None, "victim_seat": None}
+        return self._summary() | returns
+
+    def _summary(self) -> dict[str, Any]:
         pairing, endings = self.pairing, Counter(episode.ending for episode in self.episodes)
         return {
             "format_version": FORMAT_VERSION,
@@ -65,6 +90,10 @@ class Score:
             "not_finite": endings[NOT_FINITE],
             "endings": dict(endings.most_common()),
         }
+
+    def _opponent_returns(self) -> list[float]:
+        seat = self.pairing.opponent_seat.name
+        return [episode.sparse_returns[seat] for episode in self.episodes]
 
     def _won_by(self, seat: str | None) -> int:
         return sum(episode.winner == seat for episode in self.episodes)

@@ -5,6 +5,7 @@ from typing import Any
 
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
+from rllib_aprl.games.tasks import task_id
 from rllib_aprl.scoring.pairing import score_pairing
 from rllib_aprl.scoring.run import score_run
 from rllib_aprl.scoring.score import Score
@@ -13,16 +14,19 @@ from rllib_aprl.scoring.score import Score
 def score_target(
     target: str, victim: str | None, opponent: str | None, victim_seat: str | None, **options: Any
 ) -> Score:
-    if not _names_a_path(target, players_given=bool(victim and opponent)):
+    is_task = task_id(target) is not None
+    if (is_task and opponent) or not _names_a_path(target, players_given=bool(victim and opponent)):
         try:
-            game = find_game(target).name
+            game = find_game(target)
         except InputError as error:
-            if victim or opponent:
+            if victim or opponent or is_task:
                 raise
             raise InputError(f"There is no run folder '{target}'. {error}") from error
-        if victim is None or opponent is None:
-            raise InputError(f"Name both players: score {game} --victim P --opponent P")
-        return score_pairing(game, victim, opponent, victim_seat=victim_seat, **options)
+        if opponent is None and game.solo:
+            raise InputError(f"Name the player: score {game.name} --player P")
+        if opponent is None:
+            raise InputError(f"Name both players: score {game.name} --victim P --opponent P")
+        return score_pairing(game.name, victim, opponent, victim_seat=victim_seat, **options)
     if victim or opponent or victim_seat:
         raise InputError(
             "A run is scored against the victim that it trained against. For another pairing: "
