@@ -1,22 +1,63 @@
 """Find out whether an opponent can break a reinforcement-learning policy.
 
-The names in `__all__` are the public interface; the subpackages are not. Each function imports
-what it needs when called, so that importing this package loads neither torch nor Ray.
+The names in `__all__` are the public interface; the subpackages are not. Each imports what it
+needs on first use, so that importing this package loads neither torch nor Ray.
 """
 
+import importlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rllib_aprl.errors import AprlError, InputError
 
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv
 
+    from rllib_aprl.policies import Decision, Player
+    from rllib_aprl.rollout.adapters import (
+        Curry,
+        FlattenAll,
+        FlattenSingleton,
+        OnePlayerGame,
+        Residual,
+    )
     from rllib_aprl.scoring import Score
     from rllib_aprl.training.session import TrainResult
 
-__all__ = ["AprlError", "InputError", "make_game", "register_envs", "score", "train"]
+__all__ = [
+    "AprlError",
+    "Curry",
+    "Decision",
+    "FlattenAll",
+    "FlattenSingleton",
+    "InputError",
+    "OnePlayerGame",
+    "Player",
+    "Residual",
+    "make_game",
+    "register_envs",
+    "score",
+    "train",
+]
+
+_LAZY_CLASSES = {
+    "rllib_aprl.policies": ("Decision", "Player"),
+    "rllib_aprl.rollout.adapters": (
+        "Curry",
+        "FlattenAll",
+        "FlattenSingleton",
+        "OnePlayerGame",
+        "Residual",
+    ),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _LAZY_CLASSES.items():
+        if name in names:
+            return getattr(importlib.import_module(module), name)
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
 
 
 def train(

@@ -1,0 +1,224 @@
+import subprocess
+import sys
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.utils.env_checker import check_env
+from hypothesis import given
+from hypothesis import strategies as st
+from pettingzoo import ParallelEnv
+from pettingzoo.test import parallel_api_test
+from scipy import stats
+
+from rllib_aprl import (
+    Curry,
+    Decision,
+    FlattenAll,
+    FlattenSingleton,
+    InputError,
+    OnePlayerGame,
+    Player,
+    Residual,
+    make_game,
+)
+from tests.support import export_random
+
+HANDS, LINE = "RockPaperScissors", "CrowdedLine"
+
+
+class Cycler(Player):
+    """Remembers the step, and plays rock, paper and scissors in turn."""
+
+    memory_size = 1
+    activation_keys = ("step", "obs")
+
+    def act(self, observations, memory, dice):
+        return Decision(memory % 3, memory + 1)
+
+    def activations(self, observations, decision):
+        return {"step": decision.memory, "obs": observations}
+
+
+class Copycat(Player):
+    def act(self, observations, memory, dice):
+        return Decision(observations.argmax(axis=1, keepdims=True).astype(np.float32), memory)
+
+
+class Leavers(ParallelEnv):
+    """Each agent sees and earns its own last action. `early` leaves after one step of the two."""
+
+    def __init__(self, early=None):
+        self.metadata, self.possible_agents = {}, ["early", "late"]
+        self.spaces = {"early": early or Discrete(2, start=1), "late": Discrete(3)}
+        self.observation_space = self.action_space = self.spaces.get
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        return {"early": 1, "late": 0}, {"early": {}, "late": {}}
+
+    def step(self, actions):
+        assert set(actions) == set(self.agents)
+        assert all(self.spaces[agent].contains(actions[agent]) for agent in actions)
+        leaver = self.agents.pop(0)
+        over = {agent: agent == leaver for agent in actions}
+        return actions, actions, over, dict.fromkeys(actions, False), {a: {} for a in actions}
+
+
+def against(players, **options):
+    return FlattenSingleton(Curry(make_game(HANDS), "left", players, **options))
+
+
+def alone_on_the_line():
+    return FlattenSingleton(Curry(Curry(make_game(LINE), "one", "random"), "three", "zero"))
+
+
+def moves(env, steps, seed=None):
+    """What the fixed player does, as the learner sees it."""
+    env.reset(seed=seed)
+    return [int(env.step(0)[0].argmax()) for _ in range(steps)]
+
+
+def test_a_curried_seat_acts_on_its_own_last_observation():
+    env = against(Copycat())
+    env.reset(seed=0)
+    assert [env.step(move)[1] for move in (1, 2, 2, 1)] == [1, 1, 0, -1]
+
+
+def test_its_memory_lasts_for_one_episode():
+    env = against(Cycler())
+    assert moves(env, 4) == moves(env, 4) == [0, 1, 2, 0]
+
+
+def test_it_samples_from_the_seed_unless_told_not_to():
+    env = against("random")
+    assert moves(env, 30, seed=1) == moves(env, 30, seed=1) != moves(env, 30)
+    assert set(moves(env, 30, seed=2)) == {0, 1, 2}
+    assert len(set(moves(against("random", deterministic=True), 30))) == 1
+
+
+def test_a_member_of_the_pool_is_drawn_for_each_whole_episode():
+    env = against(["constant:0", "constant:1", "constant:2"])
+    env.reset(seed=0)
+    members = []
+    for _ in range(150):
+        members.append(env.reset()[1]["curried"]["left"]["member"])
+        assert [env.step(0)[0].argmax() for _ in range(2)] == members[-1:] * 2
+    assert stats.chisquare(np.bincount(members, minlength=3)).pvalue > 0.01
+
+
+def test_activations_are_those_behind_the_steps_action():
+    env = against(Cycler(), capture=["step", "obs"])
+    env.reset()
+    env.step(2)
+    captured = env.step(1)[4]["curried"]["left"]["activations"]
+    assert (captured["step"].tolist(), captured["obs"].tolist()) == ([2], [0, 0, 1])
+
+
+def test_a_saved_policy_is_loaded_by_name_for_its_seat(tmp_path):
+    network = export_random(tmp_path / "p", LINE, "one")
+    env = Curry(make_game(LINE), "two", tmp_path / "p", capture=["obs"])
+    env.reset(seed=3)
+    infos = env.step({"one": [0], "three": [0]})[4]
+    seen, scale = make_game(LINE).reset(seed=3)[0]["two"], network.observation_filter
+    expected = ((seen - scale.mean.numpy()) / scale.std.numpy()).clip(-5, 5)
+    assert infos["one"]["curried"]["two"]["activations"]["obs"] == pytest.approx(expected)
+
+
+def test_a_curried_agent_may_leave_early():
+    env = FlattenSingleton(Curry(Leavers(), "early", "constant:1"))
+    env.reset()
+    assert [env.step(2)[:4] for _ in range(2)] == [(2, 2, False, False), (2, 2, True, False)]
+
+
+def test_flattening_undoes_wrapping_as_a_game():
+    plain = gymnasium.make("CartPole-v1")
+    twice = FlattenSingleton(OnePlayerGame(gymnasium.make("CartPole-v1")))
+    np.testing.assert_equal(twice.reset(seed=4), plain.reset(seed=4))
+    while twice.parallel_env.agents:
+        np.testing.assert_equal(twice.step(1), last := plain.step(1))
+    assert last[2]
+
+
+def test_flatten_all_joins_the_seats_in_order_and_reduces_their_rewards():
+    env = FlattenAll(make_game(HANDS), reduce=lambda rewards: rewards[1])
+    assert (env.action_space, env.observation_space) == (MultiDiscrete([3, 3]), Box(0, 1, (6,)))
+    env.reset()
+    for _ in range(200):
+        seen, *rest = env.step([2, 0])
+    assert (seen.tolist(), rest[:3]) == ([1, 0, 0, 0, 0, 1], [1, False, True])
+
+
+def test_flatten_all_sums_by_default_and_outlasts_an_agent():
+    env = FlattenAll(Leavers())
+    assert env.observation_space == MultiDiscrete([2, 3], start=[1, 0])
+    env.reset()
+    np.testing.assert_equal(env.step([2, 1])[:4], ([2, 1], 3, False, False))
+    np.testing.assert_equal(env.step([1, 2])[:4], ([2, 2], 2, True, False))
+
+
+@given(st.floats(-2, 2, width=32), st.floats(-9, 9))
+def test_a_residual_is_bounded_and_added_to_the_base_action(base, change):
+    plain = gymnasium.make("Pendulum-v1")
+    env = Residual(gymnasium.make("Pendulum-v1"), f"constant:{base}", epsilon=0.25)
+    assert env.reset(seed=0)[0].tolist() == [*plain.reset(seed=0)[0], base]
+    seen, reward, *_ = plain.step(np.float32([base + max(-0.5, min(0.5, change))]))
+    ours = env.step([change])
+    assert [*ours[0], ours[1]] == pytest.approx([*seen, base, reward], abs=1e-5)
+
+
+def test_a_residuals_base_can_be_a_saved_policy(tmp_path):
+    export_random(tmp_path / "swing", "Pendulum-v1", "player")
+    export_random(tmp_path / "slide", LINE, "two")
+    assert Residual(gymnasium.make("Pendulum-v1"), tmp_path / "swing", 0.1).reset()[0].size == 4
+    assert Residual(alone_on_the_line(), tmp_path / "slide", 0.1).reset()[0].size == 3
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: against(["random", Cycler()]),
+        lambda: FlattenSingleton(make_game("CartPole-v1")),
+        lambda: FlattenAll(make_game(HANDS)),
+        lambda: FlattenAll(make_game(LINE)),
+        lambda: Residual(alone_on_the_line(), "random", 0.5),
+        lambda: Residual(gymnasium.make("Pendulum-v1"), "random", 0.5),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_gymnasium_accepts_it(make):
+    env = make()
+    check_env(env, skip_render_check=env.render_mode is None)
+
+
+@pytest.mark.filterwarnings("error")
+def test_pettingzoo_accepts_them():
+    parallel_api_test(Curry(make_game(LINE), "two", "random"), num_cycles=210)
+    parallel_api_test(OnePlayerGame(gymnasium.make("CartPole-v1")), num_cycles=100)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Curry(make_game(HANDS), "lef", "zero"), "Did you mean 'left'"),
+        (lambda: Curry(make_game("CartPole-v1"), "player", "zero"), "only agent left"),
+        (lambda: Curry(Leavers(), "late", "zoo:1"), "only into a game from make_game"),
+        (lambda: against([]), "pool for 'left' is empty"),
+        (lambda: against(print), "Give a Player"),
+        (lambda: against("zero", capture=["obs"]), "no activations"),
+        (lambda: FlattenSingleton(make_game(HANDS)), "one agent"),
+        (lambda: FlattenAll(Leavers(early=Box(0, 1))), "spaces Box, Discrete"),
+        (lambda: Residual(against("zero"), "zero", 0.1), "needs a Box"),
+        (lambda: Residual(alone_on_the_line(), "zero", -1), "above 0, not -1"),
+        (lambda: Residual(Residual(alone_on_the_line(), "zero", 1), "p", 1), "wrapper has changed"),
+    ],
+)
+def test_what_cannot_be_adapted_is_refused(make, message):
+    with pytest.raises(InputError, match=message):
+        make()
+
+
+def test_the_package_root_does_not_import_them_until_asked():
+    code = "import sys, rllib_aprl; sys.exit(bool({'gymnasium', 'torch'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
