@@ -18,7 +18,12 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    ("page", "printed"), [("games.md", "'survival': 5.0"), ("training.md", "'episodes': 2")]
+    ("page", "printed"),
+    [
+        ("games.md", "'survival': 5.0"),
+        ("training.md", "'episodes': 2"),
+        ("adapters.md", "paper earns 1.0"),
+    ],
 )
 def test_python_examples_run(page, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
