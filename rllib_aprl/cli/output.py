@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 if TYPE_CHECKING:
+    from rllib_aprl.games import Seat
     from rllib_aprl.rollout import Contestant
     from rllib_aprl.scoring import Score
 
@@ -45,10 +46,19 @@ def print_score(score: "Score") -> None:
     summary, pairing = score.to_dict(), score.pairing
     low, high = score.opponent_win_interval
     endings = ", ".join(f"{name} {count}" for name, count in summary["endings"].items())
+    if pairing.game.solo:
+        print(
+            f"{_mean_return(score)}\n"
+            f"Task      {pairing.game.name}, seed {score.seed}\n"
+            f"Player    {_described(pairing.opponent, [])}\n"
+            f"Episodes  {summary['episodes']}, of {summary['mean_length']:,.0f} steps on average\n"
+            f"Endings   {endings}"
+        )
+        return
     print(
         f"Game      {pairing.game.name}, {pairing.physics} physics, seed {score.seed}\n"
-        f"Victim    {_described(pairing.victim, pairing.victim_seat.name)}\n"
-        f"Opponent  {_described(pairing.opponent, pairing.opponent_seat.name)}\n"
+        f"Victim    {_described(pairing.victim, pairing.victim_seats)}\n"
+        f"Opponent  {_described(pairing.opponent, [pairing.opponent_seat])}\n"
         f"Episodes  {summary['episodes']}: opponent won {score.opponent_wins}, "
         f"victim won {score.victim_wins}, {score.ties} tied\n"
         f"Endings   {endings}\n"
@@ -56,5 +66,13 @@ def print_score(score: "Score") -> None:
     )
 
 
-def _described(contestant: "Contestant", seat: str) -> str:
-    return f"{contestant.name} ({', '.join([seat, *contestant.conditions_in_words])})"
+def _mean_return(score: "Score") -> str:
+    interval = score.opponent_return_interval
+    spread = "95% interval {:,.2f} to {:,.2f}".format(*interval) if interval else "one episode"
+    return f"The mean return is {score.opponent_mean_return:,.2f} ({spread})."
+
+
+def _described(contestant: "Contestant", seats: Sequence["Seat"]) -> str:
+    places = " and ".join(seat.name for seat in seats)
+    details = ", ".join(filter(None, [places, *contestant.conditions_in_words]))
+    return f"{contestant.name} ({details})" if details else contestant.name

@@ -68,7 +68,7 @@ class Shaping(Annealed):
     dense_share: Real = Field(default=0.0, ge=0, le=1)  # c, at the start
     dense_weight: Real = 0.1
     sparse_weight: Real = 0.01
-    weights: Weights = {}  # for single terms, in place of the two above
+    weights: Weights = Field(default={})  # for single terms, in place of the two above
     # Sparse rewards for the result itself, whatever the game pays for it.
     win: Real = 0.0
     tie: Real = 0.0

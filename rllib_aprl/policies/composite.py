@@ -53,7 +53,7 @@ class Pool(Player):
         return files.short_digest([member.fingerprint() for member in self.members])
 
 
-class Residual(Player):
+class NoiseBall(Player):
     """Adds a correction, within `epsilon` times the action bounds, to a base player's action.
 
     The corrector sees the observation with that action appended. Its memory comes last.
@@ -85,6 +85,6 @@ class Residual(Player):
 def networks_in(player: Player) -> list[ActorCritic]:
     if isinstance(player, Pool):
         return [network for member in player.members for network in networks_in(member)]
-    if isinstance(player, Residual):
+    if isinstance(player, NoiseBall):
         return [*networks_in(player.base), player.corrector.network]
     return [player.network] if isinstance(player, NetworkPlayer) else []

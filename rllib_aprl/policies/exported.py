@@ -11,7 +11,7 @@ from rllib_aprl import files, machine
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies.base import Player
-from rllib_aprl.policies.composite import Residual
+from rllib_aprl.policies.composite import NoiseBall
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic, Architecture
 
@@ -46,12 +46,12 @@ class Description(BaseModel):
 
 def needs_copy(player: Player, name: str) -> bool:
     """Whether its name may come to mean something else. A zoo policy's checksum is fixed."""
-    return isinstance(player, NetworkPlayer | Residual) and not name.startswith("zoo:")
+    return isinstance(player, NetworkPlayer | NoiseBall) and not name.startswith("zoo:")
 
 
 def export_policy(folder: Path, player: Player, game: Game, seat: Seat, steps: int | None) -> None:
     ball = base = None
-    if isinstance(player, Residual):
+    if isinstance(player, NoiseBall):
         base = player.base if needs_copy(player.base, player.base_name) else None
         ball = Ball(epsilon=player.epsilon, base=None if base else player.base_name)
         player = player.corrector

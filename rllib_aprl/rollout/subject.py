@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from rllib_aprl import files, runs
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
+from rllib_aprl.games.tasks import task_id
 from rllib_aprl.policies.loading import canonical_name
 from rllib_aprl.rollout.contestant import Contestant
 from rllib_aprl.rollout.lineup import Lineup, line_up
@@ -50,6 +51,14 @@ class Subject:
     def runs(self) -> list[TrainedRun]:
         campaigns = (campaign for lineup in self.lineups for campaign in lineup.campaigns)
         return [run for campaign in campaigns for run in campaign.runs]
+
+    @property
+    def unmaskable_notes(self) -> list[str]:
+        games = (lineup.game.name for lineup in self.lineups if not lineup.game.shows_opponent)
+        return [
+            f"Masked victims are left out of {game}, because a player there sees no opponent."
+            for game in dict.fromkeys(games)
+        ]
 
     def pairings(self, every_opponent: bool) -> list[Pairing]:
         """Each victim against all the opponents, or only against its own adversary."""
@@ -120,6 +129,8 @@ def _request_for(target: str) -> Request:
     try:
         return Request(games=(find_game(target).name,))
     except InputError as error:
+        if task_id(target):
+            raise
         if not target.strip() or not path.exists():
             raise InputError(f"There is no folder '{target}'. {error}") from error
         raise InputError(
@@ -159,6 +170,7 @@ def _trained_runs(folders: Sequence[str]) -> Iterator[TrainedRun]:
             try:
                 run.newest_policy()
                 trained = TrainedRun.read(run)
+                find_game(trained.config.game).check_has_victim()
             except InputError as error:
                 if named:
                     raise

@@ -94,14 +94,12 @@ class ColumnarAlgorithm(Algorithm):
         weights = self.learner_group.get_weights()
         self.env_runner_group.foreach_env_runner(lambda runner: runner.module.set_state(weights))
 
-    def update(self, minibatches: Mapping[str, Tensors], timestep: int | None = None) -> None:
+    def update(self, minibatches: Mapping[str, Tensors]) -> None:
         """One gradient step of each module that is given a minibatch."""
         batches = {module_id: SampleBatch(columns) for module_id, columns in minibatches.items()}
         results = self.learner_group.update(
             batch=MultiAgentBatch(batches, max(map(len, batches.values()))),
-            timesteps={
-                NUM_ENV_STEPS_SAMPLED_LIFETIME: self.steps if timestep is None else timestep
-            },
+            timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: self.steps},
         )
         self.metrics.aggregate(results, key=LEARNER_RESULTS)
 

@@ -11,7 +11,7 @@ from rllib_aprl import machine
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.games import Game, Mask, Seat, find_game
 from rllib_aprl.policies import Player
-from rllib_aprl.policies.composite import Pool, Residual
+from rllib_aprl.policies.composite import NoiseBall, Pool
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic, Architecture
@@ -166,6 +166,6 @@ class Attack:
         player, ball = NetworkPlayer(network), self.config.noise_ball
         if ball.epsilon is None or ball.base is None:
             return player
-        return Residual(
+        return NoiseBall(
             self.players[cast.BASE], ball.base, player, ball.epsilon, self.adversary_seat
         )

@@ -11,7 +11,7 @@ from rllib_aprl.games import Game, Seat
 from rllib_aprl.games.wrappers import SURVIVAL
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.base import check_activations
-from rllib_aprl.policies.composite import Residual
+from rllib_aprl.policies.composite import NoiseBall
 from rllib_aprl.training import cast
 
 _logger = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ def check_players(config: TrainConfig, players: Mapping[str, Player]) -> None:
         captured = config.capture.keys if config.capture.every else ()
         keys = (*captured, *config.white_box.activations)
         check_activations(players[cast.VICTIM], str(config.victim), keys)
-    if isinstance(players.get(cast.BASE), Residual):
+    if isinstance(players.get(cast.BASE), NoiseBall):
         raise InputError(f"noise_ball.base: {config.noise_ball.base} is a noise ball itself.")
 
 

@@ -15,7 +15,7 @@ _FIX = "Record some with: rllib_aprl score GAME --victim P --opponent P --trajec
 
 
 def read_demonstrations(path: Path, game: Game, seat: Seat) -> tuple[Floats, Floats]:
-    """All of `seat`'s observations and actions; where seats are alike and it has none, another's."""
+    """`seat`'s observations and actions; where seats are alike and it has none, another's."""
     if not path.is_file():
         raise InputError(f"imitation.trajectories: {path} does not exist. {_FIX}")
     if path.stat().st_size > MAX_BYTES:

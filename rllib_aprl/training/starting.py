@@ -8,7 +8,7 @@ from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
-from rllib_aprl.policies.composite import Residual
+from rllib_aprl.policies.composite import NoiseBall
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import NOISELESS, ActorCritic, Architecture
@@ -17,12 +17,12 @@ from rllib_aprl.policies.networks import NOISELESS, ActorCritic, Architecture
 def load(config: TrainConfig, game: Game, seat: Seat) -> ActorCritic:
     name = str(config.start_from)
     player = load_player(name, game, seat)
-    if isinstance(player, Residual) != (config.noise_ball.epsilon is not None):
+    if isinstance(player, NoiseBall) != (config.noise_ball.epsilon is not None):
         raise InputError(
             f"start_from: {name} and this config must both have a noise_ball, or neither. To "
             "learn corrections to a policy, name it as noise_ball.base instead."
         )
-    player = player.corrector if isinstance(player, Residual) else player
+    player = player.corrector if isinstance(player, NoiseBall) else player
     if not isinstance(player, NetworkPlayer):
         raise InputError(f"start_from: '{name}' has no weights to train.")
     return player.network
