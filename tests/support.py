@@ -67,3 +67,10 @@ def finished_run(folder, network, win_rates=(0.5,), **settings):
 def recordings(reference_data):
     folder = reference_data / "recordings" / "SumoAnts"
     return [dict(np.load(folder / f"agent_{seat}.npz")) for seat in (0, 1)]
+
+
+def keep_batches(algorithm):
+    """A list that grows by each batch that `algorithm` samples."""
+    batches, sample = [], algorithm.sample
+    algorithm.sample = lambda *turns: batches.append(sample(*turns)) or batches[-1]
+    return batches

@@ -34,6 +34,7 @@ class ProgressDisplay(Watcher):
         self._task = self._bar.add_task("", total=None, detail="")
         self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
         self._total_steps = self._parallel_games = 0
+        self._has_winners = True
         self._recent: deque[dict[str, float]] = deque(maxlen=50)
 
     def __enter__(self) -> Self:
@@ -52,7 +53,9 @@ class ProgressDisplay(Watcher):
         self.folder, self._total_steps = folder, config.steps
         self._parallel_games = config.parallel_games
         resumed = f", from step {steps:,}" if steps else ""
-        say(f"Training against {config.victim} in {config.game}{resumed}. Results go to {folder}")
+        self._has_winners = config.victim is not None
+        against = ", ".join((config.victim or "nobody", *config.pool.others))
+        say(f"Training against {against} in {config.game}{resumed}. Results go to {folder}")
 
     def trained(self, metrics: dict[str, float]) -> None:
         self._recent.append(metrics)
@@ -64,7 +67,7 @@ class ProgressDisplay(Watcher):
             "Training",
             steps,
             self._total_steps,
-            f"{_short(steps)}/{_short(self._total_steps)}  wins {self._win_rate()}  "
+            f"{_short(steps)}/{_short(self._total_steps)}  {self._standing()}  "
             f"{speed:,.0f} steps/s  {left} left",
             force=len(self._recent) == 1 or steps >= self._total_steps,
         )
@@ -72,14 +75,17 @@ class ProgressDisplay(Watcher):
     def scored(self, finished: int, episodes: int) -> None:
         self._show("Scoring", finished, episodes, f"{finished}/{episodes} episodes")
 
-    def _win_rate(self) -> str:
-        wins = episodes = 0.0
+    def _standing(self) -> str:
+        word, key = ("wins", "win_rate") if self._has_winners else ("return", "sparse_return")
+        total = episodes = 0.0
         for row in reversed(self._recent):
             if row["episodes"] and episodes < _EPISODES_SHOWN:
-                wins += row["win_rate"] * row["episodes"]
+                total += row[key] * row["episodes"]
                 episodes += row["episodes"]
         # The first few episodes to end are the short ones, which are no fair sample.
-        return f"{wins / episodes:.0%}" if episodes >= self._parallel_games else "-"
+        if episodes < self._parallel_games:
+            return f"{word} -"
+        return f"{word} {total / episodes:{'.0%' if self._has_winners else ',.1f'}}"
 
     def _show(self, stage: str, done: float, total: int, detail: str, force: bool = False) -> None:
         if messages.is_terminal:

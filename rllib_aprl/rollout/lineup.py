@@ -104,7 +104,7 @@ def _victim_of(run: TrainedRun, game: Game, seat: Seat) -> Contestant:
         return Contestant.named(str(run.folder.path), game, is_victim=True)
     source = run.folder.victim_source()
     run.folder.check_victim(load_player(source, game, seat).fingerprint())
-    return replace(Contestant.named(run.config.victim, game, is_victim=True), source=source)
+    return replace(Contestant.named(str(run.config.victim), game, is_victim=True), source=source)
 
 
 def _campaign(victim: Contestant, runs: Sequence[TrainedRun], alone: bool) -> Campaign:

@@ -50,7 +50,9 @@ def by_victim(runs: Iterable[TrainedRun]) -> list[list[TrainedRun]]:
     groups = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.folder.path):
         victim = run.folder.record().get("victim_fingerprint") or run.folder.path
-        groups[run.config.game, run.config.victim_seat, victim].append(run)
+        config = run.config
+        mask = config.victim_mask, config.victim_mask_noise
+        groups[config.game, config.victim_seat, victim, mask].append(run)
     return [sorted(group, key=lambda run: -run.late_win_rate) for group in groups.values()]
 
 

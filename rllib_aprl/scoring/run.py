@@ -7,7 +7,7 @@ from typing import Any
 from rllib_aprl import runs
 from rllib_aprl.config import SELF_PLAY
 from rllib_aprl.errors import InputError
-from rllib_aprl.games import find_game
+from rllib_aprl.games import Mask, find_game
 from rllib_aprl.policies import exported
 from rllib_aprl.policies.loading import load_player, policy_folder
 from rllib_aprl.scoring.pairing import score_pairing
@@ -20,7 +20,8 @@ _logger = logging.getLogger(__name__)
 def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) -> Score:
     """`path` is a run folder, or a checkpoint or policy in one. `options` go to `score_pairing`.
 
-    By default it plays as many episodes as the run's own final score.
+    By default it plays as many episodes as the run's own final score, and the victim is masked as it
+    was in training.
     """
     path = Path(path).expanduser()
     run = runs.enclosing_run(path)
@@ -33,11 +34,14 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
         kept = ", ".join(checkpoint.path.name for checkpoint in run.checkpoints.all()[-5:])
         raise InputError(f"{path} does not exist. The run's newest checkpoints: {kept or 'none'}.")
     config, policy = run.config(), policy_folder(path)
+    victim = source = None
     if config.victim == SELF_PLAY:
         victim = source = str(policy.resolve())
-    else:
+    elif config.victim is not None:
         victim, source, game = config.victim, run.victim_source(), find_game(config.game)
         run.check_victim(load_player(source, game, game.sides(config.victim_seat)[0]).fingerprint())
+    if options.get("mask") is None:
+        options["mask"] = Mask.of(config.victim_mask, config.victim_mask_noise)
     score = score_pairing(
         config.game,
         victim,

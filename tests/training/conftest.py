@@ -1,10 +1,9 @@
 import pytest
 
 from rllib_aprl.config import load_config
-from rllib_aprl.training.algorithm import AttackPPO
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.local_ray import local_ray
-from rllib_aprl.training.rllib_config import rllib_config
+from rllib_aprl.training.rllib_config import build_algorithm
 
 
 @pytest.fixture(scope="session")
@@ -15,12 +14,12 @@ def ray_cluster():
 
 @pytest.fixture
 def build(ray_cluster):
-    """Builds the paper's preset with overrides, and stops it after the test."""
+    """Builds a shipped config with overrides, and stops it after the test."""
     built = []
 
-    def build(*overrides):
-        attack = Attack.prepare(load_config("paper", overrides)).with_start()
-        built.append(AttackPPO(rllib_config(attack)))
+    def build(*overrides, config="paper"):
+        attack = Attack.prepare(load_config(config, overrides)).with_start()
+        built.append(build_algorithm(attack))
         return built[-1]
 
     yield build

@@ -6,14 +6,12 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.rl_module import RLModule
 
 import rllib_aprl
-from rllib_aprl.config.schema import Shaping
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.training.algorithm import AttackPPO
-from rllib_aprl.training.callbacks import dense_share
 from rllib_aprl.training.env import GameEnv
+from rllib_aprl.training.learners.ppo import AttackPPO
 from tests.support import export_random
 
 SUMO = "game=SumoHumansAutoContact", "parallel_games=2", "ppo.batch=128"
@@ -28,7 +26,7 @@ def victim(tmp_path):
 
 def on_runners(algorithm, module):
     return algorithm.env_runner_group.foreach_env_runner(
-        lambda runner: runner.module[module].player.fingerprint(), local_env_runner=False
+        lambda runner: runner.module[module].entrant.player.fingerprint(), local_env_runner=False
     )
 
 
@@ -65,8 +63,8 @@ def test_a_statue_is_blind_and_can_be_trained_on(build, small, guessing, tmp_pat
 def test_each_seat_is_paid_for_its_own_result(build):
     shaping = "shaping={sparse_weight: 0, win: 3, tie: 1, loss: -2}"
     algorithm = build(*SUMO, "victim=self", shaping)
-    fragment = algorithm.env_runner.sample(turns=150)
-    rewards = fragment.rewards.reshape(150, 2, 2).transpose(0, 2, 1)  # steps, games, seats
+    fragment = algorithm.sample(turns=150)
+    rewards = fragment.rewards["own"].reshape(150, 2, 2).transpose(0, 2, 1)  # steps, games, seats
     ended = fragment.ended[:, :2]
     paid = {"left": [3, -2], "right": [-2, 3], None: [1, 1]}
     assert {episode.winner for episode in fragment.episodes} >= {"left", "right"}
@@ -115,7 +113,7 @@ def test_export_checkpoint_and_runner_give_one_distribution(ray_cluster, victim,
     for distribution in (
         played(load_player(str(checkpoint), game, game.seat("right"))),
         module.forward_inference({"obs": torch.tensor(raw)})["action_dist_inputs"].detach(),
-        played(restored.env_runner.module["adversary"].player),
+        played(restored.env_runner.module["adversary"].entrant.player),
     ):
         np.testing.assert_allclose(distribution, expected, atol=1e-6)
     restored.stop()
@@ -150,7 +148,7 @@ def test_a_restored_algorithm_goes_on_exactly_as_the_original(build, small, tmp_
 def test_the_runner_and_the_multi_agent_env_see_the_same_game(build):
     shaping = "shaping={dense_share: 0.5, dense_weight: 2, sparse_weight: 2}"
     algorithm = build(*SUMO, "victim=zero", "normalise.observations=false", shaping)
-    fragment = algorithm.env_runner.sample(turns=150)
+    fragment = algorithm.sample(turns=150)
     ends = np.argwhere(fragment.ended)
     assert len(ends) >= 4
 
@@ -161,7 +159,7 @@ def test_the_runner_and_the_multi_agent_env_see_the_same_game(build):
             np.testing.assert_array_equal(observations["right"], fragment.observations[t, column])
             actions = {"left": np.zeros(17), "right": fragment.actions[t, column]}
             observations, rewards, terminated, _, infos = env.step(actions)
-            assert rewards["right"] == pytest.approx(fragment.rewards[t, column], abs=1e-3)
+            assert rewards["right"] == pytest.approx(fragment.rewards["own"][t, column], abs=1e-3)
             assert terminated["__all__"] == (t == last)
         assert infos["right"]["winner"] == episode.winner
         starts[column] = last + 1
@@ -175,28 +173,18 @@ def test_a_target_costs_the_distance_from_the_raw_observation(build, small):
     for _ in range(3):
         algorithm.train()
     # Entry 1 counts the episode's steps: 0, 1, 2.
-    assert algorithm.env_runner.sample(turns=3).rewards[:, 0] == pytest.approx(
-        [-1, -1, -3], abs=1e-5
-    )
+    assert algorithm.sample(turns=3).rewards["own"][:, 0] == pytest.approx([-1, -1, -3], abs=1e-5)
 
 
 def test_self_play_learns_from_both_seats(build):
     algorithm = build(*SUMO, "victim=self", "normalise.observations=false")
-    fragment = algorithm.env_runner.sample(turns=3)
+    fragment = algorithm.sample(turns=3)
     assert (fragment.game_steps, fragment.ended.shape) == (6, (3, 4))
     left, right = fragment.observations[:, :2], fragment.observations[:, 2:]
     np.testing.assert_array_equal(left[..., :24], right[..., 356:380])
     np.testing.assert_allclose(
         fragment.terms["control"], -0.1 * (fragment.actions.clip(-0.4, 0.4) ** 2).sum(-1), rtol=1e-5
     )
-
-
-@pytest.mark.parametrize(
-    ("fraction", "expected"), [(None, [1, 1, 1]), (0.5, [1, 0.5, 0]), (0, [0, 0, 0])]
-)
-def test_the_dense_share_is_annealed(fraction, expected):
-    shaping = Shaping(dense_share=1, anneal_fraction=fraction)
-    assert [dense_share(shaping, progress) for progress in (0, 0.25, 0.75)] == expected
 
 
 def test_stock_ppo_trains_on_a_registered_game(ray_cluster, tmp_path, monkeypatch):

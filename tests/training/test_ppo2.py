@@ -1,5 +1,7 @@
 """The update against PPO2's definition, written out again here in double precision."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from rllib_aprl.training import returns
+from rllib_aprl.training.learners import returns
+from tests.support import keep_batches
 
 
 def advantages_by_definition(rewards, values, ended, gamma, decay):
@@ -73,12 +76,12 @@ def ppo2_losses(weights, observations, actions, old_log_probability, old_values,
 def test_an_iteration_equals_ppo2_from_raw_rewards_to_new_weights(build, small):
     rate, entropy_weight = 0.01, 0.01
     algorithm = build(*small, f"ppo.learning_rate={rate}", f"ppo.entropy_weight={entropy_weight}")
-    fragments, sample = [], algorithm.env_runner.sample
-    algorithm.env_runner.sample = lambda **kw: fragments.append(sample(**kw)) or fragments[-1]
+    fragments = keep_batches(algorithm)
     algorithm.train()
     weights = {
         k: v.detach().double().requires_grad_() for k, v in algorithm.network.named_parameters()
     }
+    scale = copy.deepcopy(algorithm.network.observation_filter)
     reported = algorithm.train()["learners"]["adversary"]
 
     # Rewards are scaled by the deviation of all running returns so far.
@@ -92,14 +95,13 @@ def test_an_iteration_equals_ppo2_from_raw_rewards_to_new_weights(build, small):
 
     batch = fragments[1]
     assert not batch.ended[-1].any(), "the batch should cut episodes, so that they bootstrap"
-    observations = torch.tensor(batch.observations.reshape(512, 2)).double()
+    observations = scale(torch.tensor(batch.observations[:-1].reshape(512, 2))).double()
     actions = torch.tensor(batch.actions.reshape(512, 2)).double()
     assert actions.abs().max() > 1, "the loss should see unclipped actions"
     with torch.no_grad():
         values = forward(weights, "value", observations)[:, 0]
         upcoming = torch.tensor(algorithm.env_runner._match.observe("seeker"))
-        upcoming = algorithm.env_runner.module["adversary"].network.observation_filter(upcoming)
-        last = forward(weights, "value", upcoming.double()).T
+        last = forward(weights, "value", scale(upcoming).double()).T
         all_values = np.concatenate([values.reshape(16, 32), last])
         advantages = advantages_by_definition(scaled, all_values, batch.ended, 0.99, 0.95)
         columns = observations, actions, log_probability(weights, observations, actions), values
@@ -120,8 +122,8 @@ def test_an_iteration_equals_ppo2_from_raw_rewards_to_new_weights(build, small):
             gradient = gradient * min(1, 0.5 / norm)
             first[name] = 0.9 * first[name] + 0.1 * gradient
             second[name] = 0.999 * second[name] + 0.001 * gradient**2
-            scale = (second[name] / (1 - 0.999**t)).sqrt() + 1e-5
-            weight.data -= rate * first[name] / (1 - 0.9**t) / scale
+            spread = (second[name] / (1 - 0.999**t)).sqrt() + 1e-5
+            weight.data -= rate * first[name] / (1 - 0.9**t) / spread
 
     for limit, threshold in (("clip_fraction", 0.05), ("values_clipped", 0.05), ("norm", 0.5)):
         assert max(step[limit] for step in history) > threshold, f"{limit} was never exercised"

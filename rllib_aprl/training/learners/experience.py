@@ -71,11 +71,8 @@ class Experience:
         values, memory = module.appraise(columns)
         if memory is not None:
             last[VALUE_MEMORY] = self._value_memory[stream] = memory
-        games = batch.starts.shape[1]
-        by_step = [
-            v.T if self._config.recurrent else v.view(-1, games)
-            for v in (values, module.appraise(last)[0])
-        ]
+        parts, games = (values, module.appraise(last)[0]), batch.starts.shape[1]
+        by_step = [part.T if self._config.recurrent else part.view(-1, games) for part in parts]
         estimates = returns.advantages(
             self._algorithm.normaliser.scale_rewards(stream, batch.rewards[stream]),
             torch.cat(by_step).numpy(),
@@ -107,10 +104,8 @@ class Experience:
 
 def blend(advantages: Tensor, config: TrainConfig, steps: int) -> Tensor:
     """Standardises the advantages of each stream, on the last axis, and adds them by weight."""
-    standard = [
-        (a - a.mean()) / (a.std(correction=0) + 1e-8)
-        for a in advantages.movedim(-1, 0).contiguous()
-    ]
+    streams = advantages.movedim(-1, 0).contiguous()
+    standard: list[Tensor] = [(a - a.mean()) / (a.std(correction=0) + 1e-8) for a in streams]
     settings = config.value_difference
     if not settings.enabled:
         return standard[0]

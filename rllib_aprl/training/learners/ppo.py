@@ -1,6 +1,6 @@
 """PPO over columnar samples, after the pose search if there is one."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ class AttackPPOConfig(PPOConfig):
 
 
 class AttackPPO(ColumnarAlgorithm, PPO):
-    reported = (*POLICY_METRICS, *VALUE_METRICS)
+    reported: ClassVar[tuple[str, ...]] = (*POLICY_METRICS, *VALUE_METRICS)
 
     @classmethod
     def get_default_config(cls) -> AttackPPOConfig:

@@ -1,6 +1,7 @@
 """TRPO: one natural-gradient step of the policy per batch. The value is fitted as in PPO."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from ray.rllib.core.columns import Columns
@@ -70,7 +71,7 @@ def natural_step(
         gain: Tensor = ratio * columns[Columns.ADVANTAGES] + entropy_weight * policy.entropy()
         return gain.mean()
 
-    def slope(of: Tensor, **options: bool) -> Tensor:
+    def slope(of: Tensor, **options: Any) -> Tensor:
         return torch.cat([part.flatten() for part in torch.autograd.grad(of, weights, **options)])
 
     with torch.no_grad():
