@@ -126,7 +126,7 @@ def _choose(
             return found
         path = Path(canonical_name(name))
         if known and path.is_absolute() and not path.exists():
-            labels = ", ".join(contestant.label for contestant in known)
+            labels = ", ".join(c.label for c in sorted(known, key=lambda c: ROLES.index(c.role)))
             raise InputError(
                 f"Unknown player '{name}': {path} does not exist, and the labels in {game.name} "
                 f"are {labels}. zoo:N, bundled, zero, random and constant:A can be named too."
