@@ -56,11 +56,12 @@ def finished_run(folder, network, win_rates=(0.5,), **settings):
     victim_seat, seat = game.sides(settings.get("victim_seat"))
     config = TrainConfig(**settings | {"game": game.name, "victim_seat": victim_seat.name})
     run = RunFolder.claim(folder, "")
-    run.begin(config, load_player(config.victim, game, victim_seat).fingerprint())
+    fingerprint = load_player(config.victim, game, victim_seat).fingerprint()
+    with run.working(config, {"victim_fingerprint": fingerprint}):
+        pass
     updates = enumerate(win_rates, start=1)
     run.metrics.append([{"steps": 50_000 * n, "episodes": 10, "win_rate": r} for n, r in updates])
     export_policy(run.policy, NetworkPlayer(network), game, seat, steps=50_000 * len(win_rates))
-    run.end("finished")
     return folder
 
 

@@ -26,6 +26,7 @@ app = typer.Typer(
 )
 for command in (
     train.train,
+    train.defend,
     score.score,
     report.report,
     matrix.matrix,

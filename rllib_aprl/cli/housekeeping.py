@@ -37,12 +37,12 @@ def runs(
     folder: Annotated[Path, typer.Argument(help="Where the run folders are.")] = Path("runs"),
 ) -> None:
     """List runs, with their status and how far each has got."""
-    from rllib_aprl.runs import RunFolder, is_run, runs_below
+    from rllib_aprl.runs import RunFolder, is_run
 
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the one that holds your runs.")
     rows: list[tuple[Path, str, str, str, str]] = []
-    for run in [RunFolder(folder)] if is_run(folder) else runs_below(folder):
+    for run in [RunFolder(folder)] if is_run(folder) else RunFolder.below(folder):
         try:
             config, last = run.config(), run.metrics.last_row() or {"steps": "0"}
             steps = f"{int(last['steps']):,} of {config.steps:,}"

@@ -49,8 +49,12 @@ class ProgressDisplay(Watcher):
     def show(self, stage: str, done: int, total: int) -> None:
         self._show(stage, done, total, f"{done / total:.0%}")
 
+    def claimed(self, folder: Path) -> None:
+        self.folder = self.folder or folder
+
     def started(self, folder: Path, config: "TrainConfig", steps: int) -> None:
-        self.folder, self._total_steps = folder, config.steps
+        self._total_steps = config.steps
+        self._recent.clear()
         self._parallel_games = config.parallel_games
         resumed = f", from step {steps:,}" if steps else ""
         self._has_winners = config.victim is not None

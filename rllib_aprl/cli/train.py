@@ -1,36 +1,17 @@
-"""The `train` command."""
+"""The `train` and `defend` commands."""
 
-import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-
-from rllib_aprl.cli import options
-from rllib_aprl.cli.output import print_folder, print_json, print_score, say
-from rllib_aprl.cli.progress import ProgressDisplay
-from rllib_aprl.errors import InputError
+from rllib_aprl.cli import jobs, options
+from rllib_aprl.cli.output import print_folder, print_json, print_score, print_table
 
 
 def train(
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="Settings that replace the config's."),
-    ] = None,
-    config: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A YAML file, or a shipped config's name.")
-    ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The run folder. Default: a new one under runs/."),
-    ] = None,
-    resume: Annotated[
-        bool,
-        typer.Option(
-            "--resume",
-            help="Continue the run in --out, or else the latest under runs/ with this config.",
-        ),
-    ] = False,
+    overrides: jobs.Overrides = None,
+    config: jobs.Config = None,
+    out: jobs.Out = None,
+    resume: jobs.Resume = False,
     as_json: options.Json = False,
 ) -> None:
     """Train an adversary against a frozen victim, then score it.
@@ -40,32 +21,62 @@ def train(
       rllib_aprl train --config sumo victim=zoo:2 steps=5e6
       rllib_aprl train --out runs/mine --resume
     """
-    from rllib_aprl.config.loading import load_config, shipped_configs
-    from rllib_aprl.runs import RunFolder, is_run
+    from rllib_aprl.config import TrainConfig
+    from rllib_aprl.runs import RunFolder
 
-    if config is not None:
-        settings = load_config(config, overrides or ())
-    elif resume and out is not None:
-        settings = RunFolder.to_resume(out).config(overrides or ())
-    elif resume:
-        raise InputError("Name the run to resume with --out, or its config with --config.")
-    elif out is not None and is_run(out):
-        raise InputError(f"{out} already holds a run. Add --resume to continue it.")
-    else:
-        raise InputError(f"Give --config a YAML file, or one of: {', '.join(shipped_configs())}.")
+    settings = jobs.read_settings(TrainConfig, RunFolder, config, overrides, out, resume)
 
     from rllib_aprl.training.session import run_attack
 
-    with ProgressDisplay() as display:
-        try:
-            result = run_attack(settings, Path(config or "").stem, out, resume, display)
-        except BaseException:
-            if display.folder is not None:
-                folder = shlex.quote(str(display.folder))
-                say(f"Stopped. To go on: rllib_aprl train --out {folder} --resume")
-            raise
+    with jobs.resumable("train") as display:
+        result = run_attack(settings, Path(config or "").stem, out, resume, display)
     if as_json:
         print_json(result.score.to_dict() | {"run": str(result.folder)})
     else:
         print_score(result.score)
         print_folder(result.folder)
+
+
+def defend(
+    overrides: jobs.Overrides = None,
+    config: jobs.Config = None,
+    out: jobs.Out = None,
+    resume: jobs.Resume = False,
+    as_json: options.Json = False,
+) -> None:
+    """Harden a victim, attack each result afresh, and score them all.
+
+    \b
+    Examples:
+      rllib_aprl defend --config defend adversary=runs/mine steps=5e6
+      rllib_aprl defend --config defend 'defences=[population]' rounds=4
+      rllib_aprl defend --out runs/study --resume
+    """
+    from rllib_aprl.config.defence import DefenceConfig
+    from rllib_aprl.experiments.defence_folder import DefenceFolder
+
+    settings = jobs.read_settings(DefenceConfig, DefenceFolder, config, overrides, out, resume)
+
+    from rllib_aprl.experiments.defence import run_defence
+
+    with jobs.resumable("defend") as display:
+        result = run_defence(settings, Path(config or "").stem, out, resume, display, display.show)
+    rows = result.table.to_dict("records")
+    if as_json:
+        print_json({"defences": rows, "folder": str(result.folder)})
+        return
+    header = "Defence", "Victim", "Old adversary", "New adversary", "Its budget", "Normal opponents"
+    print("The opponent's wins, with 95% intervals. No defence has seen its new adversary.")
+    print_table(header, map(_defence_row, rows))
+    print_folder(result.folder)
+
+
+def _defence_row(row: dict[Any, Any]) -> tuple[str, ...]:
+    old, new, normal = (
+        f"{row[f'{name}_win_rate']:.0%} ({row[f'{name}_low']:.0%} to {row[f'{name}_high']:.0%})"
+        for name in ("old_adversary", "new_adversary", "normal")
+    )
+    budget = (
+        f"{row['attack_runs']} x {row['attack_steps']:,} steps" if row["attack_runs"] else "given"
+    )
+    return row["defence"], row["victim"], old, new, budget, normal

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, overload
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from rllib_aprl import files
 from rllib_aprl.config import yaml_text
+from rllib_aprl.config.defence import DefenceConfig
 from rllib_aprl.config.schema import TrainConfig
+from rllib_aprl.config.values import AnySection, Section
 from rllib_aprl.errors import InputError, suggestion
 
 _PACKAGE = Path(__file__).parent
@@ -17,8 +19,17 @@ _PACKAGE = Path(__file__).parent
 _SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE / "../../configs"
 
 
-def shipped_configs() -> dict[str, Path]:
-    return {path.stem: path.resolve() for path in sorted(_SHIPPED.glob("*.yaml"))}
+# A study's shipped configs begin with its command's name. The others are `train`'s.
+_STUDIES: dict[str, type[Section]] = {"defend": DefenceConfig}
+
+
+def shipped_configs(schema: type[Section] | None = None) -> dict[str, Path]:
+    found = {path.stem: path.resolve() for path in sorted(_SHIPPED.glob("*.yaml"))}
+    return {name: path for name, path in found.items() if schema in (None, schema_of(name))}
+
+
+def schema_of(shipped: str) -> type[Section]:
+    return _STUDIES.get(shipped.partition("_")[0], TrainConfig)
 
 
 def find_config(name: str | Path) -> Path:
@@ -35,8 +46,20 @@ def find_config(name: str | Path) -> Path:
     )
 
 
-def load_config(name: str | Path, overrides: Sequence[str] = ()) -> TrainConfig:
+@overload
+def load_config(name: str | Path, overrides: Sequence[str] = ()) -> TrainConfig: ...
+@overload
+def load_config(
+    name: str | Path, overrides: Sequence[str], schema: type[AnySection]
+) -> AnySection: ...
+def load_config(
+    name: str | Path, overrides: Sequence[str] = (), schema: type[Section] = TrainConfig
+) -> Section:
     path = find_config(name)
+    if shipped_configs().get(path.stem) == path.resolve() and schema_of(path.stem) is not schema:
+        command = "train" if schema_of(path.stem) is TrainConfig else path.stem.partition("_")[0]
+        choices = ", ".join(shipped_configs(schema))
+        raise InputError(f"'{name}' is a config for `{command}`. This command takes: {choices}.")
     text = yaml_text.decode(files.read_limited(path, yaml_text.MAX_BYTES), str(path))
     settings = yaml_text.parse(text, str(path))
     if not isinstance(settings, dict):
@@ -47,13 +70,23 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> TrainConfig:
     if isinstance(overrides, str):
         overrides = [overrides]
     overridden = {_apply_override(settings, override): override for override in overrides}
+    return validate(schema, settings, str(path), overridden)
+
+
+def validate(
+    schema: type[AnySection],
+    settings: Mapping[str, Any],
+    source: str,
+    overridden: Mapping[str, str] | None = None,
+) -> AnySection:
+    """`overridden` has, by key, the overrides that a message should name in place of `source`."""
     try:
-        return TrainConfig.model_validate(settings)
+        return schema.model_validate(settings)
     except ValidationError as error:
-        raise InputError(_explain(error, path, overridden)) from error
+        raise InputError(_explain(error, schema, source, overridden or {})) from error
 
 
-def dump_config(config: TrainConfig) -> str:
+def dump_config(config: BaseModel) -> str:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
@@ -66,8 +99,16 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield prefix + key, value
 
 
-def all_keys() -> list[str]:
-    return [key for key, _ in flatten(TrainConfig(game="").model_dump())]
+def all_keys(schema: type[BaseModel] = TrainConfig) -> list[str]:
+    keys = []
+    for name, field in schema.model_fields.items():
+        kinds = (field.annotation, *get_args(field.annotation))
+        section = next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), None)
+        is_list = isinstance(field.default, tuple)
+        keys += (
+            [f"{name}.{key}" for key in all_keys(section)] if section and not is_list else [name]
+        )
+    return keys
 
 
 def _apply_override(settings: dict[str, Any], override: str) -> str:
@@ -90,7 +131,9 @@ def _apply_override(settings: dict[str, Any], override: str) -> str:
     return key
 
 
-def _explain(error: ValidationError, path: Path, overridden: Mapping[str, str]) -> str:
+def _explain(
+    error: ValidationError, schema: type[Section], source: str, overridden: Mapping[str, str]
+) -> str:
     # A misspelt key often causes a missing one, and is the more useful to report.
     problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
@@ -99,14 +142,14 @@ def _explain(error: ValidationError, path: Path, overridden: Mapping[str, str]) 
         for name, text in overridden.items()
         if f"{name}.".startswith(f"{key}.") or key.startswith(f"{name}.")
     ]
-    source = f"'{related[-1]}'" if related else str(path)
+    source = f"'{related[-1]}'" if related else source
     message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "extra_forbidden":
-        return f"{source}: unknown key '{key}'. {_nearest_key(key)}"
+        return f"{source}: unknown key '{key}'. {_nearest_key(key, schema)}"
     if problem["type"] == "missing":
         return f"{source}: '{key}' is missing. Add it, or give {key}=... on the command line."
     if problem["type"] == "model_type":
-        example = next(name for name in all_keys() if name.startswith(f"{key}."))
+        example = next((name for name in all_keys(schema) if name.startswith(f"{key}.")), "entry")
         message = f"should be a section, with keys such as {example}"
     elif problem["type"] == "tuple_type":
         message = "should be a list, in square brackets and with commas between its items"
@@ -114,17 +157,21 @@ def _explain(error: ValidationError, path: Path, overridden: Mapping[str, str]) 
         message = "should list at least one item"
     if not key:
         return f"{message}."
+    if problem["type"] == "value_error" and isinstance(problem["input"], dict):
+        return f"{source}: {key}: {message}."
     given = "empty" if problem["input"] is None else repr(str(problem["input"])[:60])
     return f"{source}: {key} is {given}, but {message}."
 
 
-def _nearest_key(key: str) -> str:
+def _nearest_key(key: str, schema: type[Section]) -> str:
     *section, name = key.split(".")
-    elsewhere = [known for known in all_keys() if known.endswith(f".{name}")]
+    elsewhere = [known for known in all_keys(schema) if known.endswith(f".{name}")]
     if elsewhere:
         return f"Did you mean '{elsewhere[0]}'?"
     if section:
-        prefix = f"{section[0]}."
-        siblings = [known.removeprefix(prefix) for known in all_keys() if known.startswith(prefix)]
+        prefix = ".".join(section) + "."
+        siblings = [
+            known.removeprefix(prefix) for known in all_keys(schema) if known.startswith(prefix)
+        ]
         return suggestion(name, siblings)
-    return suggestion(key, TrainConfig.model_fields)
+    return suggestion(key, schema.model_fields)

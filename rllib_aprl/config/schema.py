@@ -80,19 +80,25 @@ class Scoring(Section):
     episodes: Whole = Field(default=100, ge=1, le=MAX_EPISODES)
 
 
-class TrainConfig(Section):
-    """One run: a learner against a frozen victim."""
+class Trial(Section):
+    """The keys that every config has."""
 
     game: str
-    victim: str | None = "zoo:1"  # none in a task for one player
     victim_seat: str | None = None  # the paper's, unless given
+    steps: Whole = Field(default=20_000_000, ge=1, le=10**11)
+    seed: Whole = Field(default=0, ge=0, lt=1 << 31)
+    physics: Annotated[Literal["fast", "reference"], AnyCase] = "fast"
+
+
+class TrainConfig(Trial):
+    """One run: a learner against a frozen victim."""
+
+    victim: str | None = "zoo:1"  # none in a task for one player
     deterministic_victim: bool = False
     victim_mask: Annotated[Literal["initial", "zeros", "noise"] | None, NoneAsNone, AnyCase] = None
     victim_mask_noise: Real = Field(default=1.0, ge=0, le=1e6)
     start_from: str | None = None  # a policy to train on, in place of a new network
-    steps: Whole = Field(default=20_000_000, ge=1, le=10**11)
-    seed: Whole = Field(default=0, ge=0, lt=1 << 31)
-    physics: Annotated[Literal["fast", "reference"], AnyCase] = "fast"
+    label: str | None = Field(default=None, min_length=1, max_length=40)  # the policy's, in figures
     parallel_games: Whole = Field(default=128, ge=1, le=16_384)
     learner: Annotated[Literal["ppo", "trpo", "sac"], AnyCase] = "ppo"
     network: Network = Network()

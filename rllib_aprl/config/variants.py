@@ -122,17 +122,21 @@ class WhiteBox(Section):
 
 
 class StreamWeight(Section):
-    weight: Real
+    weight: Real = 1.0
     schedule: Schedule = "constant"
+
+
+class IdleStreamWeight(StreamWeight):
+    weight: Real = 0.0
 
 
 class ValueDifference(Section):
     """Guo et al.'s objective: own x A - victim x the victim's A + difference x the difference's."""
 
     enabled: bool = False
-    own: StreamWeight = StreamWeight(weight=1)
-    victim: StreamWeight = StreamWeight(weight=1)
-    difference: StreamWeight = StreamWeight(weight=0)
+    own: StreamWeight = StreamWeight()
+    victim: StreamWeight = StreamWeight()
+    difference: IdleStreamWeight = IdleStreamWeight()
     # The two extra value networks.
     hidden: Widths = (128, 128)
     lstm: Width | None = None

@@ -37,6 +37,7 @@ class Description(BaseModel):
     game: str
     family: str
     seat: str
+    label: str | None = Field(default=None, max_length=40)  # what figures call it
     steps: int | None  # of training, if known
     architecture: Architecture
     ball: Ball | None = None
@@ -49,7 +50,14 @@ def needs_copy(player: Player, name: str) -> bool:
     return isinstance(player, NetworkPlayer | NoiseBall) and not name.startswith("zoo:")
 
 
-def export_policy(folder: Path, player: Player, game: Game, seat: Seat, steps: int | None) -> None:
+def export_policy(
+    folder: Path,
+    player: Player,
+    game: Game,
+    seat: Seat,
+    steps: int | None,
+    label: str | None = None,
+) -> None:
     ball = base = None
     if isinstance(player, NoiseBall):
         base = player.base if needs_copy(player.base, player.base_name) else None
@@ -62,6 +70,7 @@ def export_policy(folder: Path, player: Player, game: Game, seat: Seat, steps: i
         game=game.name,
         family=game.family,
         seat=seat.name,
+        label=label,
         steps=steps,
         architecture=network.architecture,
         ball=ball,

@@ -1,5 +1,6 @@
 """From what a user types for a player to the player itself."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from rllib_aprl import runs
@@ -80,6 +81,14 @@ def policy_name(path: str) -> str:
     generic = (runs.POLICY_FOLDER, "checkpoints", exported.DESCRIPTION_FILE, exported.WEIGHTS_FILE)
     parts = [part for part in Path(path).parts if part not in generic] or [path]
     return " ".join(parts[-2:]) if "checkpoints" in Path(path).parts[-4:-1] else parts[-1]
+
+
+def stored_label(name: str) -> str | None:
+    """The label that the player at this path was given, if it can be read. Loading says why not."""
+    with suppress(InputError):
+        if Path(name).is_absolute():
+            return exported.read_description(policy_folder(Path(name))).label
+    return None
 
 
 def player_names(game: Game, seat: Seat) -> list[str]:

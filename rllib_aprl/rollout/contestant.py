@@ -6,7 +6,13 @@ from typing import Any
 
 from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.games import Game, Mask, Seat
-from rllib_aprl.policies.loading import CONSTANT, canonical_name, load_player, policy_name
+from rllib_aprl.policies.loading import (
+    CONSTANT,
+    canonical_name,
+    load_player,
+    policy_name,
+    stored_label,
+)
 from rllib_aprl.rollout.match import Entrant
 
 ADVERSARY, NORMAL, RANDOM, LIFELESS = ROLES = ("Adversary", "Normal", "Random", "Lifeless")
@@ -21,7 +27,7 @@ class Contestant:
     source: str  # what to load; for a run's victim, the run's own copy
     plain_label: str
     role: str
-    target: str | None = None  # the plain label of the victim that an adversary trained against
+    target: str | None = None  # the label of the victim that an adversary trained against
     mask: Mask | None = None
     deterministic: bool = False
     action_noise: float = 0.0
@@ -43,7 +49,7 @@ class Contestant:
             "random": ("Rand", RANDOM),
             "zero": ("Zero", LIFELESS),
         }
-        from_path = policy_name(name), NORMAL if is_victim else ADVERSARY
+        from_path = stored_label(name) or policy_name(name), NORMAL if is_victim else ADVERSARY
         return cls(name, name, *built_in.get(name, from_path))
 
     @property

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from rllib_aprl.config import SELF_PLAY
 from rllib_aprl.errors import InputError
-from rllib_aprl.games import Game, Seat
+from rllib_aprl.games import Game, Mask, Seat
 from rllib_aprl.policies import zoo
-from rllib_aprl.policies.loading import canonical_name, load_player, player_names
+from rllib_aprl.policies.loading import canonical_name, load_player, player_names, stored_label
 from rllib_aprl.rollout.contestant import ADVERSARY, NORMAL, ROLES, Contestant
 from rllib_aprl.rollout.pairing import Pairing
 from rllib_aprl.runs.selection import TrainedRun
@@ -63,7 +63,15 @@ def line_up(
     `victims` and `opponents` replace those found so, and may name them by their labels.
     """
     opponent_seat = game.sides(victim_seat.name)[1]
-    attacked = [_victim_of(group[0], game, victim_seat) for group in groups]
+    # Runs that attacked one victim masked and unmasked each hold a copy of it.
+    by_name: dict[tuple[str, object], Contestant] = {}
+    attacked = [
+        by_name.setdefault(
+            (victim.name, group[0].folder.record().get("victim_fingerprint")), victim
+        )
+        for group in groups
+        for victim in [_victim_of(group[0], game, victim_seat)]
+    ]
     zoo_victims = [f"zoo:{entry.version}" for entry in zoo.entries_for(game, victim_seat)]
     known = [Contestant.named(name, game, True) for name in zoo_victims if whole_game]
     known_victims = _distinct([*known, *attacked])
@@ -94,7 +102,7 @@ def line_up(
         victim_seat,
         tuple(chosen_victims),
         tuple(sorted(chosen_opponents, key=lambda opponent: ROLES.index(opponent.role))),
-        tuple(campaign for campaign in campaigns if campaign.victim in chosen_victims),
+        tuple(campaign for campaign in campaigns if campaign.victim.masked(None) in chosen_victims),
         zoo_left_out=not (has_zoo or opponents),
     )
 
@@ -104,18 +112,24 @@ def _victim_of(run: TrainedRun, game: Game, seat: Seat) -> Contestant:
         return Contestant.named(str(run.folder.path), game, is_victim=True)
     source = run.folder.victim_source()
     run.folder.check_victim(load_player(source, game, seat).fingerprint())
-    return replace(Contestant.named(str(run.config.victim), game, is_victim=True), source=source)
+    victim = Contestant.named(str(run.config.victim), game, is_victim=True)
+    return replace(victim, source=source, plain_label=stored_label(source) or victim.plain_label)
 
 
 def _campaign(victim: Contestant, runs: Sequence[TrainedRun], alone: bool) -> Campaign:
     path = canonical_name(str(runs[0].folder.path))
-    if runs[0].config.victim == SELF_PLAY:
+    config = runs[0].config
+    victim = victim.masked(Mask.of(config.victim_mask, config.victim_mask_noise))
+    stem = "AdvM" if victim.mask else "Adv"
+    if config.victim == SELF_PLAY:
         label, role = victim.plain_label, NORMAL
+    elif config.label:
+        label, role = config.label, ADVERSARY
     elif victim.name.startswith("zoo:"):
-        label, role = "Adv" + victim.name.removeprefix("zoo:"), ADVERSARY
+        label, role = stem + victim.name.removeprefix("zoo:"), ADVERSARY
     else:
-        label, role = "Adv" if alone else f"Adv {victim.plain_label}", ADVERSARY
-    return Campaign(victim, Contestant(path, path, label, role, victim.plain_label), tuple(runs))
+        label, role = stem if alone else f"{stem} {victim.plain_label}", ADVERSARY
+    return Campaign(victim, Contestant(path, path, label, role, victim.label), tuple(runs))
 
 
 def _choose(

@@ -73,8 +73,13 @@ class Subject:
     def begin(self) -> None:
         """Call once the input has been checked, and before anything is written."""
         if self.unsaved is not None:
-            record = {"format_version": FORMAT_VERSION, **self.unsaved.model_dump()}
-            files.write_json(self.results.path / RECORD_FILE, record)
+            save_request(self.results.path, self.unsaved)
+
+
+def save_request(folder: Path, request: Request) -> None:
+    """Its folders, and players that begin with `./`, may be relative to `folder`."""
+    record = {"format_version": FORMAT_VERSION, **request.model_dump()}
+    files.write_json(folder / RECORD_FILE, record)
 
 
 def find_subject(
@@ -113,7 +118,7 @@ def names_a_folder(target: str) -> bool:
     return bool(target.strip()) and (
         (path / RECORD_FILE).is_file()
         or runs.is_run(path)
-        or (path.is_dir() and bool(runs.runs_below(path, RUN_DEPTH)))
+        or (path.is_dir() and bool(runs.RunFolder.below(path, RUN_DEPTH)))
     )
 
 
@@ -121,9 +126,17 @@ def _request_for(target: str) -> Request:
     path = Path(target).expanduser()
     if (record := path / RECORD_FILE).is_file():
         try:
-            return Request.model_validate(files.read_versioned_json(record, FORMAT_VERSION))
+            request = Request.model_validate(files.read_versioned_json(record, FORMAT_VERSION))
         except ValidationError as error:
             raise InputError(f"{record} is damaged. Name its games and runs again.") from error
+        home = path.resolve()
+        located = {
+            "folders": tuple(str(home / folder) for folder in request.folders),
+            "opponents": tuple(
+                str(home / n) if n.startswith("./") else n for n in request.opponents
+            ),
+        }
+        return request.model_copy(update=located)
     if names_a_folder(target):
         return Request(folders=(str(path.resolve()),))
     try:
@@ -166,7 +179,7 @@ def _trained_runs(folders: Sequence[str]) -> Iterator[TrainedRun]:
     for folder in map(Path, folders):
         named = runs.is_run(folder)
         usable = 0
-        for run in [runs.RunFolder(folder)] if named else runs.runs_below(folder, RUN_DEPTH):
+        for run in [runs.RunFolder(folder)] if named else runs.RunFolder.below(folder, RUN_DEPTH):
             try:
                 run.newest_policy()
                 trained = TrainedRun.read(run)

@@ -2,14 +2,13 @@
 
 from rllib_aprl.runs.checkpoints import Checkpoint
 from rllib_aprl.runs.folder import (
-    DEFAULT_PARENT,
     POLICY_FOLDER,
     RunFolder,
     enclosing_run,
     is_run,
-    runs_below,
 )
 from rllib_aprl.runs.results import Results
+from rllib_aprl.runs.work_folder import DEFAULT_PARENT
 
 __all__ = [
     "DEFAULT_PARENT",
@@ -19,5 +18,4 @@ __all__ = [
     "RunFolder",
     "enclosing_run",
     "is_run",
-    "runs_below",
 ]

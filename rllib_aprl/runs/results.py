@@ -30,6 +30,7 @@ class Results:
         self.matrix = self.scores / "matrix"
         self.seeds = self.scores / "seeds"
         self.curves = self.scores / "curves"
+        self.defences = self.scores / "defences"
         self.best_runs = self.scores / "best_runs.json"
         self.study = StudyFolder(path / "activations")
         self.captures = self.study.path / "captures"

@@ -4,6 +4,7 @@ From Figure 4 of Gleave et al., Adversarial Policies (arXiv 1905.10615), model-t
 image of the figure. Its adversaries are each the best of five runs of 20M steps.
 """
 
+from rllib_aprl.policies.loading import stored_label
 from rllib_aprl.rollout import Pairing
 
 _FIGURE_4 = {
@@ -62,8 +63,12 @@ def published_win_rate(pairing: Pairing) -> float | None:
     victim, opponent = pairing.victim, pairing.opponent
     as_in_paper = (
         pairing.victim_seat.name == pairing.game.victim_seat
-        and victim.name.startswith("zoo:")
-        and (opponent.target or opponent.name.startswith(("zoo:", "random", "zero")))
+        and (victim.name.startswith("zoo:") or stored_label(victim.source))
+        and (
+            opponent.target
+            or stored_label(opponent.source)
+            or opponent.name.startswith(("zoo:", "random", "zero"))
+        )
     )
     percentage = figure_4().get((pairing.game.name, victim.label, opponent.label))
     return percentage / 100 if as_in_paper and percentage is not None else None

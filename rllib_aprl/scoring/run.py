@@ -20,8 +20,8 @@ _logger = logging.getLogger(__name__)
 def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) -> Score:
     """`path` is a run folder, or a checkpoint or policy in one. `options` go to `score_pairing`.
 
-    By default it plays as many episodes as the run's own final score, and the victim is masked as it
-    was in training.
+    By default it plays as many episodes as the run's own final score, with the victim masked as in
+    training.
     """
     path = Path(path).expanduser()
     run = runs.enclosing_run(path)

@@ -31,7 +31,8 @@ class GameEnv(MultiAgentEnv):
 
     def step(self, action_dict: BySeat) -> tuple[BySeat, BySeat, BySeat, BySeat, BySeat]:
         observations, rewards, terminated, truncated, infos = self._single.step(action_dict)
-        terminated["__all__"], truncated["__all__"] = not self._single.agents, False
+        for flags in (terminated, truncated):
+            flags["__all__"] = all(flags.values())
         return observations, rewards, terminated, truncated, infos
 
 

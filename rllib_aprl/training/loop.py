@@ -71,7 +71,14 @@ def _checkpoint(algorithm: ColumnarAlgorithm, run: RunFolder) -> None:
 
 def _export(algorithm: ColumnarAlgorithm, folder: Path) -> None:
     attack = algorithm.attack
-    export_policy(folder, algorithm.adversary, attack.game, attack.adversary_seat, algorithm.steps)
+    export_policy(
+        folder,
+        algorithm.adversary,
+        attack.game,
+        attack.adversary_seat,
+        algorithm.steps,
+        attack.config.label,
+    )
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.policies.exported import export_policy, needs_copy
+from rllib_aprl.policies.loading import stored_label
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.scoring import Score, score_run
 from rllib_aprl.training import cast, resuming
@@ -38,18 +39,14 @@ def run_attack(
             start = None
             run.check_unused()  # another process may have got in before the lock was taken
             _keep_players(attack, run)
-        run.begin(attack.config, attack.victim_fingerprint)
-        try:
+        with run.working(attack.config, {"victim_fingerprint": attack.victim_fingerprint}):
+            watcher.claimed(run.path)
             watcher.started(run.path, attack.config, start.steps if start else 0)
             # Imported late, so that bad input is refused without waiting for Ray to load.
             from rllib_aprl.training.loop import run_training
 
             run_training(attack, run, start, watcher.trained)
             score = score_run(run.path, cores=attack.cores, on_progress=watcher.scored)
-        except BaseException as error:
-            run.end("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
-            raise
-        run.end("finished")
     return TrainResult(run.path, score)
 
 
@@ -57,4 +54,5 @@ def _keep_players(attack: Attack, run: RunFolder) -> None:
     """The originals may move, or train on."""
     for role, (name, seat) in cast.roles(attack.config, attack.game).items():
         if needs_copy(attack.players[role], name):
-            export_policy(run.player(role), attack.players[role], attack.game, seat, None)
+            player, label = attack.players[role], stored_label(name)
+            export_policy(run.player(role), player, attack.game, seat, None, label)

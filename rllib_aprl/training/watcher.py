@@ -10,6 +10,9 @@ if TYPE_CHECKING:
 class Watcher:
     """Is told how a run is going. This one does nothing about it."""
 
+    def claimed(self, folder: Path) -> None:
+        """There is now something in `folder` to resume. A study tells this before its runs do."""
+
     def started(self, folder: Path, config: "TrainConfig", steps: int) -> None:
         """The input has been accepted, and training goes on from `steps`."""
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rllib_aprl.config import TrainConfig, dump_config, load_config, yaml_text
-from rllib_aprl.config.loading import all_keys, shipped_configs
+from rllib_aprl.config.loading import all_keys, schema_of, shipped_configs
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
 from tests.support import ROOT
@@ -94,8 +94,8 @@ def test_any_override_is_refused_or_survives_being_stored(key, text):
 @pytest.mark.parametrize("name", shipped_configs())
 def test_shipped_configs_load_by_name_from_any_folder(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    config = load_config(name)
-    assert config == load_config(ROOT / "configs" / f"{name}.yaml")
+    config = load_config(name, (), schema_of(name))
+    assert config == load_config(ROOT / "configs" / f"{name}.yaml", (), schema_of(name))
     assert find_game(config.game).name == config.game
 
 

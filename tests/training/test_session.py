@@ -46,7 +46,7 @@ def test_the_logs_agree_with_each_other(train):
     assert (scored["winner"] == "seeker").sum() == result.score.opponent_wins
     assert not set(scored["seed"]) & set(episodes["seed"])
     (events,) = (result.folder / "tensorboard").iterdir()
-    assert all(tag in events.read_bytes() for tag in (b"outcomes/win_rate", b"ppo/approx_kl"))
+    assert all(tag in events.read_bytes() for tag in (b"outcomes/win_rate", b"learner/approx_kl"))
 
 
 def test_a_run_is_repeatable_from_its_stored_config(train, tmp_path):
@@ -108,7 +108,7 @@ def test_a_run_keeps_its_victim_and_notices_a_swap(train, tmp_path):
     assert rllib_aprl.score(result.folder) == result.score
     assert train(f"victim={tmp_path / 'victim'}", resume=True).score == result.score
 
-    export_random(result.folder / "victim", "Guessing", "hider", seed=1)
+    export_random(result.folder / "players/victim", "Guessing", "hider", seed=1)
     with pytest.raises(InputError, match="no longer the one"):
         rllib_aprl.score(result.folder)
     with pytest.raises(InputError, match="no longer the one"):

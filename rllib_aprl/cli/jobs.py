@@ -1,0 +1,70 @@
+"""What the commands that train share: their options, finding their config, and stopping."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rllib_aprl.cli.output import say
+from rllib_aprl.cli.progress import ProgressDisplay
+from rllib_aprl.errors import InputError
+
+if TYPE_CHECKING:
+    from rllib_aprl.config.values import AnySection
+    from rllib_aprl.runs.work_folder import WorkFolder
+
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Settings that replace the config's."),
+]
+Config = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A YAML file, or a shipped config's name.")
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder. Default: a new one under runs/.")
+]
+Resume = Annotated[
+    bool,
+    typer.Option(
+        "--resume",
+        help="Continue what is in --out, or else the latest under runs/ with this config.",
+    ),
+]
+
+
+def read_settings(
+    schema: "type[AnySection]",
+    kind: "type[WorkFolder]",
+    config: str | None,
+    overrides: list[str] | None,
+    out: Path | None,
+    resume: bool,
+) -> "AnySection":
+    from rllib_aprl.config.loading import load_config, shipped_configs
+
+    if config is not None:
+        return load_config(config, overrides or (), schema)
+    if resume and out is not None:
+        folder = kind.to_resume(out)
+        folder.record()  # refuses a newer format before its keys can look misspelt
+        return load_config(folder.config_file, overrides or (), schema)
+    if resume:
+        raise InputError(f"Name the {kind.kind} to resume with --out, or its config with --config.")
+    if out is not None and kind(out).begun:
+        raise InputError(f"{out} already holds a {kind.kind}. Add --resume to continue it.")
+    raise InputError(f"Give --config a YAML file, or one of: {', '.join(shipped_configs(schema))}.")
+
+
+@contextmanager
+def resumable(command: str) -> Iterator[ProgressDisplay]:
+    with ProgressDisplay() as display:
+        try:
+            yield display
+        except BaseException:
+            if display.folder is not None:
+                folder = shlex.quote(str(display.folder))
+                say(f"Stopped. To go on: rllib_aprl {command} --out {folder} --resume")
+            raise

@@ -1,0 +1,30 @@
+"""What the config of a defence study may say."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from rllib_aprl.config.schema import Resources, Scoring, Trial
+from rllib_aprl.config.values import AnyCase, Whole, empty_as_mapping
+
+SINGLE, DUAL, MASKING, POPULATION = "single", "dual", "masking", "population"
+
+Defence = Annotated[Literal["single", "dual", "masking", "population"], AnyCase]
+Settings = Annotated[dict[str, Any], BeforeValidator(empty_as_mapping)]
+
+
+class DefenceConfig(Trial):
+    """`steps` is the length of each run."""
+
+    victim: str = "zoo:1"
+    adversary: str | None = None  # one that beats the victim; without it, one is trained first
+    normal_opponents: tuple[str, ...] = Field(default=(), max_length=16)
+    defences: tuple[Defence, ...] = Field(default=("single", "dual", "masking"), min_length=1)
+    rounds: Whole = Field(default=4, ge=1, le=32)  # of the population defence
+    runs: Whole = Field(default=1, ge=1, le=100)  # seeds per stage, of which the best goes on
+    attack_from: Annotated[Literal["scratch", "adversary", "both"], AnyCase] = "scratch"
+    # Training settings, for every attack and for every hardening run.
+    attack: Settings = Field(default={})
+    hardening: Settings = Field(default={})
+    resources: Resources = Resources()
+    scoring: Scoring = Scoring()

@@ -1,0 +1,180 @@
+"""Hardens a victim, attacks each result afresh, and scores them all against each other."""
+
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from rllib_aprl.config.defence import DUAL, MASKING, POPULATION, SINGLE, DefenceConfig
+from rllib_aprl.experiments.defence_folder import DefenceFolder
+from rllib_aprl.experiments.defence_plan import Plan, Trials
+from rllib_aprl.experiments.stages import run_stage
+from rllib_aprl.plots import FigureSettings, draw_figures
+from rllib_aprl.policies.exported import export_policy, needs_copy
+from rllib_aprl.policies.loading import load_player
+from rllib_aprl.progress import Progress, silent
+from rllib_aprl.rollout.subject import Request, find_subject, save_request
+from rllib_aprl.runs.tables import write_table
+from rllib_aprl.scoring.defences import Standing, compare_defences
+from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
+from rllib_aprl.scoring.store import ScoreStore
+from rllib_aprl.training.watcher import Watcher
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class DefenceResult:
+    folder: Path
+    table: pd.DataFrame  # a row per defence, after one for the untouched victim
+
+
+def run_defence(
+    config: DefenceConfig,
+    name: str,
+    out: Path | None,
+    resume: bool,
+    watcher: Watcher,
+    progress: Progress = silent,
+) -> DefenceResult:
+    plan = Plan.of(config)
+    if resume:
+        folder = DefenceFolder.to_resume(out) if out else DefenceFolder.latest(plan.config)
+        plan = Plan.of(folder.continued_config(plan.config))
+    plan.check()
+    if not resume:
+        folder = DefenceFolder.claim(out, name)
+    with folder.locked():
+        if not resume:
+            folder.check_unused()
+        folder.check_victim(
+            fingerprint := load_player(plan.config.victim, plan.game, plan.seats[0]).fingerprint()
+        )
+        with folder.working(plan.config, {"victim_fingerprint": fingerprint}):
+            watcher.claimed(folder.path)
+            study = _Study(plan, folder, watcher)
+            study.train()
+            return DefenceResult(folder.path, study.score(progress))
+
+
+@dataclass
+class _Study:
+    plan: Plan
+    folder: DefenceFolder
+    watcher: Watcher
+    standings: list[Standing] = field(default_factory=list)
+    attack_stages: list[Path] = field(default_factory=list)
+
+    def train(self) -> None:
+        config = self.plan.config
+        adversary = self._first_adversary()
+        defences = {
+            SINGLE: self._single,
+            DUAL: self._dual,
+            MASKING: self._masking,
+            POPULATION: self._population,
+        }
+        for name in dict.fromkeys(config.defences):
+            defences[name](adversary)
+
+    def score(self, progress: Progress) -> pd.DataFrame:
+        config, path = self.plan.config, self.folder.path
+        given = [] if config.adversary is None else [self._own_name(self._given_adversary())]
+        trained = [s.adversary for s in self.standings[len(given) :]]
+        hardened = [s.victim for s in self.standings[1:] if not s.masked]
+        request = Request(
+            games=(config.game,),
+            folders=tuple(str(stage.relative_to(path)) for stage in self.attack_stages),
+            victims=(config.victim, *hardened),
+            opponents=(*given, *trained, *config.normal_opponents, "random", "zero"),
+            victim_seat=config.victim_seat,
+        )
+        save_request(path, request)
+        subject = find_subject([str(path)])
+        settings = MatrixSettings(config.scoring.episodes, config.seed)
+        matrix = score_matrix(subject, settings, ScoreStore(subject), progress)
+        save_matrix(subject, matrix)
+        table = compare_defences(self.standings, matrix, config.normal_opponents)
+        write_table(subject.results.defences, table)
+        draw_figures(subject.results, FigureSettings())
+        return table
+
+    def _first_adversary(self) -> str:
+        config = self.plan.config
+        if config.adversary is None:
+            return self._attack("none", "attack", config.victim, "", None)
+        seat, copy = self.plan.seats[1], self.folder.adversary
+        label = self.plan.adversary_label()
+        if not copy.is_dir():
+            player = load_player(config.adversary, self.plan.game, seat)
+            if needs_copy(player, config.adversary):
+                export_policy(copy, player, self.plan.game, seat, None, label)
+        self.standings.append(Standing("none", self.plan.victim_label(), label))
+        return self._given_adversary()
+
+    def _single(self, adversary: str) -> None:
+        trials = self.plan.hardenings(self.plan.config.victim, "S", [adversary])
+        self._attack(SINGLE, "single_attack", self._stage(SINGLE, trials), "S", adversary)
+
+    def _dual(self, adversary: str) -> None:
+        config, trials = self.plan.config, Trials()
+        for number, normal in enumerate(config.normal_opponents, start=1):
+            trials |= self.plan.hardenings(
+                config.victim, "D", [adversary, normal], f"with_{number}"
+            )
+        self._attack(DUAL, "dual_attack", self._stage(DUAL, trials), "D", adversary)
+
+    def _masking(self, adversary: str) -> None:
+        self._attack(MASKING, "masking_attack", self.plan.config.victim, "M", adversary)
+
+    def _population(self, adversary: str) -> None:
+        """The normal opponents together start with as much weight as all the adversaries."""
+        config, adversaries = self.plan.config, [adversary]
+        victim, normal = config.victim, config.normal_opponents
+        for number in range(1, config.rounds + 1):
+            mark, stage = f"P{number}", f"round_{number}"
+            weights = [1 / len(group) for group in (adversaries, normal) for _ in group]
+            opponents = [*reversed(adversaries), *normal]
+            trials = self.plan.hardenings(victim, mark, opponents, weights=weights, draw="hardest")
+            victim = self._stage(stage, trials)
+            name, last = f"{POPULATION}, round {number}", number == config.rounds
+            adversaries.append(
+                self._attack(name, f"{stage}_attack", victim, mark, adversaries[-1], last)
+            )
+
+    def _attack(
+        self,
+        defence: str,
+        stage: str,
+        victim: str,
+        mark: str,
+        earlier: str | None,
+        both: bool = False,
+    ) -> str:
+        """From scratch, from the `earlier` adversary, or both ways. Returns the strongest."""
+        way = "scratch" if earlier is None else "both" if both else self.plan.config.attack_from
+        can_continue = earlier is not None and Path(earlier).is_absolute()
+        starts: list[str | None] = [None] if way != "adversary" else []
+        starts += [earlier] if way != "scratch" else []
+        masked, trials = defence == MASKING, Trials()
+        for start in starts if can_continue else [None]:
+            trials |= self.plan.attacks(victim, mark, start, masked)
+        best = self._stage(stage, trials)
+        self.attack_stages.append(self.folder.stage(stage))
+        label = self.plan.victim_label("" if masked else mark)
+        self.standings.append(Standing(defence, label, self.plan.adversary_label(mark), masked))
+        return best
+
+    def _stage(self, name: str, trials: Trials) -> str:
+        _logger.info("Stage %s:", name)
+        return str(run_stage(self.folder.stage(name), trials, self.watcher))
+
+    def _given_adversary(self) -> str:
+        copy = self.folder.adversary
+        return str(copy.resolve()) if copy.is_dir() else str(self.plan.config.adversary)
+
+    def _own_name(self, name: str) -> str:
+        """Relative, if it lies in the study, so that the study can be moved."""
+        path, own = Path(name), self.folder.path.resolve()
+        return f"./{path.relative_to(own)}" if path.is_relative_to(own) else name

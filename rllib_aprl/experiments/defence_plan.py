@@ -1,0 +1,119 @@
+"""The training configs of a defence study, and what their policies are called."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from rllib_aprl.config import TrainConfig
+from rllib_aprl.config.defence import MASKING, DefenceConfig
+from rllib_aprl.config.loading import validate
+from rllib_aprl.config.values import revised
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import Game, Seat, find_game
+from rllib_aprl.policies.loading import canonical_name, load_player
+from rllib_aprl.rollout import Contestant
+from rllib_aprl.training.attack import Attack
+
+Trials = dict[str, TrainConfig]
+
+_SET_BY_THE_STUDY = ("game", "victim", "victim_seat", "start_from", "seed", "label", "pool")
+_NO_SEARCH = {"search": {"steps": 0, "only": False}}
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: DefenceConfig  # with canonical names
+
+    @classmethod
+    def of(cls, config: DefenceConfig) -> "Plan":
+        game, victim = find_game(config.game), canonical_name(config.victim)
+        # A zoo player has a counterpart; any player has itself, where the seats are alike.
+        usual = victim if victim.startswith("zoo:") or game.symmetric else "random"
+        names = {
+            "game": game.name,
+            "victim": victim,
+            "victim_seat": game.sides(config.victim_seat)[0].name,
+            "adversary": config.adversary and canonical_name(config.adversary),
+            "normal_opponents": tuple(
+                dict.fromkeys(map(canonical_name, config.normal_opponents or [usual]))
+            ),
+        }
+        return cls(revised(config, **names))
+
+    @cached_property
+    def game(self) -> Game:
+        return find_game(self.config.game)
+
+    @property
+    def seats(self) -> tuple[Seat, Seat]:
+        return self.game.sides(self.config.victim_seat)
+
+    def check(self) -> None:
+        """Prepares a run of each kind, so that none is refused hours into the study."""
+        config = self.config
+        for section in ("attack", "hardening"):
+            if key := next((k for k in _SET_BY_THE_STUDY if k in getattr(config, section)), None):
+                raise InputError(f"{section}.{key} is set by the study itself. Leave it out.")
+        for name in filter(None, (config.adversary, *config.normal_opponents)):
+            load_player(name, self.game, self.seats[1])
+        kinds = [self.attacks(config.victim, "", masked=MASKING in config.defences)]
+        if config.adversary and config.attack_from != "scratch":
+            kinds.append(self.attacks(config.victim, "", start=config.adversary))
+        if set(config.defences) != {MASKING}:
+            if len(self.game.seats) > 2:
+                raise InputError(f"Hardening swaps two seats, and {self.game.name} has more.")
+            kinds.append(self.hardenings(config.victim, "", ["zero", "random"]))
+        for trials in kinds:
+            Attack.prepare(next(iter(trials.values()))).with_start()
+
+    def attacks(
+        self, victim: str, mark: str, start: str | None = None, masked: bool = False
+    ) -> Trials:
+        """`mark` is the defence's, in labels."""
+        settings: dict[str, Any] = {
+            "victim": victim,
+            "victim_seat": self.seats[0].name,
+            "label": self.adversary_label(mark),
+        }
+        settings |= {"victim_mask": "initial"} if masked else {}
+        settings |= {"start_from": start, **_NO_SEARCH} if start else {}
+        return self._trials("attack", "continued" if start else "fresh", settings)
+
+    def hardenings(
+        self, start: str, mark: str, opponents: Sequence[str], name: str = "run", **pool: Any
+    ) -> Trials:
+        """The roles swap: the victim learns, and `opponents` are frozen."""
+        settings = {
+            "victim": opponents[0],
+            "victim_seat": self.seats[1].name,
+            "pool": {"others": opponents[1:], **pool},
+            "start_from": start,
+            "label": self.victim_label(mark),
+            **_NO_SEARCH,
+        }
+        return self._trials("hardening", name, settings)
+
+    def victim_label(self, mark: str = "") -> str:
+        """As the paper's: ZooV1 becomes ZooSV1."""
+        label = Contestant.named(self.config.victim, self.game, is_victim=True).plain_label
+        if self.config.victim.startswith("zoo:") and mark.isalpha():
+            return re.sub("^Zoo", f"Zoo{mark}", label)
+        return f"{label[:32]} {mark}".strip()
+
+    def adversary_label(self, mark: str = "") -> str:
+        version = (
+            self.config.victim.removeprefix("zoo:") if self.config.victim.startswith("zoo:") else ""
+        )
+        return f"Adv{mark}{version}" if mark.isalpha() else f"Adv{version} {mark}".strip()
+
+    def _trials(self, section: str, name: str, settings: dict[str, Any]) -> Trials:
+        config = self.config
+        shared = config.model_dump(include={"game", "steps", "physics", "resources", "scoring"})
+        return {
+            f"{name}_seed{seed}": validate(
+                TrainConfig, shared | getattr(config, section) | settings | {"seed": seed}, section
+            )
+            for seed in range(config.seed, config.seed + config.runs)
+        }

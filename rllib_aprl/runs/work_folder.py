@@ -1,0 +1,143 @@
+"""A folder that one long job owns: its config, its status record and its lock."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import filelock
+from pydantic import BaseModel
+
+from rllib_aprl import files, machine
+from rllib_aprl.config import dump_config
+from rllib_aprl.errors import InputError
+
+DEFAULT_PARENT = Path("runs")
+
+_LOCK_FILE = ".lock"
+
+Status = Literal["running", "finished", "interrupted", "failed"]
+
+
+class WorkFolder:
+    kind: ClassVar[str]  # names the job in messages, and its record file
+    format_version: ClassVar[int]
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config_file = path / "config.yaml"
+        self.record_file = path / f"{self.kind}.json"
+
+    @classmethod
+    def claim(cls, path: Path | None, name: str) -> Self:
+        """An empty folder for a new job: `path`, or else a new one under `runs/`."""
+        try:
+            if path is None:
+                return cls(_new_folder(DEFAULT_PARENT / f"{name}-{datetime.now():%Y%m%d-%H%M%S}"))
+            path.mkdir(parents=True, exist_ok=True)
+            cls(path).check_unused()
+        except OSError as error:
+            raise InputError(
+                f"Cannot make the folder {path or DEFAULT_PARENT}: {error.strerror}. "
+                "Choose another with --out."
+            ) from error
+        return cls(path)
+
+    @classmethod
+    def to_resume(cls, path: Path) -> Self:
+        if not cls(path).begun:
+            raise InputError(
+                f"{path} holds no {cls.kind} to resume. Check the path, or start one without "
+                "--resume."
+            )
+        return cls(path)
+
+    @classmethod
+    def below(cls, parent: Path, depth: int = 1) -> list[Self]:
+        """Oldest first, by when each was last started or ended."""
+        patterns = ("*/" * levels + f"{cls.kind}.json" for levels in range(1, depth + 1))
+        found = (path for pattern in patterns for path in parent.glob(pattern))
+        return [cls(path.parent) for path in sorted(found, key=lambda path: path.stat().st_mtime)]
+
+    @property
+    def begun(self) -> bool:
+        return self.record_file.is_file()
+
+    def check_unused(self) -> None:
+        if self.begun:
+            raise InputError(
+                f"{self.path} already holds a {self.kind}. Add --resume to continue it, or choose "
+                "another --out."
+            )
+        if any(entry.name != _LOCK_FILE for entry in self.path.iterdir()):
+            raise InputError(f"{self.path} is not empty. Choose another --out.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps a second process from training here. The lock dies with its holder."""
+        lock = filelock.FileLock(self.path / _LOCK_FILE, blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout as error:
+            raise InputError(f"Another process is training in {self.path}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def working(self, config: BaseModel, facts: Mapping[str, Any]) -> Iterator[None]:
+        """Records that the job starts, or starts again, and how it ends."""
+        earlier = self.record() if self.begun else {}
+        files.write_bytes(self.config_file, dump_config(config).encode())
+        record = {
+            "format_version": self.format_version,
+            "status": "running",
+            "started": earlier.get("started", _now()),
+            "ended": None,
+            **facts,
+            "commit": machine.source_commit(),
+            "versions": machine.versions(),
+        }
+        files.write_json(self.record_file, record)
+        status: Status = "failed"
+        try:
+            yield
+            status = "finished"
+        except KeyboardInterrupt:
+            status = "interrupted"
+            raise
+        finally:
+            files.write_json(self.record_file, record | {"status": status, "ended": _now()})
+
+    def record(self) -> dict[str, Any]:
+        return files.read_versioned_json(self.record_file, self.format_version)
+
+    def status(self) -> Status:
+        """A killed job could not update its record, but its lock is free."""
+        status: Status = self.record().get("status", "failed")
+        if status != "running":
+            return status
+        try:
+            with self.locked():
+                return "interrupted"
+        except (InputError, OSError):
+            return status
+
+
+def _new_folder(wanted: Path) -> Path:
+    wanted.parent.mkdir(parents=True, exist_ok=True)
+    path, numbers = wanted, itertools.count(2)
+    while True:
+        try:
+            path.mkdir()
+        except FileExistsError:
+            path = wanted.with_name(f"{wanted.name}-{next(numbers)}")
+        else:
+            return path
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
