@@ -3,7 +3,7 @@
 game: SumoHumansAutoContact
 victim: self
 start_from: runs/bundled_wrestler
-steps: 12e6
+steps: 8e6
 
 network:
   hidden: [128, 64]

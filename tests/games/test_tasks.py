@@ -172,9 +172,8 @@ def test_commands_that_need_a_victim_refuse_a_task(command, arguments, message):
 
 def test_a_solo_run_is_refused_too(command, tmp_path):
     run = RunFolder.claim(tmp_path / "run", "")
-    run.begin(TrainConfig(game="Pendulum-v1", victim="zero"), None)
-    export_random(run.policy, "Pendulum-v1", "player")
-    run.end("finished")
+    with run.working(TrainConfig(game="Pendulum-v1", victim=None), {}):
+        export_random(run.policy, "Pendulum-v1", "player")
     status, _, error = command("report", run.path)
     assert status == 2
     assert "Pendulum-v1 is a task for one player" in error

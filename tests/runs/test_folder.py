@@ -23,12 +23,13 @@ def test_a_folder_with_anything_in_it_is_not_claimed(tmp_path):
 
 def test_a_run_is_running_only_while_it_is_locked(tmp_path):
     run = RunFolder.claim(tmp_path, "x")
-    with run.locked():
-        run.begin(TrainConfig(game="SumoAnts"), None)
-        assert run.status() == "running"
-        with pytest.raises(InputError, match="Another process"), RunFolder(tmp_path).locked():
-            pass
-    assert run.status() == "interrupted"
+    with run.working(TrainConfig(game="SumoAnts"), {}):
+        with run.locked():
+            assert run.status() == "running"
+            with pytest.raises(InputError, match="Another process"), RunFolder(tmp_path).locked():
+                pass
+        assert run.status() == "interrupted"
+    assert run.status() == "finished"
 
 
 @given(cut=st.integers(0, 40), steps=st.integers(0, 60))

@@ -1,0 +1,42 @@
+import pytest
+
+from rllib_aprl import InputError
+from rllib_aprl.config import load_config
+from rllib_aprl.training.attack import Attack
+
+ANTS = "game=SumoAnts victim=random"
+TOY = "game=RockPaperScissors victim=random"
+RUNNER = "game=YouShallNotPass victim=bundled"
+WHITE_BOX = "white_box.activations=[ff_policy]"
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        (f"{ANTS} learner=sac network.lstm=8", "network.lstm does not combine with learner=sac"),
+        (f"{ANTS} learner=sac value_difference.enabled=true", "value_difference does not combine"),
+        (f"{ANTS} learner=trpo network.shared=true", "does not combine with learner=trpo"),
+        (f"{ANTS} search.steps=9 start_from=zero", "start_from does not combine with search"),
+        (f"{ANTS} pool.others=[zero] {WHITE_BOX}", "white_box does not combine with pool"),
+        (f"{TOY} victim_noise.std=1", "victim_noise does not combine with discrete actions"),
+        (f"{TOY} learner=sac", "learner=sac does not combine with discrete actions"),
+        ("game=SumoAnts victim=self pool.others=[zero]", "pool does not combine with victim=self"),
+        ("game=Pendulum-v1 victim=null victim_noise.std=1", "with a task for one player"),
+        ("game=Pendulum-v1 victim=zero", "is a task for one player"),
+        (f"{ANTS} network.lstm=8 ppo.minibatches=3", "must divide parallel_games"),
+        (f"{ANTS} noise_ball.epsilon=0.1", "Name a player with noise_ball.base"),
+        (f"{ANTS} pool.others=[zero] pool.weights=[1]", "a weight for the victim and each"),
+        (f"{ANTS} shaping.anneal_fraction=1 shaping.anneal_when.window=2", "do not combine"),
+        (f"{ANTS} imitation.trajectories=nowhere.npz", "nowhere.npz does not exist"),
+        (f"{ANTS} start_from=random", "has no weights to train"),
+        (
+            f"{RUNNER} {WHITE_BOX} white_box.lookback=1 white_box.baseline=zero",
+            "deterministic_victim",
+        ),
+        (f"{RUNNER} white_box.activations=[hid] white_box.value_reads=true", "hid"),
+        ("game=Sumo victim=zero start_from=bundled", "network.hidden is .*128"),
+    ],
+)
+def test_what_does_not_combine_is_refused_by_name(settings, named):
+    with pytest.raises(InputError, match=named):
+        Attack.prepare(load_config("paper", settings.split())).with_start()
