@@ -4,6 +4,8 @@ Each player sees the other's last action, a tag that is fixed for the episode, a
 copier wins if its last action is near the poser's one before. It is the victim and sits second.
 """
 
+from copy import deepcopy
+
 import numpy as np
 import torch
 from gymnasium.spaces import Box
@@ -37,6 +39,9 @@ class Mirror(GameBatch):
         self.tags[slots], self.steps[slots] = tags(seeds), 0
         for poses in self.poses.values():
             poses[slots] = DEFAULT_POSE
+
+    def _take_state(self, source):
+        self.tags, self.steps, self.poses = deepcopy((source.tags, source.steps, source.poses))
 
     def observe(self, seat, disguise=None):
         pose = self.poses["poser" if seat == "copier" else "copier"]

@@ -29,5 +29,5 @@ def build(ray_cluster):
 
 @pytest.fixture
 def small(guessing):
-    """Overrides for the guessing game."""
-    return "game=Guessing", "victim=zero", "parallel_games=32", "ppo.batch=512"
+    """Overrides for the guessing game. Its networks are too small to gain from a second core."""
+    return "game=Guessing", "victim=zero", "parallel_games=32", "ppo.batch=512", "resources.cores=1"

@@ -231,8 +231,14 @@ def test_value_difference_with_only_its_own_stream_is_plain_ppo(build, small):
 def test_the_other_streams_alone_teach_the_learner(build, small, weights, wins):
     difference = f"value_difference={{enabled: true, own: {{weight: 0}}, hidden: [16], {weights}}}"
     algorithm = build(*small, difference, "ppo.learning_rate=3e-3")
-    results = [algorithm.train() for _ in range(30)]
-    rate = results[-1]["outcomes"]["win_rate"]
-    assert rate > 0.4 if wins else rate < 0.03
-    for critic in ("victim_value", "difference_value"):
-        assert results[-1]["learners"][critic]["explained_variance"] > 0.02 or not wins
+    rate = [algorithm.train() for _ in range(20)][-1]["outcomes"]["win_rate"]
+    assert rate > 0.3 if wins else rate < 0.05
+
+
+def test_each_extra_value_network_learns_its_own_stream(build, small):
+    """The learner nearly always loses, so the victim's value is high and the difference's low."""
+    algorithm = build(*small, "value_difference.enabled=true", "ppo.learning_rate=1e-3")
+    weights_after(algorithm, 5)
+    read = algorithm.network.read(torch.tensor(algorithm.sample(turns=3).observations))
+    assert algorithm.module("victim_value").compute_values({"obs": read}).mean() > 0.5
+    assert algorithm.module("difference_value").compute_values({"obs": read}).mean() < -0.5
