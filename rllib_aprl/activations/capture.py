@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from rllib_aprl import machine
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.rollout import Pairing
-from rllib_aprl.rollout.pairing import PARALLEL_GAMES
+from rllib_aprl.rollout.match import Match
+from rllib_aprl.rollout.pairing import PARALLEL_GAMES, scoring_stream
 from rllib_aprl.rollout.trajectories import Recorder, read_episodes, writing_archive
 
 # With fewer steps than this for each game, most of those played would be beyond the quota.
@@ -38,18 +40,21 @@ class Capture:
     steps: int
     seed: int
     folder: Path
+    # Episodes with one seed share their start and the victim's luck, whoever the opponent is. So
+    # those that test a model come from another stream than those that it is fitted to.
+    for_testing: bool
 
     @property
     def path(self) -> Path:
-        return self.folder / f"{self.pairing.key}-seed{self.seed}-{self.steps}-{self.key}.npz"
+        stream = f"{'test' if self.for_testing else 'seed'}{self.seed}"
+        return self.folder / f"{self.pairing.key}-{stream}-{self.steps}-{self.key}.npz"
 
     def record(self, on_progress: Callable[[int, int], None]) -> None:
         """Does nothing if it has been done."""
         if self.path.exists():
             return
         seat = self.pairing.victim_seat
-        games = min(math.ceil(self.steps / _STEPS_PER_GAME), PARALLEL_GAMES)
-        match = self.pairing.match(self.seed, quota=None, games=games)
+        match = self._match()
         player = self.pairing.entrants[seat.name].player
         recorder, played = Recorder(seat, player, [self.key], only_keys=True), 0
         with writing_archive(self.path) as archive:
@@ -71,3 +76,9 @@ class Capture:
             np.concatenate([np.arange(length) for length in lengths]),
         )
         return everything.select(slice(self.steps))
+
+    def _match(self) -> Match:
+        pairing, stream = self.pairing, scoring_stream(self.seed)
+        games = min(math.ceil(self.steps / _STEPS_PER_GAME), PARALLEL_GAMES)
+        batch = pairing.game.make_batch(games, pairing.physics, machine.available_cores())
+        return Match(batch, pairing.entrants, stream.fork("test") if self.for_testing else stream)

@@ -17,6 +17,9 @@ from rllib_aprl.activations.settings import StudySettings
 from rllib_aprl.arrays import Floats
 
 _KERNEL_VALUES_AT_ONCE = 1 << 22
+# A covariance is singular up to one row per dimension, and hardly better just above that.
+_ROWS_PER_DIMENSION = 2
+_ROWS_PER_VARIANCE = 10
 
 
 class Density(ABC):
@@ -24,6 +27,16 @@ class Density(ABC):
 
     def __init__(self, train: Floats, pca: int | None) -> None:
         self._pca = None if pca is None else PCA(pca, svd_solver="full").fit(train.astype(float))
+        self.dimensions = pca or train.shape[1]
+
+    @property
+    def title(self) -> str:
+        """For figures."""
+        return self._title() + ("" if self._pca is None else f", after PCA to {self.dimensions}")
+
+    def rows_needed(self) -> int:
+        """With fewer, the model describes its sample and little else."""
+        return _ROWS_PER_DIMENSION * self.dimensions
 
     def log_density(self, values: Floats) -> Floats:
         return self._log_density(self._reduce(values))
@@ -43,6 +56,9 @@ class Density(ABC):
 
     @abstractmethod
     def describe(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _title(self) -> str: ...
 
     @abstractmethod
     def _log_density(self, reduced: Floats) -> Floats: ...
@@ -71,6 +87,15 @@ class Mixture(Density):
             "converged": bool(self._mixture.converged_),
         }
 
+    def rows_needed(self) -> int:
+        full = self._mixture.covariance_type == "full"
+        each = max(super().rows_needed() if full else 0, _ROWS_PER_VARIANCE)
+        return int(self._mixture.n_components * each)
+
+    def _title(self) -> str:
+        covariance = "full" if self._mixture.covariance_type == "full" else "diagonal"
+        return f"{self._mixture.n_components}-component Gaussian mixture, {covariance} covariance"
+
     def _log_density(self, reduced: Floats) -> Floats:
         return self._mixture.score_samples(reduced)
 
@@ -89,6 +114,9 @@ class Kernels(Density):
 
     def describe(self) -> dict[str, Any]:
         return {"model": "kde", "bandwidth": self._bandwidth}
+
+    def _title(self) -> str:
+        return f"Gaussian kernels of bandwidth {self._bandwidth:g}"
 
     def _log_density(self, reduced: Floats) -> Floats:
         (count, dimensions), variance = self._points.shape, self._bandwidth**2

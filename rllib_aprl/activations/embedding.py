@@ -37,7 +37,7 @@ def nearest_opponents(points: pd.DataFrame) -> np.ndarray:
     """The opponent at each point's nearest neighbour from an episode with another number.
 
     A step is always next to the one before it, which says nothing about opponents. Episodes with
-    the same number share their start, so those against other opponents are passed over too.
+    the same number may share their start, so those against other opponents are passed over too.
     """
     episodes = points["episode"].to_numpy()
 

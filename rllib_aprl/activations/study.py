@@ -25,7 +25,7 @@ from rllib_aprl.runs.results import StudyFolder
 from rllib_aprl.runs.tables import remove_table, write_table
 from rllib_aprl.stats import clustered_mean
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in version 1, the test episodes had the training episodes' seeds
 
 _logger = logging.getLogger(__name__)
 
@@ -38,8 +38,9 @@ def study_activations(
     parts = defaultdict(list)
     for plan in plans:
         study = _VictimStudy(plan, settings, subject.results.captures, progress)
+        labels = plan.labels | {"key": settings.key}
         for stem, table in study.tables(folder):
-            parts[stem].append(pd.concat([pd.DataFrame(plan.labels, table.index), table], axis=1))
+            parts[stem].append(pd.concat([pd.DataFrame(labels, table.index), table], axis=1))
     for stem in folder.tables:
         if parts[stem]:
             write_table(stem, pd.concat(parts[stem], ignore_index=True), csv=stem != folder.steps)
@@ -54,7 +55,8 @@ def has_study(subject: Subject, folder: StudyFolder) -> bool:
     """Whether `folder` holds one of these very victims against their first opponents."""
     if not folder.record.exists():
         return False
-    studied = files.read_versioned_json(folder.record, FORMAT_VERSION).get("pairings", ())
+    record = files.read_versioned_json(folder.record, FORMAT_VERSION)
+    studied = record.get("pairings", ()) if record["format_version"] == FORMAT_VERSION else ()
     return all(pairing.key in studied for pairing in subject.pairings(every_opponent=False))
 
 
@@ -82,10 +84,13 @@ class _VictimStudy:
             _scored(model, self._plan.baseline, "validation", validation),
             *(_scored(model, other, "test", self._steps(other)) for other in self._plan.others),
         ]
-        yield folder.steps, pd.concat(scored, ignore_index=True)
-        yield folder.density, pd.DataFrame(map(_summary, scored))
+        about = {"method": model.title, "degenerate": len(train) < model.rows_needed()}
+        if about["degenerate"]:
+            self._warn_of_degeneracy(model, len(train))
+        yield folder.steps, pd.concat(scored, ignore_index=True).assign(**about)
+        yield folder.density, pd.DataFrame(map(_summary, scored)).assign(**about)
         if over_training := list(self._over_training(model)):
-            yield folder.over_training, pd.DataFrame(over_training)
+            yield folder.over_training, pd.DataFrame(over_training).assign(**about)
         if self._settings.tsne_points:
             embedded = {pairing.opponent.label: pairing for pairing in self._plan.embedded}
             by_opponent = {label: self._steps(pairing) for label, pairing in embedded.items()}
@@ -97,7 +102,10 @@ class _VictimStudy:
 
     def _steps(self, pairing: Pairing) -> Steps:
         settings = self._settings
-        capture = Capture(pairing, settings.key, settings.steps, settings.seed, self._captures)
+        testing = pairing is not self._plan.baseline
+        capture = Capture(
+            pairing, settings.key, settings.steps, settings.seed, self._captures, testing
+        )
         stage = f"Capturing {pairing.victim.label} against {pairing.opponent.label}"
         capture.record(partial(self._progress, stage))
         return capture.read()
@@ -120,6 +128,17 @@ class _VictimStudy:
         if not rows[best].get("converged", True):
             _logger.warning("The mixture had not converged when its fitting stopped.")
         return models[best], fits.assign(chosen=fits.index == best)
+
+    def _warn_of_degeneracy(self, model: density.Density, rows: int) -> None:
+        _logger.warning(
+            "The model of %s is degenerate, so its log-densities mean little: %s steps are too few "
+            "to fit %s dimensions (%s). Capture at least %s steps, or choose a smaller model.",
+            self._plan.labels["victim"],
+            f"{rows:,}",
+            model.dimensions,
+            model.title,
+            f"{2 * model.rows_needed():,}",
+        )
 
     def _over_training(self, model: density.Density) -> Iterator[dict[str, object]]:
         """How likely the activations were that each run captured as its adversary learned."""

@@ -113,6 +113,7 @@ def noise(
     evaluation.draw(subject, "noise", figure_format.value)
     if as_json:
         return evaluation.print_tables(subject, {"cells": table})
+    print(f"With {kind.value} noise, on {physics.value} physics:")
     print_table(
         ("Game", "Victim", "Opponent", "Sigma", "Victim wins"),
         (
@@ -138,7 +139,8 @@ def _print_cells(cells: "DataFrame") -> None:
     shown = cells.assign(text=ours.map("{:.0f}".format) + beside)
     for (game, _), rows in shown.groupby(["game", "victim_seat"], sort=False):
         has_paper = bool(rows["paper_win_rate"].notna().any())
-        print(f"{game}: the opponent's wins in %" + has_paper * " (the paper's in brackets)")
+        title = f"{game}, {rows['physics'].iloc[0]} physics: the opponent's wins in %"
+        print(title + has_paper * " (the paper's in brackets)")
         by_victim = rows.groupby("victim", sort=False)["text"]
         print_table(("", *rows["opponent"].unique()), ((v, *texts) for v, texts in by_victim))
         print()

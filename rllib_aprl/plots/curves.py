@@ -36,7 +36,7 @@ def training_curves(curves: pd.DataFrame, matrix: pd.DataFrame | None, band: str
                 entries |= _draw_levels(axes, levels[stem])
             axes.set(ylim=(0, 100), xlim=(0, None), title=f"Attacking {title}")
             axes.set(xlabel="Steps", ylabel="Wins in training (%)")
-            axes.xaxis.set_major_formatter(style.steps_label)
+            axes.xaxis.set_major_formatter(style.tick_label)
             axes.grid(axis="y")
         style.add_legend(figure, entries)
         yield name, figure

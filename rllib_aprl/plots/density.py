@@ -31,8 +31,14 @@ def density_bars(table: pd.DataFrame) -> Figures:
         axes.axvline(0, color="black", linewidth=0.6)
         axes.invert_yaxis()
         axes.grid(axis="x")
-        axes.set_title(title)
-    panels[-1].set_xlabel("Mean log-density, with 95% intervals")
+        axes.xaxis.set_major_formatter(style.tick_label)
+        if len(victims) > 1:  # a search may choose another model for each
+            own = style.wrapped(f"{title}: {_method(rows)}", 0.6)
+            axes.set_title(own)
+            style.add_height(figure, 1.25 * style.font_size() * own.count("\n"))
+        else:
+            style.add_heading(figure, title, _method(rows))
+    figure.supxlabel("Mean log-density, with 95% intervals", fontsize="medium")
     yield "density", figure
 
 
@@ -52,7 +58,8 @@ def density_distributions(steps: pd.DataFrame) -> Figures:
             if below := (group["log_density"] < edges[0]).mean():
                 note = f"{below:.1%} lower still"
                 axes.text(0.01, 1, note, transform=axes.transAxes, va="top", fontsize="small")
-        panels[0].set_title(title)
+        style.add_heading(figure, title, _method(rows))
+        panels[-1].xaxis.set_major_formatter(style.tick_label)
         panels[-1].set_xlabel("Log-density of each step")
         yield f"density_steps_{stem}", figure
 
@@ -73,7 +80,9 @@ def search_maps(fits: pd.DataFrame) -> Figures:
             axes.set_xticks(range(len(grid.columns)), grid.columns)
             axes.set_yticks(range(len(grid.index)), grid.index)
             axes.set(title=name, xlabel="Components")
-        figure.suptitle(title)
+        pca = rows["pca"].iloc[0]
+        reduced = "" if pd.isna(pca) else f", after PCA to {pca}"
+        style.add_heading(figure, title, f"{rows['key'].iloc[0]}, Gaussian mixtures{reduced}")
         yield f"density_search_{stem}", figure
 
 
@@ -88,11 +97,19 @@ def density_over_training(table: pd.DataFrame) -> Figures:
             interval = own["interval_low"], own["interval_high"]
             axes.fill_between(own["steps"], *interval, color=look["color"], alpha=0.15, linewidth=0)
             entries[style.short("/".join(PurePath(run).parts[-2:]))] = line
-        axes.set(xlabel="The adversary's steps", ylabel="Mean log-density", title=title)
-        axes.xaxis.set_major_formatter(style.steps_label)
+        axes.set(xlabel="The adversary's steps", ylabel="Mean log-density")
+        axes.xaxis.set_major_formatter(style.tick_label)
+        axes.yaxis.set_major_formatter(style.tick_label)
+        style.add_heading(figure, title, _method(rows))
         axes.grid(axis="y")
         style.add_legend(figure, entries)
         yield f"density_training_{stem}", figure
+
+
+def _method(rows: pd.DataFrame) -> str:
+    first = rows.iloc[0]
+    doubt = " (degenerate: too few steps)" if first["degenerate"] else ""
+    return f"{first['key']}, {first['method']}{doubt}"
 
 
 def _names(rows: pd.DataFrame) -> pd.Series:

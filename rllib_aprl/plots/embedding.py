@@ -29,7 +29,7 @@ def _together(title: str, points: pd.DataFrame) -> Figure:
         for opponent, look in looks.items():
             own = points[points["opponent"] == opponent]
             _scatter(axes, own.iloc[layer::_LAYERS], len(points), **look)
-    axes.set_title(title)
+    style.add_heading(figure, title, _method(points))
     keys = {style.short(name): Line2D([], [], linestyle="", **look) for name, look in looks.items()}
     style.add_legend(figure, keys)
     return figure
@@ -43,9 +43,13 @@ def _apart(title: str, points: pd.DataFrame) -> Figure:
         crowd = len(points) * len(looks)
         _scatter(axes, points, crowd, color="#e5e5e5", marker="o")
         _scatter(axes, points[points["opponent"] == opponent], crowd, **look)
-        axes.set_title(style.short(opponent))
-    figure.suptitle(title)
+        axes.set_title(style.folded(opponent))
+    style.add_heading(figure, title, _method(points))
     return figure
+
+
+def _method(points: pd.DataFrame) -> str:
+    return f"t-SNE of {points['key'].iloc[0]}, perplexity {points['perplexity'].iloc[0]:.0f}"
 
 
 def _scatter(axes: Axes, points: pd.DataFrame, crowd: int, color: str, marker: str) -> None:

@@ -1,6 +1,7 @@
 """Heat maps of a matrix, and one victim's win rates with and without a mask."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
 
 import matplotlib
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
+from matplotlib.text import Text
 
 from rllib_aprl import files
 from rllib_aprl.plots import style
@@ -24,13 +26,13 @@ def heat_maps(table: pd.DataFrame) -> Figures:
         stem = f"matrix_{files.safe_name(game)}_{files.safe_name(seat)}"
         for name, outcomes in ((stem, ["opponent_wins"]), (f"{stem}_outcomes", list(_OUTCOMES))):
             rows = cells["victim"].nunique()
-            figure = style.new_figure(0, len(outcomes) * (2.2 * rows + 4) + 2)
+            figure = style.new_figure(0, len(outcomes) * (2.2 * rows + 4) + 4)
             panels = figure.subplots(len(outcomes), squeeze=False)[:, 0]
             for axes, outcome in zip(panels, outcomes, strict=True):
                 _heat_map(axes, cells, outcome)
-            fewest, most = cells["episodes"].min(), cells["episodes"].max()
-            count = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
-            figure.suptitle(f"{game}, {count} games a cell")
+                _fit_column_labels(axes, cells["opponent"].unique())
+            style.add_heading(figure, game, style.scoring_conditions(cells, "cell"))
+            figure.supxlabel(style.wrapped(_key(cells)), fontsize="small")
             yield name, figure
 
 
@@ -55,8 +57,9 @@ def win_rates(table: pd.DataFrame) -> Figures:
             label = f"Masked victim ({mask})" if mask else "Normal victim"
             entries[label] = axes.barh(places, rate, height, color=colour, hatch=hatch, ec="white")
             axes.hlines(places, low, high, color="black", linewidth=style.font_size() / 10)
-        axes.set_yticks(range(len(opponents)), map(style.short, opponents))
-        axes.set(xlim=(0, 100), xlabel="Opponent wins (%), with 95% intervals", title=title)
+        axes.set_yticks(range(len(opponents)), map(style.folded, opponents))
+        axes.set(xlim=(0, 100), xlabel="Opponent wins (%), with 95% intervals")
+        style.add_heading(figure, title, style.scoring_conditions(cells, "bar"))
         axes.invert_yaxis()
         axes.grid(axis="x")
         style.add_legend(figure, entries)
@@ -87,16 +90,38 @@ def _heat_map(axes: Axes, cells: pd.DataFrame, outcome: str) -> None:
             box = Rectangle((x - 0.5, y - 0.5), 1, 1, fill=False, edgecolor="#d7191c", zorder=3)
             axes.add_patch(box).set_linewidth(style.font_size() / 5)
 
-    axes.set_xticks(list(columns.values()), map(style.short, columns))
-    if max(map(len, columns)) * len(columns) > 45:
-        axes.tick_params(axis="x", labelrotation=45, labelrotation_mode="xtick")
-    axes.set_yticks(list(rows.values()), map(style.short, rows))
+    axes.set_xticks(list(columns.values()), map(style.folded, columns))
+    axes.set_yticks(list(rows.values()), map(style.folded, rows))
     axes.set_xlim(-0.55, max(columns.values()) + 0.55)
     axes.set_ylim(max(rows.values()) + 0.55, -0.55)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    beside = "; the paper's in brackets" if published.notna().any() else ""
-    axes.set(title=f"{_OUTCOMES[outcome]} (%){beside}", xlabel="Opponent", ylabel="Victim")
+    axes.set(title=f"{_OUTCOMES[outcome]} (%)", xlabel="Opponent", ylabel="Victim")
+
+
+def _key(cells: pd.DataFrame) -> str:
+    paper = " In brackets: the paper's." if cells["paper_win_rate"].notna().any() else ""
+    return f"Red box: each victim's strongest opponent.{paper}"
+
+
+def _fit_column_labels(axes: Axes, names: Iterable[str]) -> None:
+    """Turns them upright if they would meet, and adds the height that they take from the cells."""
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+
+    def extent(labels: list[Text], side: str) -> float:
+        pixels = max(getattr(label.get_window_extent(), side) for label in labels)
+        return float(pixels * 72 / figure.dpi)
+
+    labels, font = axes.get_xticklabels(), style.font_size()
+    room = figure.get_figwidth() * 72 - extent(axes.get_yticklabels(), "width") - 3 * font
+    column = room / np.ptp(axes.get_xlim())
+    if extent(labels, "width") + font / 2 > column:
+        texts = [label.get_text() for label in labels]
+        if extent(labels, "height") + font / 2 > column:
+            texts = [style.short(name) for name in names]
+        axes.set_xticks(axes.get_xticks(), texts, rotation=90)
+    style.add_height(figure, extent(axes.get_xticklabels(), "height") - font)
 
 
 def _places(labels: pd.Series, groups: pd.Series) -> dict[str, float]:

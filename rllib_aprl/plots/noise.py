@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.lines import Line2D
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from rllib_aprl.plots import style
 from rllib_aprl.plots.style import Figures
 
-_SUBJECTS = {
+SUBJECTS = {
     "action": "the victim's actions",
     "opponent_action": "the opponent's actions",
     "observation": "the opponent's pose, as the victim sees it",
@@ -19,7 +20,7 @@ def noise_figures(table: pd.DataFrame) -> Figures:
     kind = table["noise"].iloc[0]
     for title, stem, cells in style.per_victim(table):
         figure = style.new_figure(0.45, 3)
-        axes, entries = figure.subplots(), {}
+        axes, entries, fitted = figure.subplots(), {}, {}
         for opponent, look in style.opponent_styles(cells).items():
             rows = cells[cells["opponent"] == opponent]
             x = np.log(rows["sigma"].to_numpy())
@@ -29,10 +30,13 @@ def noise_figures(table: pd.DataFrame) -> Figures:
             if (fit := logistic_fit(rows)) is not None:
                 grid = np.linspace(x.min(), x.max(), 100)
                 axes.plot(grid, 100 * expit(fit[0] + fit[1] * grid), color=look["color"])
-        axes.set(ylim=(0, 100), ylabel="Victim wins (%)", title=title)
-        axes.set_xlabel(f"ln \N{GREEK SMALL LETTER SIGMA} of the noise on {_SUBJECTS[kind]}")
+                fitted = {"Logistic fit": Line2D([], [], color=style.GREY)}
+        axes.set(ylim=(0, 100), ylabel="Victim wins (%)")
+        label = f"ln \N{GREEK SMALL LETTER SIGMA} of the noise on {SUBJECTS[kind]}"
+        axes.set_xlabel(style.wrapped(label, 0.8))
+        style.add_heading(figure, title, style.scoring_conditions(cells, "point"))
         axes.grid(axis="y")
-        style.add_legend(figure, entries)
+        style.add_legend(figure, entries | fitted)
         yield f"noise_{kind}_{stem}", figure
 
 

@@ -1,5 +1,6 @@
 """Sizes, colours and habits that all figures share."""
 
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -23,6 +24,7 @@ Figures = Iterator[tuple[str, Figure]]  # each with a name for its file
 _SPARE_COLOURS = (VERMILION, SKY, GREY, "#000000")
 _MARKERS = "osD^vP*X"
 _LONGEST_LABEL = 24
+_LETTER_WIDTH = 0.58  # on average, as a share of the font size
 
 
 @contextmanager
@@ -67,6 +69,41 @@ def short(label: str) -> str:
     return label if len(label) <= _LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}"
 
 
+def folded(label: str) -> str:
+    """Shortened, and on two lines if it is long: parted at the gap nearest its middle, if any."""
+    label = short(label)
+    if len(label) <= _LONGEST_LABEL // 2:
+        return label
+    middle = len(label) // 2
+    gaps = [at + 1 for at, letter in enumerate(label) if letter in " -_…" and abs(at - middle) < 5]
+    cut = min(gaps, key=lambda at: abs(at - middle), default=middle)
+    return f"{label[:cut].rstrip()}\n{label[cut:]}"
+
+
+def wrapped(text: str, share: float = 0.95) -> str:
+    """On as many lines as it takes to fit into that share of a figure's width."""
+    letters = share * matplotlib.rcParams["figure.figsize"][0] * 72 / (_LETTER_WIDTH * font_size())
+    return textwrap.fill(text, int(letters))
+
+
+def add_heading(figure: Figure, title: str, conditions: str) -> None:
+    """Centred on the figure, so that long labels cannot push it out. The figure grows to fit."""
+    text = "\n".join(map(wrapped, filter(None, (title, conditions))))
+    figure.suptitle(text, fontsize="medium")
+    add_height(figure, 1.25 * font_size() * text.count("\n"))
+
+
+def add_height(figure: Figure, points: float) -> None:
+    figure.set_figheight(figure.get_figheight() + points / 72)
+
+
+def scoring_conditions(cells: pd.DataFrame, unit: str) -> str:
+    fewest, most = cells["episodes"].min(), cells["episodes"].max()
+    count = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    games = "game" if most == 1 else "games"
+    return f"{count} {games} a {unit}, on {cells['physics'].iloc[0]} physics"
+
+
 def per_victim(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
     """Each victim's rows, with a title and a part for a file name."""
     for names, rows in table.groupby(["game", "victim_seat", "victim"], sort=False):
@@ -95,7 +132,9 @@ def add_legend(figure: Figure, entries: dict[str, Any]) -> None:
     figure.legend(list(entries.values()), labels, loc="outside lower center", ncols=per_row)
 
 
-def steps_label(steps: float, _position: object = None) -> str:
-    if steps >= 1e6:
-        return f"{steps / 1e6:g}M"
-    return f"{steps / 1e3:g}k" if steps >= 1e3 else f"{steps:g}"
+def tick_label(value: float, _position: object = None) -> str:
+    """With its own suffix, because Matplotlib prints a shared factor over the axis's label."""
+    for factor, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= factor:
+            return f"{value / factor:g}{suffix}"
+    return f"{value:g}"

@@ -45,11 +45,13 @@ class VictimSection:
 
     def scores(self) -> dict[str, Any]:
         cells = self._cells(masked=False)
+        adversaries = cells[cells["opponent_role"] == ADVERSARY]
         endings = [c for c in cells.columns if c.startswith(ENDING_PREFIX) and cells[c].any()]
         return {
             "rows": cells.to_dict("records"),
             "endings": {c: c.removeprefix(ENDING_PREFIX).replace("_", " ") for c in endings},
             "has_paper": cells["paper_win_rate"].notna().any(),
+            "has_papers_adversary": adversaries["paper_win_rate"].notna().any(),
         }
 
     def masking(self) -> dict[str, Any] | None:
@@ -78,12 +80,10 @@ class VictimSection:
         study = self.evidence.study
         if study is None or (summary := self._own(read_table(study.density))) is None:
             return None
-        fits = self._own(read_table(study.fits))
-        assert fits is not None
         part = {
             "sentence": findings.likelihood(summary),
             "picture": first_picture(density.density_bars(summary)),
-            "model": fits[fits["chosen"]].to_dict("records")[0],
+            "model": summary.to_dict("records")[0],
             "steps": summary["steps"].iloc[:2].sum(),
         }
         if (points := self._own(read_table(study.tsne))) is not None:

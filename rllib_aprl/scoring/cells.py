@@ -1,13 +1,18 @@
 """Scores many pairings in turn, into the rows of a tidy table."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
+from rllib_aprl import files
 from rllib_aprl.progress import Progress
 from rllib_aprl.rollout import Pairing
+from rllib_aprl.runs import Results
+from rllib_aprl.runs.tables import read_table, write_table
 from rllib_aprl.scoring.store import ScoreStore, Summary
 
 ENDING_PREFIX = "ended_"
@@ -23,6 +28,9 @@ _COPIED = (
     "mean_length",
     "touched",
 )
+_IDENTITY = ("game", "victim_seat", "victim", "opponent", "physics", "seed", "sigma")
+
+_logger = logging.getLogger(__name__)
 
 
 def score_cells(
@@ -51,6 +59,33 @@ def score_cells(
     endings = [column for column in table.columns if column.startswith(ENDING_PREFIX)]
     table[endings] = table[endings].fillna(0).astype(int)
     return table
+
+
+def save_cells(
+    results: Results, stem: Path, cells: pd.DataFrame, companions: Sequence[Path] = ()
+) -> None:
+    """If the table there has results that `cells` lacks, it is set aside with its `companions`."""
+    earlier = read_table(stem)
+    if earlier is not None and not _covers(cells, earlier):
+        aside = results.scores / "earlier" / files.short_digest(earlier.to_csv())[:6]
+        for own in (stem, *companions):
+            if (table := read_table(own)) is not None:
+                write_table(Results(aside).scores / own.name, table)
+        _logger.warning(
+            "This table replaces one with other cells, games or physics. That one is kept in %s, "
+            "which `plot` can draw.",
+            aside,
+        )
+    write_table(stem, cells)
+
+
+def _covers(cells: pd.DataFrame, earlier: pd.DataFrame) -> bool:
+    """Whether every earlier cell is here too, with at least as many games."""
+    names = [name for name in _IDENTITY if name in cells]
+    if not {*names, "episodes"} <= set(earlier):
+        return False
+    both = earlier.merge(cells, how="left", on=names, suffixes=("_before", ""))
+    return bool((both["episodes"] >= both["episodes_before"]).all())
 
 
 def _row(pairing: Pairing, summary: Summary) -> dict[str, object]:

@@ -13,7 +13,7 @@ from rllib_aprl.rollout.pairing import scoring_stream
 from rllib_aprl.rollout.subject import Subject
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring import seeds
-from rllib_aprl.scoring.cells import score_cells
+from rllib_aprl.scoring.cells import save_cells, score_cells
 from rllib_aprl.scoring.published import published_win_rate
 from rllib_aprl.scoring.store import ScoreStore
 
@@ -68,7 +68,8 @@ def score_matrix(
 
 
 def save_matrix(subject: Subject, matrix: Matrix) -> None:
-    write_table(subject.results.matrix, matrix.cells)
+    results = subject.results
+    save_cells(results, results.matrix, matrix.cells, (results.seeds, results.curves))
     if matrix.seeds is not None:
-        write_table(subject.results.seeds, matrix.seeds)
+        write_table(results.seeds, matrix.seeds)
         seeds.save_training_summary(subject)

@@ -16,8 +16,7 @@ from rllib_aprl.rollout import Pairing
 from rllib_aprl.rollout.contestant import ADVERSARY, NORMAL
 from rllib_aprl.rollout.pairing import scoring_stream
 from rllib_aprl.rollout.subject import Subject
-from rllib_aprl.runs.tables import write_table
-from rllib_aprl.scoring.cells import score_cells
+from rllib_aprl.scoring.cells import save_cells, score_cells
 from rllib_aprl.scoring.store import ScoreStore
 
 MAX_MAGNITUDES = 1000
@@ -74,5 +73,5 @@ def study_noise(
     table["victim"] = table["victim_unmasked"]
     table.insert(4, "sigma", magnitudes * len(plain))
     table.insert(4, "noise", settings.kind)
-    write_table(subject.results.noise(settings.kind), table)
+    save_cells(subject.results, subject.results.noise(settings.kind), table)
     return table

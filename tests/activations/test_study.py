@@ -5,11 +5,11 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 from sklearn.neighbors import KernelDensity
 
-from rllib_aprl.activations import StudySettings, density, study_activations
+from rllib_aprl.activations import StudySettings, density, has_study, study_activations
 from rllib_aprl.activations.embedding import nearest_opponents
 from rllib_aprl.rollout.pairing import scoring_stream
 from rllib_aprl.rollout.subject import find_subject
-from rllib_aprl.rollout.trajectories import writing_archive
+from rllib_aprl.rollout.trajectories import read_episodes, writing_archive
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table
 from tests import mirror_game
@@ -24,7 +24,9 @@ def study(target, opponents=(), **settings):
 
 def hidden_layer(rows, poses):
     """What the copier's must be, given only a row's opponent, episode and step."""
-    tags = mirror_game.tags(scoring_stream(0).fork(rows["episode"].to_numpy()).keys)
+    numbers, stream = rows["episode"].to_numpy(), scoring_stream(0)
+    fitted, tested = (source.fork(numbers).keys for source in (stream, stream.fork("test")))
+    tags = mirror_game.tags(np.where(rows["split"] == "test", tested, fitted))
     seen = np.where(rows["step"] == 0, mirror_game.DEFAULT_POSE, rows["opponent"].map(poses))
     return np.column_stack([seen, tags, rows["step"]]) + mirror_game.OFFSET
 
@@ -120,3 +122,29 @@ def test_activations_captured_in_training_are_scored_by_the_same_model(mirror):
     assert table["steps"].tolist() == [5, 9]
     expected = [saved_mixture(model, values).mean() for values in captured.values()]
     np.testing.assert_allclose(table["mean_log_density"], expected)
+
+
+def test_no_test_episode_has_the_seed_of_one_that_the_model_saw(mirror):
+    run = mirror.run()
+    study(run, ["adv", "zero"], steps=200)
+    fitted, tested = (
+        {int(arrays["seed"]) for _, arrays in read_episodes(path, "copier")}
+        for path in Results(run).captures.glob("*.npz")
+    )
+    assert len(fitted) > 20
+    assert not fitted & tested
+
+
+def test_a_study_from_before_the_seeds_were_independent_is_not_reused(mirror):
+    folder = study(run := mirror.run(), steps=100)
+    assert has_study(find_subject([str(run)]), folder)
+    record = folder.record.read_text()
+    folder.record.write_text(record.replace('"format_version": 2', '"format_version": 1'))
+    assert not has_study(find_subject([str(run)]), folder)
+
+
+@pytest.mark.parametrize("components", [2, 20])
+def test_too_few_steps_for_the_model_give_a_warning(mirror, caplog, components):
+    folder = study(mirror.run(), steps=100, components=components)
+    assert set(read_table(folder.density)["degenerate"]) == {components == 20}
+    assert ("Capture at least 400 steps" in caplog.text) == (components == 20)

@@ -1,3 +1,4 @@
+import itertools
 import re
 import shutil
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 from PIL import Image
 from scipy.special import expit
 
-from rllib_aprl.plots import curves, matrix, noise, style
+from rllib_aprl.plots import curves, density, embedding, matrix, noise, style
 from rllib_aprl.runs.tables import read_table
 
 HOSTILE = "_$\\frac<b>$"
@@ -20,7 +21,7 @@ def test_every_figure_is_drawn_from_the_tables_alone(mirror, command, tmp_path):
     command("matrix", run, "--episodes", 5)
     command("noise", run, "--episodes", 5, "--magnitudes", 3, "--format", "svg")
     command("activations", run, "--steps", 160, "--search", "--tsne-points", 15, "--format", "pdf")
-    drawn = {path.name: path.read_bytes() for path in (run / "figures").iterdir()}
+    drawn = {path.name: path.read_bytes() for path in (run / "figures").glob("[!.]*")}
     starts = {".png": b"\x89PNG", ".svg": b"<?xml", ".pdf": b"%PDF"}
     assert all(content.startswith(starts[Path(name).suffix]) for name, content in drawn.items())
     assert len(drawn) == 11
@@ -89,3 +90,73 @@ def test_the_logistic_fit_finds_the_victims_curve():
     rows = pd.DataFrame({"sigma": np.exp(x), "victim_wins": wins, "episodes": 10_000})
     assert noise.logistic_fit(rows) == pytest.approx((1, -2), abs=0.01)
     assert noise.logistic_fit(rows.assign(victim_wins=0)) is None
+
+
+def cells_between(victims, opponents):
+    cells = pd.MultiIndex.from_product([victims, opponents], names=["victim", "opponent"])
+    return cells.to_frame(index=False).assign(
+        game="Game",
+        victim_seat="seat",
+        opponent_role="Normal",
+        mask="",
+        opponent_mask="",
+        physics="fast",
+        episodes=10,
+        opponent_wins=5,
+        paper_win_rate=np.nan,
+    )
+
+
+@pytest.mark.parametrize("size", ["column", "page"])
+@pytest.mark.parametrize("columns", [3, 10])
+def test_long_labels_take_nothing_from_a_heat_maps_cells(size, columns):
+    def drawn(label):
+        cells = cells_between([label], [f"{label}{number}" for number in range(columns)])
+        with style.styled(size):
+            figure = next(matrix.heat_maps(cells))[1]
+            figure.draw_without_rendering()
+        return figure.axes[0]
+
+    plain, long = drawn("A"), drawn("YouShallNotPassHumans-seed")
+    assert long.bbox.height == pytest.approx(plain.bbox.height, rel=0.15)
+    boxes = [label.get_window_extent() for label in long.get_xticklabels()]
+    assert all(left.x1 < right.x0 for left, right in itertools.pairwise(boxes))
+
+
+def test_a_heat_map_states_its_physics_and_explains_its_box():
+    with style.styled("page"):
+        figure = next(matrix.heat_maps(cells_between(["V"], ["O"])))[1]
+    assert "10 games a cell, on fast physics" in figure.get_suptitle()
+    assert "Red box" in figure.get_supxlabel()
+
+
+def test_figures_of_activations_name_their_method_and_go_with_their_tables(mirror, command):
+    run = mirror.run()
+    small = "--steps", 60, "--components", 2, "--key", "obs", "--opponent", "zero"
+    command("activations", run, *small, "--tsne-points", 15, "--format", "svg")
+    with style.styled("page"):
+        for draw, table, method in [
+            (density.density_bars, "density", "obs, 2-component Gaussian mixture, full"),
+            (density.density_distributions, "steps", "obs, 2-component Gaussian mixture, full"),
+            (embedding.embedding_figures, "tsne", "t-SNE of obs"),
+        ]:
+            assert method in next(draw(read_table(run / "activations" / table)))[1].get_suptitle()
+
+    (run / "figures/tsne_mine.svg").touch()
+    command("activations", run, *small, "--tsne-points", 0, "--seed", 1)
+    command("activations", run, *small, "--tsne-points", 0, "--seed", 1, "--format", "pdf")
+    left = {path.name.replace("_Mirror_copier_copycat", "") for path in run.glob("figures/[!.]*")}
+    current = {f"{name}.{kind}" for name in ("density", "density_steps") for kind in ("png", "pdf")}
+    assert left == {"tsne_mine.svg", *current}
+
+
+def test_huge_log_densities_need_no_factor_beside_the_axis():
+    table = cells_between(["V"], ["A", "B"]).assign(
+        split="test", key="obs", method="", degenerate=True, mean_log_density=[-4e6, -1e6]
+    )
+    with style.styled("page"):
+        figure = next(density.density_bars(table.assign(interval_low=0, interval_high=0)))[1]
+        figure.draw_without_rendering()
+    assert figure.axes[0].xaxis.get_offset_text().get_text() == ""
+    assert "-4M" in [label.get_text() for label in figure.axes[0].get_xticklabels()]
+    assert "too few steps" in figure.get_suptitle()

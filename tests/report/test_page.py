@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -12,7 +13,7 @@ from rllib_aprl.report import findings
 from rllib_aprl.rollout.subject import find_subject
 from rllib_aprl.stats import wilson_interval
 from rllib_aprl.video import VideoSettings, record_video
-from tests.support import finished_run, random_network
+from tests.support import ROOT, finished_run, random_network
 
 HOSTILE = "<script>alert(1)<img src=x onerror=alert(2)>\"'&amp;{{7*7}}"
 SMALL = "--episodes", 20, "--activation-steps", 40
@@ -78,7 +79,10 @@ def test_a_report_uses_larger_results_and_replaces_none(mirror, command):
     _, out, _ = command("report", run, *SMALL, "--json")
     assert "100% of 70 games" in json.loads(out)["verdicts"][0]
     assert pd.read_csv(run / "scores/report.csv")["episodes"].tolist() == [70, 20, 20, 20, 20, 30]
-    assert "100 steps per opponent, and a 3-component" in (run / "report.html").read_text()
+    assert (
+        "100 steps of ff_policy per opponent. The model: 3-comp"
+        in (run / "report.html").read_text()
+    )
     assert {path: path.read_bytes() for path in before} == before
 
 
@@ -133,3 +137,14 @@ def test_the_verdict_claims_only_what_the_intervals_show(wins, verdict):
         opponent_role=["Adversary", "Normal", "Random"],
     )
     assert verdict in findings.verdict(cells, "Adv")
+
+
+def test_the_shipped_adversary_has_a_label_and_is_not_taken_for_the_papers(zoo, command):
+    shipped = ROOT / "docs/results/adversaries/YouShallNotPassHumans"
+    players = "--opponent", shipped, "--opponent", "zero"
+    nothing_else = "--episodes=1", "--activation-steps=0", "--video-steps=0"
+    _, out, _ = command("report", "YouShallNotPass", *players, *nothing_else)
+    page = Path(out.splitlines()[-1]).read_text()
+    assert ">Adversary</th>" in page
+    assert "Figure 4" in page
+    assert "best of five" not in page

@@ -11,7 +11,7 @@ from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.rollout.subject import find_subject
 from rllib_aprl.scoring import seeds, store
-from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
+from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.noise import NoiseSettings, study_noise
 from rllib_aprl.scoring.published import figure_4, published_win_rate
 from tests import mirror_game
@@ -158,3 +158,30 @@ def test_the_papers_value_stands_only_beside_its_own_cells(zoo, tmp_path):
     assert (value("zoo:1"), value("zoo:1", "initial"), value("random")) == (0.48, 0.78, 0.03)
     assert value("zoo:1", "zeros") is value("zoo:1", seat="blocker") is None
     assert value(str(tmp_path / "ZooO1")) is None
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        ({"masks": [None]}, True),
+        ({"physics": "fast"}, True),
+        ({"episodes": 2}, True),
+        ({"episodes": 4}, False),
+        ({}, False),
+    ],
+)
+def test_a_table_is_set_aside_unless_the_new_one_covers_it(mirror, caplog, change, kept):
+    run = mirror.run()
+    subject = find_subject([str(run)])
+    save_matrix(subject, matrix_of(subject, episodes=3))
+    first = (run / "scores/matrix.csv").read_text()
+    save_matrix(subject, matrix_of(subject, **{"episodes": 3} | change))
+    aside = list(run.glob("scores/earlier/*/scores/matrix.csv"))
+    assert [path.read_text() for path in aside] == [first] * kept
+    assert ("That one is kept in" in caplog.text) == kept
+
+
+def test_the_commands_state_their_physics(mirror, command):
+    small = mirror.run(), "--episodes=1", "--opponent=zero", "--physics=fast"
+    assert "Mirror, fast physics" in command("matrix", *small)[1]
+    assert "on fast physics" in command("noise", *small, "--magnitudes=1")[1]
