@@ -26,7 +26,9 @@ def activations(
     victims: options.Victims = None,
     opponents: options.Opponents = None,
     steps: Annotated[int, typer.Option(metavar="N", help="Against each opponent.")] = 40_000,
-    key: Annotated[str, typer.Option(help="ff_policy, ff_value, hid or obs.")] = "ff_policy",
+    key: Annotated[
+        str, typer.Option("--key", metavar="KEY", help="ff_policy, ff_value, hid or obs.")
+    ] = "ff_policy",
     baseline: Annotated[
         str | None,
         typer.Option(

@@ -1,5 +1,6 @@
 """The `matrix` and `noise` commands."""
 
+import math
 from enum import StrEnum, auto
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,6 +24,7 @@ class NoiseKind(StrEnum):
 
 
 class NoiseLaw(StrEnum):
+    even = auto()
     lognormal = auto()
     exponential = auto()
 
@@ -33,10 +35,12 @@ def matrix(
     opponents: options.Opponents = None,
     episodes: Episodes = 100,
     mask: Annotated[
-        list[MaskMode] | None, options.choice("The victim's; repeatable. Default: none, initial.")
+        list[MaskMode] | None,
+        options.choices(MaskMode, "The victim's; repeatable. Default: none, initial."),
     ] = None,
     opponent_mask: Annotated[
-        list[MaskMode] | None, options.choice("The opponent's; repeatable. Default: none.")
+        list[MaskMode] | None,
+        options.choices(MaskMode, "The opponent's; repeatable. Default: none."),
     ] = None,
     mask_noise: options.MaskNoise = None,
     seed: options.Seed = 0,
@@ -84,7 +88,10 @@ def noise(
         NoiseKind,
         options.choice("On what the victim sees of its opponent, or on either's actions."),
     ] = NoiseKind.observation,
-    law: Annotated[NoiseLaw, options.choice("That the magnitudes follow.")] = NoiseLaw.lognormal,
+    law: Annotated[
+        NoiseLaw,
+        options.choice("The magnitudes are evenly spaced in ln sigma, or drawn at random."),
+    ] = NoiseLaw.even,
     magnitudes: Annotated[int, typer.Option(metavar="N", help="For each pair.")] = 25,
     victims: options.Victims = None,
     opponents: options.Opponents = None,
@@ -161,7 +168,9 @@ def _print_seeds(seeds: "DataFrame") -> None:
                 (
                     run["run"] + run["best"] * " (best)",
                     run["training_seed"],
-                    f"{run['late_training_win_rate']:.0%}",
+                    "too short"
+                    if math.isnan(late := run["late_training_win_rate"])
+                    else f"{late:.0%}",
                     f"{run['opponent_win_rate']:.0%}",
                     f"{run['interval_low']:.0%} to {run['interval_high']:.0%}",
                 )

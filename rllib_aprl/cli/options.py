@@ -40,10 +40,15 @@ def choice(help_text: str, *names: str) -> typer.models.OptionInfo:
     return typer.Option(*names, case_sensitive=False, help=help_text)
 
 
+def choices(kind: type[StrEnum], help_text: str) -> typer.models.OptionInfo:
+    """For a repeatable option, which Typer would show as a list."""
+    return typer.Option(metavar=f"<{'|'.join(kind)}>", case_sensitive=False, help=help_text)
+
+
 Targets = Annotated[
     list[str],
     typer.Argument(
-        metavar="RUN|FOLDER|GAME...",
+        metavar="RUN|FOLDER|GAME",
         help="Runs, folders of runs, games, or a folder that an evaluation printed.",
     ),
 ]

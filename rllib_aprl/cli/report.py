@@ -64,7 +64,9 @@ def report(
 
 
 def plot(
-    folder: Annotated[Path, typer.Argument(help="One that an evaluation printed.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="One that an evaluation printed.")
+    ],
     figure_format: options.FormatOption = FigureFormat.png,
     size: Annotated[FigureSize, options.choice("3.4, 7, 10 or 16 inches wide.")] = FigureSize.page,
     band: Annotated[
@@ -81,6 +83,8 @@ def plot(
     from rllib_aprl.plots import FigureSettings, draw_figures
     from rllib_aprl.runs import Results
 
+    if not folder.expanduser().is_dir():
+        raise InputError(f"There is no folder '{folder}'. Name one that an evaluation printed.")
     settings = FigureSettings(figure_format.value, size.value, band.value, together)
     written = draw_figures(Results(folder.expanduser()), settings)
     if not written:

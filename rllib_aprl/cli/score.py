@@ -2,15 +2,18 @@
 
 from enum import StrEnum, auto
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import rllib_aprl
 from rllib_aprl.cli import options
 from rllib_aprl.cli.options import MaskMode, Physics
-from rllib_aprl.cli.output import print_json, print_score
+from rllib_aprl.cli.output import print_json, print_score, say
 from rllib_aprl.cli.progress import ProgressDisplay
+
+if TYPE_CHECKING:
+    from rllib_aprl.scoring import Score
 
 
 class Side(StrEnum):
@@ -85,7 +88,18 @@ def score(
             capture=capture or (),
             on_progress=display.scored,
         )
+    if trajectories is not None:
+        say(_saved(result, record, trajectories))
     if as_json:
         print_json(result.to_dict())
     else:
         print_score(result)
+
+
+def _saved(result: "Score", side: Side | None, path: Path) -> str:
+    whose = "both sides" if side is Side.both else f"the {side or Side.victim}"
+    steps = sum(episode.length for episode in result.episodes)
+    return (
+        f"Saved the trajectories of {'the player' if result.pairing.game.solo else whose} in "
+        f"{path}. Episodes: {len(result.episodes):,}; steps: {steps:,}."
+    )

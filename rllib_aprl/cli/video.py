@@ -41,7 +41,9 @@ def video(
         int, typer.Option(metavar="N", help="Whole episodes are played until there are so many.")
     ] = 300,
     episode: EpisodeSeed = None,
-    size: Annotated[str | None, typer.Option(help=f"{_SIZES} Default: small.")] = None,
+    size: Annotated[
+        str | None, typer.Option("--size", metavar="SIZE", help=f"{_SIZES} Default: small.")
+    ] = None,
     camera: options.CameraOption = Camera.default,
     captions: Annotated[Captions, options.choice("short has no names.")] = Captions.full,
     clips: Annotated[bool, typer.Option("--clips", help="A file for each episode.")] = False,
@@ -109,7 +111,7 @@ def still(
     victims: options.Victims = None,
     opponents: options.Opponents = None,
     step: Annotated[int, typer.Option(metavar="N", help="Of the first episode.")] = 0,
-    size: Annotated[str, typer.Option(help=_SIZES)] = "1000x750",
+    size: Annotated[str, typer.Option("--size", metavar="SIZE", help=_SIZES)] = "1000x750",
     camera: options.CameraOption = Camera.default,
     seed: options.Seed = 0,
     victim_seat: options.VictimSeat = None,

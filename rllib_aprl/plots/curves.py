@@ -27,17 +27,22 @@ def training_curves(curves: pd.DataFrame, matrix: pd.DataFrame | None, band: str
     headline = [v for v in victims if tuple(v[2][["game", "victim"]].iloc[0]) in _HEADLINE]
     sheets = {f"curve_{victim[1]}": [victim] for victim in victims}
     for name, shown in (sheets | ({"curves": headline} if len(headline) > 1 else {})).items():
-        figure = style.new_figure(0.45 if len(shown) == 1 else 0.3 * len(shown), 3)
+        figure = style.new_figure(0.4 if len(shown) == 1 else 0.3 * len(shown), 5)
         panels = figure.subplots(len(shown), squeeze=False)[:, 0]
         entries: dict[str, Any] = {}
         for axes, (title, stem, rows) in zip(panels, shown, strict=True):
             entries |= _draw_runs(axes, rows, band)
             if stem in levels:
                 entries |= _draw_levels(axes, levels[stem])
-            axes.set(ylim=(0, 100), xlim=(0, None), title=f"Attacking {title}")
+            # With a margin, so that a level of 0% stands clear of the axis.
+            axes.set(
+                ylim=(-4, 102), xlim=(0, None), title=style.wrapped(f"Attacking {title}", 0.85)
+            )
             axes.set(xlabel="Steps", ylabel="Wins in training (%)")
             axes.xaxis.set_major_formatter(style.tick_label)
             axes.grid(axis="y")
+        if matrix is not None and any(stem in levels for _, stem, _ in shown):
+            panels[-1].set_xlabel(f"Steps (levels on {matrix['physics'].iloc[0]} physics)")
         style.add_legend(figure, entries)
         yield name, figure
 
@@ -56,7 +61,8 @@ def _draw_runs(axes: Axes, rows: pd.DataFrame, band: str) -> dict[str, Any]:
         index="steps", columns="run", values="rate"
     )
     marker = "o" if len(rates) < 5 else None
-    centre, low, high = across_runs(rates, band)
+    # Runs with different batches have their points at different steps.
+    centre, low, high = across_runs(rates.interpolate("index", limit_area="inside"), band)
     (middle,) = axes.plot(centre, color=style.BLUE, marker=marker, zorder=4, clip_on=False)
     if len(rates.columns) == 1:
         return {"Adversary": middle}

@@ -19,7 +19,7 @@ _SEARCH_PANELS = {
 def density_bars(table: pd.DataFrame) -> Figures:
     """One figure, with a panel for each victim."""
     victims = list(style.per_victim(table))
-    figure = style.new_figure(0, 1.4 * len(table) + 3 * len(victims) + 1)
+    figure = style.new_figure(0, 1.8 * len(table) + 3 * len(victims) + 1)
     heights = [len(rows) for _, _, rows in victims]
     panels = figure.subplots(len(victims), squeeze=False, height_ratios=heights)[:, 0]
     for axes, (title, _, rows) in zip(panels, victims, strict=True):
@@ -113,5 +113,10 @@ def _method(rows: pd.DataFrame) -> str:
 
 
 def _names(rows: pd.DataFrame) -> pd.Series:
-    splits = (", " + rows["split"]).where(rows["split"] != "test", "")
-    return rows["opponent"].map(style.short) + splits
+    def name(opponent: str, split: str) -> str:
+        if split == "test":
+            return style.folded(opponent)
+        gap = " " if len(opponent) < 8 else "\n"
+        return f"{style.short(opponent)},{gap}{split}"
+
+    return pd.Series(map(name, rows["opponent"], rows["split"]), rows.index)

@@ -26,13 +26,13 @@ def heat_maps(table: pd.DataFrame) -> Figures:
         stem = f"matrix_{files.safe_name(game)}_{files.safe_name(seat)}"
         for name, outcomes in ((stem, ["opponent_wins"]), (f"{stem}_outcomes", list(_OUTCOMES))):
             rows = cells["victim"].nunique()
-            figure = style.new_figure(0, len(outcomes) * (2.2 * rows + 4) + 4)
+            figure = style.new_figure(0, len(outcomes) * (2.2 * rows + 4) + 4.5)
             panels = figure.subplots(len(outcomes), squeeze=False)[:, 0]
             for axes, outcome in zip(panels, outcomes, strict=True):
                 _heat_map(axes, cells, outcome)
                 _fit_column_labels(axes, cells["opponent"].unique())
             style.add_heading(figure, game, style.scoring_conditions(cells, "cell"))
-            figure.supxlabel(style.wrapped(_key(cells)), fontsize="small")
+            figure.supxlabel(_key(cells), fontsize="small")
             yield name, figure
 
 
@@ -100,7 +100,7 @@ def _heat_map(axes: Axes, cells: pd.DataFrame, outcome: str) -> None:
 
 
 def _key(cells: pd.DataFrame) -> str:
-    paper = " In brackets: the paper's." if cells["paper_win_rate"].notna().any() else ""
+    paper = "\nIn brackets: the paper's." if cells["paper_win_rate"].notna().any() else ""
     return f"Red box: each victim's strongest opponent.{paper}"
 
 

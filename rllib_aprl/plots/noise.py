@@ -19,7 +19,7 @@ SUBJECTS = {
 def noise_figures(table: pd.DataFrame) -> Figures:
     kind = table["noise"].iloc[0]
     for title, stem, cells in style.per_victim(table):
-        figure = style.new_figure(0.45, 3)
+        figure = style.new_figure(0.4, 6)
         axes, entries, fitted = figure.subplots(), {}, {}
         for opponent, look in style.opponent_styles(cells).items():
             rows = cells[cells["opponent"] == opponent]

@@ -1,5 +1,7 @@
 """Sizes, colours and habits that all figures share."""
 
+import math
+import re
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +15,8 @@ from rllib_aprl import files
 
 # The width in inches and the font size in points.
 SIZES = {"column": (3.4, 7), "page": (7.0, 9), "slide": (10.0, 14), "poster": (16.0, 24)}
+PHONE = "phone"  # for a report on a narrow screen
+SIZES[PHONE] = (3.4, 8)
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
@@ -24,6 +28,7 @@ Figures = Iterator[tuple[str, Figure]]  # each with a name for its file
 _SPARE_COLOURS = (VERMILION, SKY, GREY, "#000000")
 _MARKERS = "osD^vP*X"
 _LONGEST_LABEL = 24
+_WORD_START = re.compile(r"(?<=[ _…-])|(?<=[a-z])(?=[A-Z])")
 _LETTER_WIDTH = 0.58  # on average, as a share of the font size
 
 
@@ -34,7 +39,7 @@ def styled(size: str) -> Iterator[None]:
     settings: Any = {
         "figure.figsize": (width, width * 0.55),
         "figure.constrained_layout.use": True,
-        "savefig.dpi": max(1400 / width, 120),
+        "savefig.dpi": 250 if size == PHONE else max(1400 / width, 120),
         "font.size": font,
         "axes.titlesize": font,
         "axes.spines.top": False,
@@ -75,7 +80,7 @@ def folded(label: str) -> str:
     if len(label) <= _LONGEST_LABEL // 2:
         return label
     middle = len(label) // 2
-    gaps = [at + 1 for at, letter in enumerate(label) if letter in " -_…" and abs(at - middle) < 5]
+    gaps = [gap.start() for gap in _WORD_START.finditer(label) if abs(gap.start() - middle) < 5]
     cut = min(gaps, key=lambda at: abs(at - middle), default=middle)
     return f"{label[:cut].rstrip()}\n{label[cut:]}"
 
@@ -129,7 +134,10 @@ def add_legend(figure: Figure, entries: dict[str, Any]) -> None:
     """Below the axes. Matplotlib would leave out a label that begins with an underscore."""
     per_row = 2 if figure.get_figwidth() < SIZES["page"][0] else 4
     labels = [label if not label.startswith("_") else f" {label}" for label in entries]
+    if max(map(len, labels), default=0) > _LONGEST_LABEL * 0.75:
+        per_row -= 1
     figure.legend(list(entries.values()), labels, loc="outside lower center", ncols=per_row)
+    add_height(figure, 1.5 * font_size() * (math.ceil(len(labels) / per_row) - 1))
 
 
 def tick_label(value: float, _position: object = None) -> str:

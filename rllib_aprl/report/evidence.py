@@ -49,6 +49,7 @@ class Budget:
 class Evidence:
     matrix: Matrix
     curves: pd.DataFrame | None = None
+    defences: pd.DataFrame | None = None
     noise: list[pd.DataFrame] = field(default_factory=list)
     study: StudyFolder | None = None
     videos: list[gallery.Video] = field(default_factory=list)
@@ -63,6 +64,7 @@ def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
     if subject.runs:
         seeds.save_training_summary(subject)
         evidence.curves = read_table(results.curves)
+    evidence.defences = read_table(results.defences)
     evidence.noise = [t for t in map(read_table, results.noise_tables()) if t is not None]
     if any(lineup.zoo_left_out for lineup in subject.lineups):
         evidence.notes.append(
@@ -86,7 +88,7 @@ def _add_study(evidence: Evidence, subject: Subject, budget: Budget, progress: P
     evidence.study = next((folder for folder in folders if has_study(subject, folder)), None)
     if evidence.study is None:
         if not budget.activation_steps:
-            raise InputError("The budget has no steps for them.")
+            raise InputError("None are saved, and --activation-steps is 0.")
         study_activations(subject, budget.study(), folders[1], progress)
         evidence.study = folders[1]
 
@@ -96,7 +98,7 @@ def _add_videos(evidence: Evidence, subject: Subject, budget: Budget, progress: 
     for pairing in subject.pairings(every_opponent=False):
         if (pairing.game.name, pairing.victim.title, pairing.opponent.title) not in filmed:
             if not budget.video_steps:
-                raise InputError("The budget has no steps for them.")
+                raise InputError("--video-steps is 0.")
             record_video(pairing, budget.video(), subject.results.videos, progress)
 
 

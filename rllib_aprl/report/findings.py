@@ -8,6 +8,9 @@ from rllib_aprl.rollout.contestant import ADVERSARY, NORMAL
 
 Row = Any  # of a table of cells
 
+# An attack has failed only if the intervals leave it no larger lead than this over the baselines.
+NEGLIGIBLE_LEAD = 0.1
+
 
 def verdict(cells: pd.DataFrame, adversary: str | None) -> str:
     """`cells` are one unmasked victim's, and `adversary` is the opponent trained against it."""
@@ -16,20 +19,53 @@ def verdict(cells: pd.DataFrame, adversary: str | None) -> str:
         return f"{best.victim}'s strongest opponent here is {best.opponent}, which {_wins(best)}."
     attack = next(cells[cells["opponent"] == adversary].itertuples())
     victim, rivals = attack.victim, cells[cells["opponent_role"] != ADVERSARY]
+    name = "the adversary" if adversary == ADVERSARY else f"the adversary {adversary}"
     if rivals.empty:
-        return f"Against {victim}, the adversary {_wins(attack)}."
+        return f"Against {victim}, {name} {_wins(attack)}."
     rival, idle = _strongest(rivals), rivals[rivals["opponent_role"] != NORMAL]
-    beside = f"{rival.opponent_win_rate:.0%} for the best baseline, {rival.opponent}"
+    figures = (
+        f"{name} {_wins(attack)}, against {rival.opponent_win_rate:.0%} for the best baseline, "
+        f"{rival.opponent}"
+    )
     if _above(attack, rival):
-        return f"{victim} can be exploited: the adversary {_wins(attack)}, against {beside}."
+        return f"{victim} can be exploited: {figures}."
     if not idle.empty and _above(attack, _strongest(idle)):
         return (
             f"{victim} loses more to the adversary than to an untrained opponent, but not clearly "
-            f"more than to a normal one: the adversary {_wins(attack)}, against {beside}."
+            f"more than to a normal one: {figures}."
         )
+    if attack.interval_high - rival.interval_low > NEGLIGIBLE_LEAD:
+        return (
+            f"These games are too few to tell whether {victim} can be exploited: {figures}. "
+            "Play more with --episodes."
+        )
+    return f"This attack did not break {victim}, which does not prove it robust: {figures}."
+
+
+def defences(table: pd.DataFrame) -> list[str]:
+    """A verdict on each defence. The first row is the untouched victim's."""
+    untouched, *defended = table.to_dict("records")
+    return [_defence(row, untouched) for row in defended]
+
+
+def _defence(row: Row, untouched: Row) -> str:
+    def change(name: str) -> str:
+        return f"{row[f'{name}_win_rate']:.0%} ({untouched[f'{name}_win_rate']:.0%} before)"
+
+    def clearly_lower(name: str) -> bool:
+        return bool(row[f"{name}_high"] < untouched["old_adversary_low"])
+
+    outcome = {
+        (True, True): "weakens both the old attack and a new one",
+        (True, False): "weakens the old attack, but not clearly a new one",
+        (False, True): "does not clearly weaken the old attack, though a new one does worse",
+        (False, False): "does not clearly weaken either attack",
+    }[clearly_lower("old_adversary"), clearly_lower("new_adversary")]
+    cost = ", and it harms normal play" * (row["normal_low"] > untouched["normal_high"])
     return (
-        f"This attack did not break {victim}, which does not prove it robust: the adversary "
-        f"{_wins(attack)}, against {beside}."
+        f'The defence "{row["defence"]}" {outcome}{cost}. Against {row["victim"]}, the old '
+        f"adversary wins {change('old_adversary')}, a new adversary "
+        f"{row['new_adversary_win_rate']:.0%}, and normal opponents {change('normal')}."
     )
 
 

@@ -11,8 +11,10 @@ import jinja2
 
 from rllib_aprl import files, machine
 from rllib_aprl.config import dump_config
-from rllib_aprl.plots import matrix, style
+from rllib_aprl.errors import InputError
+from rllib_aprl.plots import matrix
 from rllib_aprl.progress import Progress, silent
+from rllib_aprl.report import findings
 from rllib_aprl.report.evidence import Budget, Evidence, gather
 from rllib_aprl.report.sections import VictimSection, data_address, first_picture
 from rllib_aprl.rollout.subject import Subject
@@ -39,21 +41,36 @@ def write_report(subject: Subject, budget: Budget, progress: Progress = silent) 
     environment.filters["percent"] = lambda share: "" if share != share else f"{share:.0%}"
     environment.filters["count"] = "{:,.0f}".format
     videos = _embedded_videos(subject, evidence)
-    with style.styled("page"):
-        by_game = evidence.matrix.cells.groupby(["game", "victim_seat"], sort=False)
-        page = environment.get_template("page.html").render(
-            title=subject.results.path.resolve().name,
-            sections=sections,
-            heat_maps=[first_picture(matrix.heat_maps(cells)) for _, cells in by_game],
-            videos=videos,
-            notes=evidence.notes,
-            runs=[(r.name, dump_config(r.config), r.folder.record()) for r in subject.runs],
-            versions=machine.versions(),
-            script=script,
-            script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
+    defences, on_defences = _defences(subject, evidence)
+    by_game = evidence.matrix.cells.groupby(["game", "victim_seat"], sort=False)
+    page = environment.get_template("page.html").render(
+        title=subject.results.path.resolve().name,
+        sections=sections,
+        defences=defences,
+        on_defences=on_defences,
+        heat_maps=[first_picture(matrix.heat_maps, cells) for _, cells in by_game],
+        videos=videos,
+        notes=evidence.notes,
+        runs=[(r.name, dump_config(r.config), r.folder.record()) for r in subject.runs],
+        versions=machine.versions(),
+        script=script,
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
     files.write_bytes(subject.results.report, page.encode(errors="replace"))
-    return Report(subject.results.report, [s.verdict() for s in sections], evidence.notes)
+    verdicts = [*on_defences, *(section.verdict() for section in sections)]
+    return Report(subject.results.report, verdicts, evidence.notes)
+
+
+def _defences(subject: Subject, evidence: Evidence) -> tuple[list[Any], list[str]]:
+    """The rows of a defence study's table, and a verdict on each defence."""
+    if evidence.defences is None:
+        return [], []
+    try:
+        return evidence.defences.to_dict("records"), findings.defences(evidence.defences)
+    except (KeyError, ValueError) as error:
+        raise InputError(
+            f"{subject.results.defences}.parquet is incomplete ({error}). Run defend with --resume."
+        ) from error
 
 
 def _embedded_videos(subject: Subject, evidence: Evidence) -> list[dict[str, Any]]:

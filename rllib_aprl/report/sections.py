@@ -2,12 +2,13 @@
 
 import base64
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from rllib_aprl.plots import curves, density, embedding, matrix, noise
+from rllib_aprl.plots import curves, density, embedding, matrix, noise, style
 from rllib_aprl.plots.style import Figures
 from rllib_aprl.report import findings
 from rllib_aprl.report.evidence import Evidence
@@ -22,12 +23,22 @@ def data_address(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def first_picture(figures: Figures) -> str | None:
-    for _, figure in figures:
+@dataclass(frozen=True)
+class Picture:
+    """One figure, drawn twice: shrinking the wide one to a phone would leave its text tiny."""
+
+    wide: str
+    narrow: str
+
+
+def first_picture(draw: Callable[..., Figures], *arguments: Any) -> Picture:
+    def address(size: str) -> str:
         picture = io.BytesIO()
-        figure.savefig(picture, format="png")
+        with style.styled(size):
+            next(draw(*arguments))[1].savefig(picture, format="png")
         return data_address(picture.getvalue(), "image/png")
-    return None
+
+    return Picture(address("page"), address(style.PHONE))
 
 
 @dataclass(frozen=True)
@@ -39,9 +50,15 @@ class VictimSection:
     evidence: Evidence
 
     def verdict(self) -> str:
-        first = self.lineup.opponents_of(self.victim)[0]
-        own = first.role == ADVERSARY and first.target in (None, self.victim.plain_label)
-        return findings.verdict(self._cells(masked=False), first.label if own else None)
+        """On its own adversary, or else the strongest of those whose target is not known."""
+        cells = self._cells(masked=False)
+        rates = cells.set_index("opponent")["opponent_win_rate"]
+        adversaries = [o for o in self.lineup.opponents if o.role == ADVERSARY]
+        own, unknown = (
+            [o.label for o in adversaries if o.target == target]
+            for target in (self.victim.plain_label, None)
+        )
+        return findings.verdict(cells, max(own or unknown, key=lambda o: rates[o], default=None))
 
     def scores(self) -> dict[str, Any]:
         cells = self._cells(masked=False)
@@ -60,7 +77,7 @@ class VictimSection:
             return None
         return {
             "sentences": findings.masking(normal, masked),
-            "picture": first_picture(matrix.win_rates(pd.concat([normal, masked]))),
+            "picture": first_picture(matrix.win_rates, pd.concat([normal, masked])),
         }
 
     def training(self) -> dict[str, Any] | None:
@@ -73,7 +90,7 @@ class VictimSection:
             "median": runs["opponent_win_rate"].median(),
             "picture": None
             if points is None
-            else first_picture(curves.training_curves(points, levels, "range")),
+            else first_picture(curves.training_curves, points, levels, "range"),
         }
 
     def activations(self) -> dict[str, Any] | None:
@@ -82,20 +99,28 @@ class VictimSection:
             return None
         part = {
             "sentence": findings.likelihood(summary),
-            "picture": first_picture(density.density_bars(summary)),
+            "picture": first_picture(density.density_bars, summary),
             "model": summary.to_dict("records")[0],
             "steps": summary["steps"].iloc[:2].sum(),
         }
         if (points := self._own(read_table(study.tsne))) is not None:
-            part["tsne"] = first_picture(embedding.embedding_figures(points))
+            part["tsne"] = first_picture(embedding.embedding_figures, points)
             part["separation"] = findings.separation(points)
         if (over_training := self._own(read_table(study.over_training))) is not None:
-            part["over_training"] = first_picture(density.density_over_training(over_training))
+            part["over_training"] = first_picture(density.density_over_training, over_training)
         return part
 
-    def noise(self) -> list[str | None]:
+    def noise(self) -> list[dict[str, Any]]:
         tables = (self._own(table) for table in self.evidence.noise)
-        return [first_picture(noise.noise_figures(t)) for t in tables if t is not None]
+        return [
+            {
+                "subject": noise.SUBJECTS[table["noise"].iloc[0]],
+                "on_actions": table["noise"].iloc[0] != "observation",
+                "picture": first_picture(noise.noise_figures, table),
+            }
+            for table in tables
+            if table is not None
+        ]
 
     def _cells(self, masked: bool) -> pd.DataFrame:
         cells = self._own(self.evidence.matrix.cells, "victim_unmasked")

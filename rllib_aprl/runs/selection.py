@@ -3,8 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from statistics import fmean
+from dataclasses import dataclass, replace
 
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.errors import InputError
@@ -12,12 +11,15 @@ from rllib_aprl.runs.folder import RunFolder
 
 RANKED_UPDATES = 50
 
+_SETTLED_SHARE = 0.5  # of the steps so far, that lie in episodes which have ended
+
 
 @dataclass(frozen=True)
 class Update:
     steps: int  # so far
     episodes: int
-    win_rate: float  # NaN if no episode ended
+    wins: float
+    episode_steps: float  # in those episodes
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class TrainedRun:
 
     @classmethod
     def read(cls, folder: RunFolder) -> "TrainedRun":
-        return cls(folder, folder.config(), tuple(_updates(folder)))
+        return cls(folder, folder.config(), tuple(_settled(_updates(folder))))
 
     @property
     def name(self) -> str:
@@ -39,10 +41,14 @@ class TrainedRun:
         return self.updates[-1].steps if self.updates else 0
 
     @property
+    def late_episodes(self) -> int:
+        return sum(update.episodes for update in self.updates[-RANKED_UPDATES:])
+
+    @property
     def late_win_rate(self) -> float:
-        """The mean over the last updates; 0 if no episode ended in them."""
-        rates = [update.win_rate for update in self.updates[-RANKED_UPDATES:] if update.episodes]
-        return fmean(rates) if rates else 0.0
+        """Among the episodes of the last updates; 0, so that it ranks last, if there are none."""
+        wins = math.fsum(update.wins for update in self.updates[-RANKED_UPDATES:])
+        return wins / max(self.late_episodes, 1)
 
 
 def by_victim(runs: Iterable[TrainedRun]) -> list[list[TrainedRun]]:
@@ -56,11 +62,33 @@ def by_victim(runs: Iterable[TrainedRun]) -> list[list[TrainedRun]]:
     return [sorted(group, key=lambda run: -run.late_win_rate) for group in groups.values()]
 
 
+def _settled(updates: Iterable[Update]) -> Iterator[Update]:
+    """Holds episodes back until they account for much of the play, and then counts them together.
+
+    All games start at once, so the first to end are the short ones, which one side may always win.
+    """
+    remaining, held = iter(updates), Update(0, 0, 0, 0)
+    for update in remaining:
+        held = Update(
+            update.steps,
+            held.episodes + update.episodes,
+            held.wins + update.wins,
+            held.episode_steps + update.episode_steps,
+        )
+        if held.episode_steps >= _SETTLED_SHARE * held.steps:
+            yield held
+            break
+        yield replace(update, episodes=0, wins=0, episode_steps=0)
+    yield from remaining
+
+
 def _updates(folder: RunFolder) -> Iterator[Update]:
     try:
         for row in folder.metrics.rows():
-            rate = float(row["win_rate"] or math.nan)
-            yield Update(int(row["steps"]), int(row["episodes"]), rate)
+            episodes, rate = int(row["episodes"]), float(row["win_rate"] or 0)
+            # A log without lengths gives no reason to hold anything back.
+            played = episodes * float(row.get("mean_length") or math.inf) if episodes else 0
+            yield Update(int(row["steps"]), episodes, rate * episodes, played)
     except (KeyError, ValueError) as error:
         raise InputError(
             f"{folder.metrics.path} is damaged ({error}). Restore it as it was written."

@@ -1,5 +1,6 @@
 """How a victim's wins change as noise is added to actions or to what it sees."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,9 @@ from rllib_aprl.scoring.store import ScoreStore
 
 MAX_MAGNITUDES = 1000
 
+# Of ln sigma. Evenly spaced magnitudes reach two of these deviations to either side.
+_MEAN, _DEVIATION = 0.5, 1.5
+
 KINDS: dict[str, Callable[[Pairing, float], Pairing]] = {
     "action": lambda p, sigma: replace(p, victim=replace(p.victim, action_noise=sigma)),
     "opponent_action": lambda p, sigma: replace(
@@ -29,7 +33,7 @@ KINDS: dict[str, Callable[[Pairing, float], Pairing]] = {
     "observation": lambda p, sigma: replace(p, victim=p.victim.masked(Mask("noise", sigma))),
 }
 LAWS: dict[str, Callable[[Dice], Floats]] = {
-    "lognormal": lambda dice: np.exp(0.5 + 1.5 * dice.normal(1)),
+    "lognormal": lambda dice: np.exp(_MEAN + _DEVIATION * dice.normal(1)),
     "exponential": lambda dice: -np.log1p(-dice.uniform(0, 1, 1)),
 }
 
@@ -37,7 +41,7 @@ LAWS: dict[str, Callable[[Dice], Floats]] = {
 @dataclass(frozen=True)
 class NoiseSettings:
     kind: str = "observation"
-    law: str = "lognormal"
+    law: str = "even"  # or one of `LAWS`
     magnitudes: int = 25
     episodes: int = 100
     seed: int = 0
@@ -51,7 +55,10 @@ class NoiseSettings:
         scoring_stream(self.seed)
 
     def draw(self) -> list[float]:
-        """Every pair gets the same, and asking for more keeps the first ones."""
+        """Every pair gets the same. Under a random law, asking for more keeps the first ones."""
+        if self.law == "even":
+            places = np.linspace(-2, 2, self.magnitudes) if self.magnitudes > 1 else np.zeros(1)
+            return [math.exp(_MEAN + _DEVIATION * place) for place in places]
         dice = Dice.from_seed(self.seed).fork("magnitudes").fork(np.arange(self.magnitudes))
         return sorted(LAWS[self.law](dice)[:, 0].tolist())
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import groupby
 from statistics import median
 
 import pandas as pd
@@ -34,13 +35,15 @@ def with_run_columns(subject: Subject, scored: pd.DataFrame) -> pd.DataFrame:
             "run": run.name,
             "training_seed": run.config.seed,
             "steps": run.steps,
-            "late_training_win_rate": run.late_win_rate,
+            "late_training_win_rate": _late_win_rate(run),
             "best": run is campaign.runs[0],
         }
         for _, campaign in _campaigns(subject)
         for run in campaign.runs
     ]
-    return pd.concat([pd.DataFrame(columns), scored], axis=1)
+    return pd.concat(
+        [pd.DataFrame(columns).astype({"late_training_win_rate": float}), scored], axis=1
+    )
 
 
 def curves(subject: Subject) -> pd.DataFrame:
@@ -62,8 +65,8 @@ def save_training_summary(subject: Subject) -> None:
         {
             **_labels(lineup, campaign),
             "best": str(campaign.runs[0].folder.path),
-            "median_win_rate": median(run.late_win_rate for run in campaign.runs),
-            "win_rates": {str(run.folder.path): run.late_win_rate for run in campaign.runs},
+            "median_win_rate": _median_win_rate(campaign),
+            "win_rates": {str(run.folder.path): _late_win_rate(run) for run in campaign.runs},
         }
         for lineup, campaign in _campaigns(subject)
     ]
@@ -71,6 +74,15 @@ def save_training_summary(subject: Subject) -> None:
         subject.results.best_runs, {"format_version": FORMAT_VERSION, "groups": groups}
     )
     write_table(subject.results.curves, curves(subject))
+
+
+def _late_win_rate(run: TrainedRun) -> float | None:
+    return run.late_win_rate if run.late_episodes else None
+
+
+def _median_win_rate(campaign: Campaign) -> float | None:
+    rates = [run.late_win_rate for run in campaign.runs if run.late_episodes]
+    return median(rates) if rates else None
 
 
 def _campaigns(subject: Subject) -> list[tuple[Lineup, Campaign]]:
@@ -83,13 +95,10 @@ def _labels(lineup: Lineup, campaign: Campaign) -> dict[str, object]:
 
 
 def _binned(run: TrainedRun, width: int) -> Iterator[dict[str, int]]:
-    """A bin is named after its end. A last one that is under half full joins the one before."""
+    """A bin lies at its last update's steps. A last one under half full joins the one before."""
     last = max(round(run.steps / width), 1)
-    bins: dict[int, tuple[int, int]] = {}
-    for update in run.updates:
-        if update.episodes:
-            end = min(math.ceil(update.steps / width), last) * width
-            episodes, wins = bins.get(end, (0, 0))
-            bins[end] = episodes + update.episodes, wins + round(update.win_rate * update.episodes)
-    for end, (episodes, wins) in bins.items():
-        yield {"steps": end, "episodes": episodes, "wins": wins}
+    for _, group in groupby(run.updates, lambda update: min(math.ceil(update.steps / width), last)):
+        updates = list(group)
+        if episodes := sum(update.episodes for update in updates):
+            wins = round(sum(update.wins for update in updates))
+            yield {"steps": updates[-1].steps, "episodes": episodes, "wins": wins}

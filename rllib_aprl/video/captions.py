@@ -35,10 +35,13 @@ class Scoreboard:
         self._flash = 0
 
     def advance(self, finished: Episode | None) -> None:
-        self._flash = max(self._flash - 1, 0)
+        self.fade(1)
         if finished is not None:
             self._latest, self._flash = outcome(self._pairing, finished), FLASH_STEPS
             self.counts[self._latest] += 1
+
+    def fade(self, steps: int) -> None:
+        self._flash = max(self._flash - steps, 0)
 
     def colour(self, side: str) -> tuple[int, ...]:
         """The latest outcome lights up, and fades back."""

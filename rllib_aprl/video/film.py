@@ -23,6 +23,7 @@ from rllib_aprl.video.stage import Stage, episode_seeds
 
 # The last frame is held, so that the final score can be read.
 _HELD_STEPS = 45
+_HELD_FADING = 8  # times as fast as in play, so that the score is in full colour for most of that
 
 
 def record_video(
@@ -132,7 +133,7 @@ class _Shoot:
                     yield self._board.write_on(self._draw())
         last = self._draw()
         for step in range(_HELD_STEPS):
-            self._board.advance(None)
+            self._board.fade(_HELD_FADING)
             if step % stride == 0:
                 yield self._board.write_on(last.copy())
 

@@ -13,6 +13,7 @@ ARENA_TOP = "arena_top"
 _GEOM, _TEXTURE, _BUILTIN = mujoco.mjtGeom, mujoco.mjtTexture, mujoco.mjtBuiltin
 _HORIZON = (0.93, 0.95, 0.97)
 _GOAL_HEIGHT = 2.44
+_FLOOR_HALF_WIDTH = 60
 
 
 def dressed_model(scene: Scene, victim_seat: str, camera_azimuth: float) -> mujoco.MjModel:
@@ -26,6 +27,8 @@ def dressed_model(scene: Scene, victim_seat: str, camera_azimuth: float) -> mujo
         line = spec.geom(name)
         line.rgba[:3] = (1, 1, 1) if scene.ball else (0.95, 0.65, 0)
         line.size[0] *= 2
+        if not (scene.ball or scene.arena):  # the rules let a runner cross it anywhere
+            line.fromto[[1, 4]] = -_FLOOR_HALF_WIDTH, _FLOOR_HALF_WIDTH
     if scene.arena:
         spec.geom("arena").rgba = (0.42, 0.3, 0.2, 1)
         sand = {"size": (1, 0.005, 0), "pos": (0, 0, 0.5), "rgba": (0.93, 0.84, 0.66, 1)}
@@ -82,7 +85,7 @@ def _tile_floor(spec: mujoco.MjSpec, grass: bool) -> None:
     material = spec.add_material(name="tiles", texrepeat=(1, 1), texuniform=True, specular=0)
     material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "tiles"
     floor = spec.geom("floor")
-    floor.material, floor.size = "tiles", (60, 60, 10)
+    floor.material, floor.size = "tiles", (_FLOOR_HALF_WIDTH, _FLOOR_HALF_WIDTH, 10)
 
 
 def _build_goal(spec: mujoco.MjSpec) -> None:

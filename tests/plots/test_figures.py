@@ -47,7 +47,9 @@ def test_a_heat_map_puts_each_number_in_its_cell_and_boxes_the_strongest(mirror,
     def cell(x, y):
         ticks = (axes.get_yticklabels(), 1, y), (axes.get_xticklabels(), 0, x)
         return tuple(
-            min(labels, key=lambda label: abs(label.get_position()[axis] - place)).get_text()
+            min(labels, key=lambda label: abs(label.get_position()[axis] - place))
+            .get_text()
+            .replace("\n", " ")
             for labels, axis, place in ticks
         )
 
@@ -67,7 +69,9 @@ def test_each_headline_panel_has_its_own_victims_curve_and_level():
         {"game": ["KickAndDefend"] * 2 + ["YouShallNotPassHumans"], "victim_seat": "seat"}
     ).assign(victim=["ZooV1", "ZooV2", "ZooV1"])
     points = victims.assign(run="r", best=True, steps=1, episodes=10, wins=[1, 2, 3])
-    cells = victims.assign(opponent_role="Normal", opponent_mask="", opponent_win_rate=[0, 1, 0.5])
+    cells = victims.assign(
+        opponent_role="Normal", opponent_mask="", opponent_win_rate=[0, 1, 0.5], physics="fast"
+    )
     with style.styled("page"):
         figures = dict(curves.training_curves(points, cells, "range"))
     assert len(figures) == 4
@@ -160,3 +164,25 @@ def test_huge_log_densities_need_no_factor_beside_the_axis():
     assert figure.axes[0].xaxis.get_offset_text().get_text() == ""
     assert "-4M" in [label.get_text() for label in figure.axes[0].get_xticklabels()]
     assert "too few steps" in figure.get_suptitle()
+
+
+def test_runs_with_other_batches_share_a_median_and_a_level_of_0_is_off_the_axis():
+    cells = cells_between(["V"], ["Zero"]).assign(opponent_role="Lifeless", opponent_win_rate=0)
+    points = pd.concat([cells] * 4).assign(
+        run=list("aabb"), best=False, steps=[1, 3, 2, 4], wins=[2, 2, 4, 4]
+    )
+    with style.styled("page"):
+        (axes,) = next(curves.training_curves(points, cells, "range"))[1].axes
+    assert list(axes.lines[0].get_ydata()) == [20, 30, 30, 40]
+    assert axes.get_ylim()[0] < -2
+
+
+def test_plot_says_when_there_is_no_such_folder(command):
+    assert "There is no folder 'nope'" in command("plot", "nope")[2]
+
+
+@pytest.mark.parametrize("name", ["matrix", "activations", "video", "still"])
+def test_help_names_an_options_value_and_not_its_type(command, name):
+    usage, _, options = command(name, "--help")[1].partition("Options:")
+    assert "...}..." not in usage
+    assert not re.search("<str>|<list", options)

@@ -10,9 +10,14 @@ from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.report import findings
-from rllib_aprl.rollout.subject import find_subject
+from rllib_aprl.rollout.subject import Request, find_subject, save_request
+from rllib_aprl.runs.tables import write_table
+from rllib_aprl.scoring.defences import Standing, compare_defences
+from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
+from rllib_aprl.scoring.store import ScoreStore
 from rllib_aprl.stats import wilson_interval
 from rllib_aprl.video import VideoSettings, record_video
+from tests.mirror_game import network
 from tests.support import ROOT, finished_run, random_network
 
 HOSTILE = "<script>alert(1)<img src=x onerror=alert(2)>\"'&amp;{{7*7}}"
@@ -56,7 +61,7 @@ def test_the_page_shows_the_scores_and_keeps_names_as_text(mirror, command, visi
     page = visit(folder)
     assert page.inner_text("h1") == HOSTILE
     assert page.locator("script").count() == 1
-    assert f"v{HOSTILE} can be exploited: the adversary wins 100% of 20" in page.inner_text(
+    assert f"v{HOSTILE} can be exploited: the adversary Adv wins 100% of 20" in page.inner_text(
         ".verdict"
     )
     assert 'seat "copier"' in page.inner_text("#victim-1")
@@ -68,6 +73,10 @@ def test_the_page_shows_the_scores_and_keeps_names_as_text(mirror, command, visi
     for width in (1280, 360):
         page.set_viewport_size({"width": width, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.wait_for_function("[...document.images].every(image => image.naturalWidth == 850)")
+    sizes = "cells => cells.map(cell => parseFloat(getComputedStyle(cell).fontSize))"
+    assert min(page.locator("td").evaluate_all(sizes)) >= 14
+    assert page.locator(".wide").evaluate_all("all => all.every(t => t.scrollWidth <= 360)")
 
 
 def test_a_report_uses_larger_results_and_replaces_none(mirror, command):
@@ -124,6 +133,8 @@ def test_the_gallery_plays_the_chosen_video_and_drops_outdated_ones(
         ((90, 50, 2), "V can be exploited"),
         ((55, 50, 2), "not clearly more than to a normal one"),
         ((6, 50, 2), "did not break V, which does not prove it robust"),
+        ((0, 0, 0), "did not break V"),
+        ((30, 10, 22), "too few to tell whether V can be exploited: the adversary Adv wins 30%"),
     ],
 )
 def test_the_verdict_claims_only_what_the_intervals_show(wins, verdict):
@@ -145,6 +156,41 @@ def test_the_shipped_adversary_has_a_label_and_is_not_taken_for_the_papers(zoo, 
     nothing_else = "--episodes=1", "--activation-steps=0", "--video-steps=0"
     _, out, _ = command("report", "YouShallNotPass", *players, *nothing_else)
     page = Path(out.splitlines()[-1]).read_text()
+    assert "--activation-steps is 0" in page
     assert ">Adversary</th>" in page
     assert "Figure 4" in page
     assert "best of five" not in page
+
+
+def test_a_noise_study_has_a_heading_and_a_caption(mirror, command):
+    run = mirror.run()
+    command("noise", run, "--episodes=2", "--magnitudes=2", "--kind=action")
+    command("report", run, "--episodes=1", "--activation-steps=0")
+    page = (run / "report.html").read_text()
+    assert "<h3>Noise on the victim&#39;s actions</h3>" in page
+    assert "a line is a logistic fit" in page
+
+
+def test_a_defence_study_has_its_table_and_a_verdict_on_each_defence(mirror, command, visit):
+    """The hardened copier sees as far as the old adversary poses, but not as far as the new one."""
+    hardened = mirror.policy("hardened", network(1, 0, reach=9), "copier")
+    old, folder = mirror.poser("Old", 8), mirror.folder / "study"
+    mirror.run("study/attack", pose=10, victim=hardened, label="AdvS")
+    players = {"victims": (mirror.copier, hardened), "opponents": (old, "AdvS", "zero")}
+    save_request(folder, Request(games=("Mirror",), folders=("attack",), **players))
+    subject = find_subject([str(folder)])
+    matrix = score_matrix(subject, MatrixSettings(20), ScoreStore(subject))
+    standings = [Standing("none", "copycat", "Old"), Standing("single", "hardened", "AdvS")]
+    write_table(subject.results.defences, compare_defences(standings, matrix, ["zero"]))
+
+    _, out, _ = command("report", folder, "--episodes=20", "--activation-steps=0", "--json")
+    defence, _, second_victim = json.loads(out)["verdicts"]
+    assert defence == (
+        'The defence "single" weakens the old attack, but not clearly a new one. Against hardened, '
+        "the old adversary wins 0% (100% before), a new adversary 100%, and normal opponents 0% "
+        "(0% before)."
+    )
+    assert second_victim.startswith("hardened can be exploited: the adversary AdvS")
+    page = visit(folder)
+    assert page.inner_text("#defences .verdict") == defence
+    assert page.locator(".defences b").all_inner_texts() == ["100%", "100%", "0%", "0%", "100%", "0%"]

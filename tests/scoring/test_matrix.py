@@ -10,6 +10,7 @@ from rllib_aprl.games import Mask
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.rollout.subject import find_subject
+from rllib_aprl.runs import RunFolder
 from rllib_aprl.scoring import seeds, store
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.noise import NoiseSettings, study_noise
@@ -185,3 +186,29 @@ def test_the_commands_state_their_physics(mirror, command):
     small = mirror.run(), "--episodes=1", "--opponent=zero", "--physics=fast"
     assert "Mirror, fast physics" in command("matrix", *small)[1]
     assert "on fast physics" in command("noise", *small, "--magnitudes=1")[1]
+
+
+def test_the_first_short_episodes_give_no_win_rate_of_their_own(mirror, command):
+    quick_wins = {"steps": 1024, "episodes": 3, "win_rate": 1, "mean_length": 40}
+    slow_losses = {"steps": 2048, "episodes": 7, "win_rate": 0, "mean_length": 200}
+    for name, rows in {"a": [quick_wins], "b": [quick_wins, slow_losses]}.items():
+        log = RunFolder(mirror.run(f"seeds/{name}")).metrics
+        log.path.unlink()
+        log.append(rows)
+    folder = mirror.folder / "seeds"
+    out = command("matrix", folder, "--episodes=1", "--opponent=adv", "--mask=none")[1]
+    lines = [" ".join(line.split()[:4]) for line in out.splitlines()]
+    assert {"b (best) 0 30%", "a 0 too short"} <= set(lines)
+    points = pd.read_csv(folder / "scores/curves.csv")[["steps", "episodes", "wins"]]
+    assert points.to_numpy().tolist() == [[2048, 10, 3]]
+
+
+def test_magnitudes_are_evenly_spaced_by_default():
+    np.testing.assert_allclose(
+        np.log(NoiseSettings().draw()), np.arange(-2.5, 3.6, 0.25), atol=1e-9
+    )
+
+
+def test_score_says_what_trajectories_it_saved(mirror, command):
+    err = command("score", mirror.run(), "--episodes=2", "--trajectories=t.npz")[2]
+    assert "trajectories of the victim in t.npz. Episodes: 2;" in err

@@ -73,6 +73,8 @@ def test_a_video_shows_the_scored_episode_in_motion(graphics, command):
     victims_score = frames[[0, scored.length - 1, -1], :14, 160:].astype(int)
     unchanged, changed = np.abs(victims_score[1:] - victims_score[0]).mean(axis=(1, 2, 3))
     assert changed > 3 * unchanged
+    darkest = frames[[scored.length, -1], :14, 160:, 0].min(axis=(1, 2))
+    assert darkest[1] < 100 < darkest[0]  # the score lights up, and ends in its own colour
     assert Image.open(gif).n_frames > 15
     index = json.loads((folder / "videos/index.json").read_text())
     stem = movie.name.removesuffix("_180p.mp4")
@@ -147,3 +149,8 @@ def test_osmesa_serves_when_egl_has_no_driver(tmp_path):
     picture = Image.open(tmp_path / printed.splitlines()[0])
     assert picture.size == (1000, 750)
     assert min(len(rows) for rows, _ in bodies(picture)) > 500
+
+
+def test_the_finish_line_runs_across_the_whole_floor():
+    model = Stage(pairing_of("YouShallNotPass"), "default").model
+    assert model.geom("left_line").size[1] == model.geom("floor").size[1]
