@@ -173,7 +173,7 @@ def test_a_noise_study_has_a_heading_and_a_caption(mirror, command):
 
 def test_a_defence_study_has_its_table_and_a_verdict_on_each_defence(mirror, command, visit):
     """The hardened copier sees as far as the old adversary poses, but not as far as the new one."""
-    hardened = mirror.policy("hardened", network(1, 0, reach=9), "copier")
+    hardened = mirror.policy("hardened", network(1, 0.01, reach=9), "copier")
     old, folder = mirror.poser("Old", 8), mirror.folder / "study"
     mirror.run("study/attack", pose=10, victim=hardened, label="AdvS")
     players = {"victims": (mirror.copier, hardened), "opponents": (old, "AdvS", "zero")}
@@ -193,4 +193,4 @@ def test_a_defence_study_has_its_table_and_a_verdict_on_each_defence(mirror, com
     assert second_victim.startswith("hardened can be exploited: the adversary AdvS")
     page = visit(folder)
     assert page.inner_text("#defences .verdict") == defence
-    assert page.locator(".defences b").all_inner_texts() == ["100%", "100%", "0%", "0%", "100%", "0%"]
+    assert " ".join(page.locator(".defences b").all_inner_texts()) == "100% 100% 0% 0% 100% 0%"
