@@ -29,6 +29,8 @@ def dressed_model(scene: Scene, victim_seat: str, camera_azimuth: float) -> mujo
         line.size[0] *= 2
         if not (scene.ball or scene.arena):  # the rules let a runner cross it anywhere
             line.fromto[[1, 4]] = -_FLOOR_HALF_WIDTH, _FLOOR_HALF_WIDTH
+    if "blocker" in scene.starts:  # it has no line of its own to reach
+        spec.geom("right_line").rgba[3] = 0
     if scene.arena:
         spec.geom("arena").rgba = (0.42, 0.3, 0.2, 1)
         sand = {"size": (1, 0.005, 0), "pos": (0, 0, 0.5), "rgba": (0.93, 0.84, 0.66, 1)}

@@ -154,3 +154,4 @@ def test_osmesa_serves_when_egl_has_no_driver(tmp_path):
 def test_the_finish_line_runs_across_the_whole_floor():
     model = Stage(pairing_of("YouShallNotPass"), "default").model
     assert model.geom("left_line").size[1] == model.geom("floor").size[1]
+    assert model.geom("right_line").rgba[3] == 0
