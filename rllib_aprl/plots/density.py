@@ -49,7 +49,8 @@ def density_distributions(steps: pd.DataFrame) -> Figures:
         panels = figure.subplots(names.nunique(), sharex=True, squeeze=False)[:, 0]
         values = rows["log_density"]
         top = values.max()
-        edges = np.linspace(min(max(values.min(), LOWEST_SHOWN), top - 1), top, 80)
+        bottom = max(values.min(), LOWEST_SHOWN) if top > LOWEST_SHOWN else values.min()
+        edges = np.linspace(min(bottom, top - 1), top, 80)
         for axes, (name, group) in zip(panels, rows.groupby(names, sort=False), strict=True):
             colour = style.ROLE_COLOURS[group["opponent_role"].iloc[0]]
             axes.hist(group["log_density"], edges, color=colour)

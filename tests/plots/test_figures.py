@@ -164,6 +164,9 @@ def test_huge_log_densities_need_no_factor_beside_the_axis():
     assert figure.axes[0].xaxis.get_offset_text().get_text() == ""
     assert "-4M" in [label.get_text() for label in figure.axes[0].get_xticklabels()]
     assert "too few steps" in figure.get_suptitle()
+    with style.styled("page"):
+        steps = table.rename(columns={"mean_log_density": "log_density"})
+        assert next(density.density_distributions(steps))[1].axes[0].get_xlim()[0] < -4e6
 
 
 def test_runs_with_other_batches_share_a_median_and_a_level_of_0_is_off_the_axis():
