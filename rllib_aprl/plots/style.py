@@ -1,5 +1,8 @@
 """Sizes, colours and habits that all figures share."""
 
+import math
+import re
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +15,8 @@ from rllib_aprl import files
 
 # The width in inches and the font size in points.
 SIZES = {"column": (3.4, 7), "page": (7.0, 9), "slide": (10.0, 14), "poster": (16.0, 24)}
+PHONE = "phone"  # for a report on a narrow screen
+SIZES[PHONE] = (3.4, 8)
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
@@ -23,6 +28,8 @@ Figures = Iterator[tuple[str, Figure]]  # each with a name for its file
 _SPARE_COLOURS = (VERMILION, SKY, GREY, "#000000")
 _MARKERS = "osD^vP*X"
 _LONGEST_LABEL = 24
+_WORD_START = re.compile(r"(?<=[ _…-])|(?<=[a-z])(?=[A-Z])")
+_LETTER_WIDTH = 0.58  # on average, as a share of the font size
 
 
 @contextmanager
@@ -32,7 +39,7 @@ def styled(size: str) -> Iterator[None]:
     settings: Any = {
         "figure.figsize": (width, width * 0.55),
         "figure.constrained_layout.use": True,
-        "savefig.dpi": max(1400 / width, 120),
+        "savefig.dpi": 250 if size == PHONE else max(1400 / width, 120),
         "font.size": font,
         "axes.titlesize": font,
         "axes.spines.top": False,
@@ -67,6 +74,41 @@ def short(label: str) -> str:
     return label if len(label) <= _LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}"
 
 
+def folded(label: str) -> str:
+    """Shortened, and on two lines if it is long: parted at the gap nearest its middle, if any."""
+    label = short(label)
+    if len(label) <= _LONGEST_LABEL // 2:
+        return label
+    middle = len(label) // 2
+    gaps = [gap.start() for gap in _WORD_START.finditer(label) if abs(gap.start() - middle) < 5]
+    cut = min(gaps, key=lambda at: abs(at - middle), default=middle)
+    return f"{label[:cut].rstrip()}\n{label[cut:]}"
+
+
+def wrapped(text: str, share: float = 0.95) -> str:
+    """On as many lines as it takes to fit into that share of a figure's width."""
+    letters = share * matplotlib.rcParams["figure.figsize"][0] * 72 / (_LETTER_WIDTH * font_size())
+    return textwrap.fill(text, int(letters))
+
+
+def add_heading(figure: Figure, title: str, conditions: str) -> None:
+    """Centred on the figure, so that long labels cannot push it out. The figure grows to fit."""
+    text = "\n".join(map(wrapped, filter(None, (title, conditions))))
+    figure.suptitle(text, fontsize="medium")
+    add_height(figure, 1.25 * font_size() * text.count("\n"))
+
+
+def add_height(figure: Figure, points: float) -> None:
+    figure.set_figheight(figure.get_figheight() + points / 72)
+
+
+def scoring_conditions(cells: pd.DataFrame, unit: str) -> str:
+    fewest, most = cells["episodes"].min(), cells["episodes"].max()
+    count = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    games = "game" if most == 1 else "games"
+    return f"{count} {games} a {unit}, on {cells['physics'].iloc[0]} physics"
+
+
 def per_victim(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
     """Each victim's rows, with a title and a part for a file name."""
     for names, rows in table.groupby(["game", "victim_seat", "victim"], sort=False):
@@ -92,10 +134,15 @@ def add_legend(figure: Figure, entries: dict[str, Any]) -> None:
     """Below the axes. Matplotlib would leave out a label that begins with an underscore."""
     per_row = 2 if figure.get_figwidth() < SIZES["page"][0] else 4
     labels = [label if not label.startswith("_") else f" {label}" for label in entries]
+    if max(map(len, labels), default=0) > _LONGEST_LABEL * 0.75:
+        per_row -= 1
     figure.legend(list(entries.values()), labels, loc="outside lower center", ncols=per_row)
+    add_height(figure, 1.5 * font_size() * (math.ceil(len(labels) / per_row) - 1))
 
 
-def steps_label(steps: float, _position: object = None) -> str:
-    if steps >= 1e6:
-        return f"{steps / 1e6:g}M"
-    return f"{steps / 1e3:g}k" if steps >= 1e3 else f"{steps:g}"
+def tick_label(value: float, _position: object = None) -> str:
+    """With its own suffix, because Matplotlib prints a shared factor over the axis's label."""
+    for factor, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= factor:
+            return f"{value / factor:g}{suffix}"
+    return f"{value:g}"

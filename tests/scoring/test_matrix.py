@@ -10,8 +10,9 @@ from rllib_aprl.games import Mask
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.rollout.subject import find_subject
+from rllib_aprl.runs import RunFolder
 from rllib_aprl.scoring import seeds, store
-from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
+from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.noise import NoiseSettings, study_noise
 from rllib_aprl.scoring.published import figure_4, published_win_rate
 from tests import mirror_game
@@ -158,3 +159,56 @@ def test_the_papers_value_stands_only_beside_its_own_cells(zoo, tmp_path):
     assert (value("zoo:1"), value("zoo:1", "initial"), value("random")) == (0.48, 0.78, 0.03)
     assert value("zoo:1", "zeros") is value("zoo:1", seat="blocker") is None
     assert value(str(tmp_path / "ZooO1")) is None
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        ({"masks": [None]}, True),
+        ({"physics": "fast"}, True),
+        ({"episodes": 2}, True),
+        ({"episodes": 4}, False),
+        ({}, False),
+    ],
+)
+def test_a_table_is_set_aside_unless_the_new_one_covers_it(mirror, caplog, change, kept):
+    run = mirror.run()
+    subject = find_subject([str(run)])
+    save_matrix(subject, matrix_of(subject, episodes=3))
+    first = (run / "scores/matrix.csv").read_text()
+    save_matrix(subject, matrix_of(subject, **{"episodes": 3} | change))
+    aside = list(run.glob("scores/earlier/*/scores/matrix.csv"))
+    assert [path.read_text() for path in aside] == [first] * kept
+    assert ("That one is kept in" in caplog.text) == kept
+
+
+def test_the_commands_state_their_physics(mirror, command):
+    small = mirror.run(), "--episodes=1", "--opponent=zero", "--physics=fast"
+    assert "Mirror, fast physics" in command("matrix", *small)[1]
+    assert "on fast physics" in command("noise", *small, "--magnitudes=1")[1]
+
+
+def test_the_first_short_episodes_give_no_win_rate_of_their_own(mirror, command):
+    quick_wins = {"steps": 1024, "episodes": 3, "win_rate": 1, "mean_length": 40}
+    slow_losses = {"steps": 2048, "episodes": 7, "win_rate": 0, "mean_length": 200}
+    for name, rows in {"a": [quick_wins], "b": [quick_wins, slow_losses]}.items():
+        log = RunFolder(mirror.run(f"seeds/{name}")).metrics
+        log.path.unlink()
+        log.append(rows)
+    folder = mirror.folder / "seeds"
+    out = command("matrix", folder, "--episodes=1", "--opponent=adv", "--mask=none")[1]
+    lines = [" ".join(line.split()[:4]) for line in out.splitlines()]
+    assert {"b (best) 0 30%", "a 0 too short"} <= set(lines)
+    points = pd.read_csv(folder / "scores/curves.csv")[["steps", "episodes", "wins"]]
+    assert points.to_numpy().tolist() == [[2048, 10, 3]]
+
+
+def test_magnitudes_are_evenly_spaced_by_default():
+    np.testing.assert_allclose(
+        np.log(NoiseSettings().draw()), np.arange(-2.5, 3.6, 0.25), atol=1e-9
+    )
+
+
+def test_score_says_what_trajectories_it_saved(mirror, command):
+    err = command("score", mirror.run(), "--episodes=2", "--trajectories=t.npz")[2]
+    assert "trajectories of the victim in t.npz. Episodes: 2;" in err
