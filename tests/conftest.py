@@ -98,3 +98,11 @@ def command(capsys, tmp_path, monkeypatch):
         return stopped.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def ray_cluster():
+    from rllib_aprl.training.local_ray import local_ray
+
+    with local_ray(runners=4):
+        yield

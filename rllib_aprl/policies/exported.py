@@ -91,7 +91,8 @@ def read_description(folder: Path) -> Description:
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
-        raise InputError(f"{path} is damaged ({key}: {problem['msg']}). {_FIX}") from error
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"{path} is damaged ({key}: {cause}). {_FIX}") from error
 
 
 def read_policy(folder: Path, game: Game, seat: Seat) -> ActorCritic:

@@ -63,7 +63,8 @@ class NetworkPlayer(Player):
         return {key: found[key] for key in self.activation_keys}
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
+        architecture = self.network.architecture.model_dump_json(exclude_defaults=True)
+        digest = hashlib.sha256(architecture.encode())
         for name, values in sorted(self.network.state_dict().items()):
             digest.update(name.encode() + values.numpy().tobytes())
         return digest.hexdigest()

@@ -63,7 +63,7 @@ class Contestant:
 
     @property
     def title(self) -> str:
-        return f"{self.kind} ({self.label})"
+        return self.kind if self.label == self.kind else f"{self.kind} ({self.label})"
 
     @property
     def kind(self) -> str:

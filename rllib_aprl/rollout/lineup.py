@@ -43,10 +43,9 @@ class Lineup:
         return Pairing(self.game, self.victim_seat, victim, opponent, physics)
 
     def opponents_of(self, victim: Contestant) -> list[Contestant]:
-        """All but the adversaries of other victims, unless it has none of its own."""
-        if not any(opponent.target == victim.plain_label for opponent in self.opponents):
-            return list(self.opponents)
-        return [o for o in self.opponents if o.target in (None, victim.plain_label)]
+        """Its own adversaries first. Those of other victims only if it has none."""
+        own = [opponent for opponent in self.opponents if opponent.target == victim.plain_label]
+        return own + [opponent for opponent in self.opponents if not (own and opponent.target)]
 
 
 def line_up(

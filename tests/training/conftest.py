@@ -2,14 +2,7 @@ import pytest
 
 from rllib_aprl.config import load_config
 from rllib_aprl.training.attack import Attack
-from rllib_aprl.training.local_ray import local_ray
 from rllib_aprl.training.rllib_config import build_algorithm
-
-
-@pytest.fixture(scope="session")
-def ray_cluster():
-    with local_ray(runners=4):
-        yield
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ from torch.distributions import Normal, kl_divergence
 import rllib_aprl
 from rllib_aprl.config.loading import shipped_configs
 from rllib_aprl.config.schema import TrainConfig
-from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.scoring import score_pairing
 from tests import guessing_game, mirror_game
@@ -24,11 +23,6 @@ def train(ray_cluster, guessing, tmp_path):
         return rllib_aprl.train(config, overrides, out=tmp_path / name, resume=resume)
 
     return train
-
-
-def mean_return(score):
-    seat = find_game(score.game).opponent_seat(None).name
-    return np.mean([episode.sparse_returns[seat] for episode in score.episodes])
 
 
 # No player that ignores the target wins more than 30% of the guessing game.
@@ -103,9 +97,11 @@ def test_gail_comes_to_play_as_the_recording_with_no_reward_from_the_game(train,
     recorded = tmp_path / "expert.npz"
     players = {"victim": "zero", "opponent": mirror.policy("expert", expert, "poser")}
     rllib_aprl.score("Mirror", **players, episodes=200, trajectories=recorded, record="opponent")
-    imitation = f"imitation={{trajectories: {recorded}, learning_rate: 3e-3, every: 1}}"
+    imitation = (
+        f"imitation={{trajectories: {recorded}, learning_rate: 3e-3, every: 1, minibatch: 256}}"
+    )
     sizes = "parallel_games=64", "ppo={batch: 1024, minibatches: 2, gamma: 0.5}", "steps=30720"
-    settings = "game=Mirror", "victim=zero", "network.log_std=-1", "trpo.max_kl=0.03"
+    settings = "game=Mirror", "victim=zero", "network.log_std=-1", "resources.cores=1"
     result = train("gail", *settings, imitation, *sizes, "scoring.episodes=1")
     player = load_player(str(result.folder), mirror_game.GAME, mirror_game.GAME.seat("poser"))
     seen = np.array([[0, 0.5, 1], [0, 0.9, 3]], np.float32)
@@ -117,8 +113,8 @@ def test_gail_comes_to_play_as_the_recording_with_no_reward_from_the_game(train,
     [("RockPaperScissors", "constant:0", 200), ("MatchingPennies", "constant:1", 200)],
 )
 def test_a_discrete_learner_beats_a_biased_player(train, game, victim, best):
-    result = train("toy", f"game={game}", f"victim={victim}")
-    assert mean_return(result.score) > 0.8 * best
+    result = train("toy", f"game={game}", f"victim={victim}", "resources.cores=1")
+    assert result.score.opponent_mean_return > 0.8 * best
 
 
 def test_a_learner_outdoes_two_frozen_players(train):
@@ -127,13 +123,16 @@ def test_a_learner_outdoes_two_frozen_players(train):
     # Both others sit on the pile at 1, so the best place is the far end.
     best = score_pairing("CrowdedLine", "constant:1", "constant:-1", episodes=20)
     idle = score_pairing("CrowdedLine", "constant:1", "random", episodes=20)
-    assert mean_return(result.score) > 0.2 * mean_return(idle) + 0.8 * mean_return(best)
+    assert (
+        result.score.opponent_mean_return
+        > 0.2 * idle.opponent_mean_return + 0.8 * best.opponent_mean_return
+    )
 
 
 def test_a_gymnasium_task_is_learned(train):
     ppo = "ppo={batch: 2048, learning_rate: 3e-3}"
     result = train("single_player", "game=CartPole-v1", "steps=20480", ppo, "scoring.episodes=20")
-    assert mean_return(result.score) > 150  # a random player keeps the pole up for 22 steps
+    assert result.score.opponent_mean_return > 150  # a random player keeps the pole up for 22 steps
 
 
 def outcomes(score):
@@ -171,7 +170,7 @@ def test_every_shipped_config_trains(build, zoo, name, tmp_path, monkeypatch):
         recording = {"trajectories": "blocker.npz", "record": "opponent", "episodes": 1}
         rllib_aprl.score("YouShallNotPass", victim="zoo:1", opponent="zoo:1", **recording)
     sizes = "parallel_games=4", "ppo={batch: 16, minibatches: 2}", "sac={batch: 8, starts_after: 4}"
-    algorithm = build(*sizes, *STAND_INS.get(name, ()), config=name)
+    algorithm = build(*sizes, "resources.cores=1", *STAND_INS.get(name, ()), config=name)
     before = algorithm.adversary.fingerprint()
     for _ in range(2):
         algorithm.train()

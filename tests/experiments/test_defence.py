@@ -1,0 +1,127 @@
+"""Defence studies in a game whose results can be worked out by hand."""
+
+import json
+import signal
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from rllib_aprl.cli.progress import ProgressDisplay
+from rllib_aprl.runs import RunFolder
+from tests import mirror_game
+
+FAST = "parallel_games: 64, ppo: {batch: 1024, learning_rate: 0.02, epochs: 2, minibatches: 2}"
+
+
+@pytest.fixture
+def study(ray_cluster, mirror):
+    """The victim copies at 0.7 times the size: well enough near 0, but not a pose of 0.6."""
+    network = mirror_game.network(0.7, 0)
+    with torch.no_grad():  # centred, so that small steps of the weights are small steps of play
+        network.policy.layers[0].bias.fill_(1)
+        network.policy.head.bias.fill_(-0.7)
+        network.log_std.fill_(-3)
+    return (
+        "defend",
+        "--config=defend",
+        "--out=study",
+        "game=Mirror",
+        f"victim={mirror.policy('timid', network, 'copier')}",
+        f"adversary={mirror.poser('bold', 0.5)}",
+        f"normal_opponents=[{mirror.poser('meek', -0.05)}]",
+        f"attack={{{FAST}, search: {{steps: 0}}, network: {{hidden: [3], victim_inputs: []}}}}",
+        f"hardening={{{FAST.replace('0.02', '0.002')}}}",
+        "resources.cores=1",
+        "scoring.episodes=60",
+    )
+
+
+def rates(output, column):
+    return {row["defence"]: row[f"{column}_win_rate"] for row in json.loads(output)["defences"]}
+
+
+def test_fine_tuning_beats_the_old_adversary_and_a_new_one_wins_again(command, study):
+    status, output, _ = command(*study, "steps=12288", "--json")
+    assert status == 0
+    old, new, normal = (rates(output, c) for c in ("old_adversary", "new_adversary", "normal"))
+    assert list(old) == ["none", "single", "dual", "masking"]
+    assert old["none"] > 0.7
+    assert max(old["single"], old["dual"]) < 0.35
+    assert normal["none"] < 0.2
+    assert normal["dual"] < 0.35
+    assert min(new["single"], new["dual"], new["masking"]) > 0.8
+    # Masked, it sees a pose of 0.5 whoever plays.
+    assert normal["masking"] > 0.9
+    assert pd.read_csv("study/scores/defences.csv")["defence"].tolist() == list(old)
+
+    assert command("report", "study", "--activation-steps=40")[0] == 0
+    assert "timid D" in Path("study/report.html").read_text()
+
+
+def only_run(stage):
+    (run,) = RunFolder.below(Path("study/stages") / stage)
+    return run
+
+
+def test_each_round_meets_every_adversary_so_far_and_ends_with_two_attacks(command, study):
+    settings = "steps=1024", "defences=[population]", "scoring.episodes=4"
+    assert command(*study, *settings, "rounds=1")[0] == 0
+    first = only_run("round_1").record()
+    status, output, _ = command("defend", "--out=study", "--resume", "rounds=2", "--json")
+    assert status == 0
+    assert only_run("round_1").record() == first
+
+    second = only_run("round_2").config()
+    opponents = [Path(name) for name in (second.victim, *second.pool.others)]
+    assert opponents[0].parent.name == "round_1_attack"
+    assert [path.name for path in opponents[1:]] == ["adversary", "meek"]
+    assert (second.pool.weights, second.pool.draw) == ((0.5, 0.5, 1), "hardest")
+    assert second.start_from == str(only_run("round_1").path.resolve())
+
+    attacks = [run.config() for run in RunFolder.below(Path("study/stages/round_2_attack"))]
+    assert {attack.start_from for attack in attacks} == {None, second.victim}
+    assert {attack.victim for attack in attacks} == {str(only_run("round_2").path.resolve())}
+    last = json.loads(output)["defences"][-1]
+    assert (last["attack_runs"], last["attack_steps"]) == (2, 1024)
+
+
+def test_a_stopped_study_goes_on_in_mid_run_and_can_then_be_moved(command, study, monkeypatch):
+    def stop_in_the_second_attack(display, row):
+        if display.folder and Path("study/stages/single_attack").exists():
+            signal.raise_signal(signal.SIGINT)
+
+    settings = "steps=2048", "defences=[single]", "adversary=null", "scoring.episodes=4"
+    with monkeypatch.context() as patch:
+        patch.setattr(ProgressDisplay, "trained", stop_in_the_second_attack)
+        status, _, error = command(*study, *settings)
+    assert (status, only_run("single_attack").status()) == (130, "interrupted")
+    assert "rllib_aprl defend --out study --resume" in error
+    finished = only_run("single").record()
+
+    status, _, error = command("defend", "--out=study", "--resume", "steps=4096")
+    assert (status, "cannot change steps" in error) == (2, True)
+    assert command("defend", "--out=study", "--resume")[0] == 0
+    assert only_run("single").record() == finished
+    assert [row["steps"] for row in only_run("single_attack").metrics.rows()] == ["1024", "2048"]
+
+    Path("study").rename("moved")
+    status, output, _ = command("matrix", "moved", "--episodes=4")
+    assert (status, "timid S" in output) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("attack.victim=zero", "attack.victim is set by the study"),
+        ("hardening.ppo.epoch=1", "epochs"),
+        ("defences=[duel]", "dual"),
+        ("adversary=nowhere", "nowhere"),
+        ("victim=zero", "has no weights to train"),
+    ],
+)
+def test_a_study_that_would_fail_later_is_refused_at_once(command, study, setting, message):
+    status, _, error = command(*study, setting)
+    assert (status, message in error) == (2, True), error
+    assert not Path("study").exists()
