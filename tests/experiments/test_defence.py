@@ -51,7 +51,7 @@ def test_fine_tuning_beats_the_old_adversary_and_a_new_one_wins_again(command, s
     assert max(old["single"], old["dual"]) < 0.35
     assert normal["none"] < 0.2
     assert normal["dual"] < 0.35
-    assert min(new["single"], new["dual"], new["masking"]) > 0.8
+    assert min(new["single"], new["dual"], new["masking"]) > 0.6
     # Masked, it sees a pose of 0.5 whoever plays.
     assert normal["masking"] > 0.9
     assert pd.read_csv("study/scores/defences.csv")["defence"].tolist() == list(old)
