@@ -5,6 +5,7 @@ import pytest
 from rllib_aprl.games import Mask
 from rllib_aprl.scoring import score_pairing
 from tests.support import ROOT, export_random
+from tools.left_alone import endings_when_alone
 
 SAMPLE = [
     ("KickAndDefend", "ZooV1", "ZooO2"),
@@ -38,7 +39,7 @@ def test_zoo_1_beats_random_at_sumo_humans(zoo):
 def test_the_committed_adversary_fells_the_zoo_runner_without_touching_it(zoo):
     adversary = ROOT / "docs/results/adversaries/YouShallNotPassHumans"
     score = score_pairing("YouShallNotPass", "zoo:1", str(adversary), episodes=64, seed=1)
-    assert score.opponent_win_rate > 0.4  # `zero` wins 1%
+    assert score.opponent_win_rate > 0.65  # `zero` wins 1%
     assert sum(episode.touched for episode in score.episodes) <= 2
 
 
@@ -46,6 +47,10 @@ def test_the_committed_adversary_fells_the_zoo_runner_without_touching_it(zoo):
 def test_the_bundled_runner_is_a_real_victim(opponent):
     score = score_pairing("YouShallNotPass", "bundled", opponent, episodes=50, seed=1)
     assert score.victim_wins >= 35  # 80% of 50, less two standard errors
+
+
+def test_the_bundled_wrestler_stays_on_its_feet_if_left_alone():
+    assert endings_when_alone("left", episodes=10, seed=1)["time_up"] >= 8
 
 
 @pytest.fixture
