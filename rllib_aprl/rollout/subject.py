@@ -12,7 +12,7 @@ from rllib_aprl import files, runs
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
 from rllib_aprl.games.tasks import task_id
-from rllib_aprl.policies.loading import canonical_name
+from rllib_aprl.policies.loading import canonical_name, policy_name, stored_label
 from rllib_aprl.rollout.contestant import Contestant
 from rllib_aprl.rollout.lineup import Lineup, line_up
 from rllib_aprl.rollout.pairing import Pairing
@@ -95,8 +95,8 @@ def find_subject(
     request = Request(
         games=_merged(part.games for part in parts),
         folders=_merged(part.folders for part in parts),
-        victims=_portable(victims) or _merged(part.victims for part in parts),
-        opponents=_portable(opponents) or _merged(part.opponents for part in parts),
+        victims=_players(victims, _merged(part.victims for part in parts)),
+        opponents=_players(opponents, _merged(part.opponents for part in parts)),
         victim_seat=victim_seat or next(filter(None, (p.victim_seat for p in parts)), None),
     )
     if victim_seat and not request.games:
@@ -201,9 +201,17 @@ def _merged(groups: Iterator[tuple[str, ...]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for group in groups for name in group))
 
 
-def _portable(names: Sequence[str]) -> tuple[str, ...]:
-    """Paths become absolute. Anything else may be a label, and stays as it is."""
-    return tuple(canonical_name(n) if Path(n).expanduser().exists() else n for n in names)
+def _players(names: Sequence[str], earlier: tuple[str, ...]) -> tuple[str, ...]:
+    """`names` replace the `earlier` request's, and may be the labels of its paths.
+
+    Paths become absolute. Anything else may be another label, and stays as it is.
+    """
+    paths = {(stored_label(n) or policy_name(n)).lower(): n for n in earlier if Path(n).is_dir()}
+    found = (
+        canonical_name(n) if Path(n).expanduser().exists() else paths.get(n.strip().lower(), n)
+        for n in names
+    )
+    return tuple(found) or earlier
 
 
 def _check_free(out: Path) -> None:

@@ -80,3 +80,10 @@ def test_without_the_zoo_a_victim_of_ones_own_needs_no_download(tmp_path):
     (lineup,) = find_subject(["Sumo"], victims=[str(tmp_path / "mine")]).lineups
     assert labels(lineup.opponents) == ["Bundled", "Rand", "Zero"]
     assert lineup.zoo_left_out
+
+
+def test_a_player_that_an_evaluation_was_given_by_path_answers_to_its_label(mirror, command):
+    players = "--victim", mirror.copier, "--opponent", mirror.poser("bold", 8), "--opponent", "zero"
+    assert command("matrix", "Mirror", *players, "--episodes", 2, "--out", "cells")[0] == 0
+    (lineup,) = find_subject(["cells"], opponents=["Bold"]).lineups
+    assert [opponent.name for opponent in lineup.opponents] == [str(mirror.folder / "bold")]
