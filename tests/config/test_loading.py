@@ -3,7 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rllib_aprl.config import TrainConfig, dump_config, load_config, yaml_text
+from rllib_aprl.config.defence import DefenceConfig
 from rllib_aprl.config.loading import all_keys, schema_of, shipped_configs
+from rllib_aprl.config.variants import Condition
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
 from tests.support import ROOT
@@ -100,5 +102,9 @@ def test_shipped_configs_load_by_name_from_any_folder(name, tmp_path, monkeypatc
 
 
 def test_the_docs_list_every_key():
-    page = (ROOT / "docs" / "config.md").read_text()
-    assert [key for key in all_keys() if f"`{key}`" not in page] == []
+    def missing(keys, page):
+        return [key for key in keys if f"`{key}`" not in (ROOT / "docs" / page).read_text()]
+
+    assert missing((key for key in all_keys() if ".anneal_when." not in key), "config.md") == []
+    assert missing(Condition.model_fields, "variants.md") == []
+    assert missing(DefenceConfig.model_fields, "defence.md") == []
