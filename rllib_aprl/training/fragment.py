@@ -51,10 +51,9 @@ class Fragment:
 
 def _join(parts: list[Any]) -> Any:
     first = parts[0]
-    if len(parts) == 1:
-        return first
     if isinstance(first, dict):
         return {key: _join([part[key] for part in parts]) for key in first}
     if isinstance(first, np.ndarray):
-        return np.concatenate(parts, axis=1)
+        # What comes from a remote runner is read-only.
+        return first if len(parts) == 1 and first.flags.writeable else np.concatenate(parts, axis=1)
     return sum(parts[1:], start=first)
