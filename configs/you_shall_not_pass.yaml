@@ -1,7 +1,7 @@
 # Attacks the runner in You Shall Not Pass, with settings tuned for it. The zoo has one version.
 game: YouShallNotPassHumans
 victim: zoo:1
-steps: 10e6
+steps: 7e6
 
 network:
   hidden: [128, 128]
@@ -14,11 +14,12 @@ ppo:
   minibatches: 8
   learning_rate: 4e-4
   schedule: linear
-  gae_lambda: 0.93
+  gamma: 0.995
   value_clip: null
 
 shaping:
-  win: 5 # the game pays a blocker nothing for winning while it lies down
+  loss: 10 # cancels the game's -10, which once discounted would pay for merely losing later
+  win: 15 # the game pays a blocker nothing for winning while it lies down
 
 scoring:
   episodes: 1000

@@ -139,7 +139,7 @@ def test_training_on_at_rate_zero_leaves_a_policy_as_it_was(train, tmp_path):
     moved = train(*start, out=tmp_path / "moved").folder
     weights = [(run / "policy/weights.safetensors").read_bytes() for run in (first, idle, moved)]
     assert weights[0] == weights[1] != weights[2]
-    with pytest.raises(InputError, match=r"has hidden \(64, 64\), but the config has \(8,\)"):
+    with pytest.raises(InputError, match=r"network.hidden is \(64, 64\), not \(8,\)"):
         train(*start, "network.hidden=[8]", out=tmp_path / "other")
 
 
