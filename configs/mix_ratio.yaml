@@ -1,4 +1,5 @@
 # Guo et al.'s retraining of the zoo runner, which meets the adversary in 80% of its episodes.
+# It needs an adversary: train one with --out runs/adversary, or give 'pool.others=[RUN]'.
 # For their own objective, add value_difference.enabled=true.
 # For exactly half, they alternate: pool.weights=null pool.draw=turns
 game: YouShallNotPassHumans

@@ -1,6 +1,5 @@
 # RLlib's SAC. It makes an update per step, so a step costs far more than with PPO.
 game: YouShallNotPassHumans
-victim: zoo:1
 learner: sac
 steps: 1e6
 parallel_games: 1

@@ -59,6 +59,7 @@ class ProgressDisplay(Watcher):
         resumed = f", from step {steps:,}" if steps else ""
         self._has_winners = config.victim is not None
         against = ", ".join((config.victim or "nobody", *config.pool.others))
+        against += ", masked," * bool(config.victim_mask)
         say(f"Training against {against} in {config.game}{resumed}. Results go to {folder}")
 
     def trained(self, metrics: dict[str, float]) -> None:

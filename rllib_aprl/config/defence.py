@@ -2,15 +2,26 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from rllib_aprl.config.schema import Resources, Scoring, Trial
+from rllib_aprl.config.schema import Resources, Scoring, TrainConfig, Trial
 from rllib_aprl.config.values import AnyCase, Whole, empty_as_mapping
 
 SINGLE, DUAL, MASKING, POPULATION = "single", "dual", "masking", "population"
+RUN_KINDS = ("attack", "hardening")  # the sections that hold training settings
 
 Defence = Annotated[Literal["single", "dual", "masking", "population"], AnyCase]
-Settings = Annotated[dict[str, Any], BeforeValidator(empty_as_mapping)]
+
+
+def _as_training_reads_them(settings: dict[str, Any]) -> dict[str, Any]:
+    """So that a mistake is refused at once, and two spellings of a number compare equal."""
+    config = TrainConfig.model_validate({"game": ""} | settings)
+    return config.model_dump(mode="json", include=set(settings), exclude_unset=True)
+
+
+Settings = Annotated[
+    dict[str, Any], BeforeValidator(empty_as_mapping), AfterValidator(_as_training_reads_them)
+]
 
 
 class DefenceConfig(Trial):

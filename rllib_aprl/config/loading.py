@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from rllib_aprl import files
 from rllib_aprl.config import yaml_text
-from rllib_aprl.config.defence import DefenceConfig
+from rllib_aprl.config.defence import RUN_KINDS, DefenceConfig
 from rllib_aprl.config.schema import TrainConfig
 from rllib_aprl.config.values import AnySection, Section
 from rllib_aprl.errors import InputError, suggestion
@@ -32,7 +32,7 @@ def schema_of(shipped: str) -> type[Section]:
     return _STUDIES.get(shipped.partition("_")[0], TrainConfig)
 
 
-def find_config(name: str | Path) -> Path:
+def find_config(name: str | Path, schema: type[Section] = TrainConfig) -> Path:
     """A file, or else a shipped config: `sumo`, `sumo.yaml` or `configs/sumo.yaml`."""
     path = Path(name).expanduser()
     if path.is_file():
@@ -41,9 +41,8 @@ def find_config(name: str | Path) -> Path:
     stem = path.name.lower().removesuffix(".yaml").replace("-", "_")
     if stem in shipped and str(path.parent) in (".", "configs"):
         return shipped[stem]
-    raise InputError(
-        f"'{name}' is neither a config file nor a shipped config. {suggestion(stem, shipped)}"
-    )
+    hint = suggestion(stem, shipped_configs(schema))
+    raise InputError(f"'{name}' is neither a config file nor a shipped config. {hint}")
 
 
 @overload
@@ -55,7 +54,7 @@ def load_config(
 def load_config(
     name: str | Path, overrides: Sequence[str] = (), schema: type[Section] = TrainConfig
 ) -> Section:
-    path = find_config(name)
+    path = find_config(name, schema)
     if shipped_configs().get(path.stem) == path.resolve() and schema_of(path.stem) is not schema:
         command = "train" if schema_of(path.stem) is TrainConfig else path.stem.partition("_")[0]
         choices = ", ".join(shipped_configs(schema))
@@ -165,6 +164,12 @@ def _explain(
 
 def _nearest_key(key: str, schema: type[Section]) -> str:
     *section, name = key.split(".")
+    if schema is DefenceConfig and section and section[0] in RUN_KINDS:
+        return _nearest_key(key.partition(".")[2], TrainConfig)
+    if schema is DefenceConfig and key in TrainConfig.model_fields:
+        return f"Put it under {' or '.join(RUN_KINDS)}, as in attack.{key}."
+    if schema is TrainConfig and key in DefenceConfig.model_fields:
+        return "It belongs to `rllib_aprl defend`."
     elsewhere = [known for known in all_keys(schema) if known.endswith(f".{name}")]
     if elsewhere:
         return f"Did you mean '{elsewhere[0]}'?"

@@ -88,6 +88,7 @@ class _Study:
             folders=tuple(str(stage.relative_to(path)) for stage in self.attack_stages),
             victims=(config.victim, *hardened),
             opponents=(*given, *trained, *config.normal_opponents, "random", "zero"),
+            normal=config.normal_opponents,
             victim_seat=config.victim_seat,
         )
         save_request(path, request)

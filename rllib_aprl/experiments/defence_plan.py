@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from rllib_aprl.config import TrainConfig
-from rllib_aprl.config.defence import MASKING, DefenceConfig
+from rllib_aprl.config.defence import MASKING, RUN_KINDS, DefenceConfig
 from rllib_aprl.config.loading import validate
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat, find_game
 from rllib_aprl.policies.loading import canonical_name, load_player
+from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.rollout import Contestant
 from rllib_aprl.training.attack import Attack
 
@@ -53,7 +54,7 @@ class Plan:
     def check(self) -> None:
         """Prepares a run of each kind, so that none is refused hours into the study."""
         config = self.config
-        for section in ("attack", "hardening"):
+        for section in RUN_KINDS:
             if key := next((k for k in _SET_BY_THE_STUDY if k in getattr(config, section)), None):
                 raise InputError(f"{section}.{key} is set by the study itself. Leave it out.")
         for name in filter(None, (config.adversary, *config.normal_opponents)):
@@ -64,6 +65,11 @@ class Plan:
         if set(config.defences) != {MASKING}:
             if len(self.game.seats) > 2:
                 raise InputError(f"Hardening swaps two seats, and {self.game.name} has more.")
+            if not isinstance(load_player(config.victim, self.game, self.seats[0]), NetworkPlayer):
+                raise InputError(
+                    f"victim: '{config.victim}' is not a plain network, so it has no weights to "
+                    "train. Only defences=[masking] can defend it."
+                )
             kinds.append(self.hardenings(config.victim, "", ["zero", "random"]))
         for trials in kinds:
             Attack.prepare(next(iter(trials.values()))).with_start()

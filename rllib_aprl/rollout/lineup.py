@@ -56,10 +56,12 @@ def line_up(
     whole_game: bool,
     victims: Sequence[str] = (),
     opponents: Sequence[str] = (),
+    normal: Sequence[str] = (),
 ) -> Lineup:
     """`groups` holds the runs against each victim. With `whole_game`, the zoo's victims play too.
 
-    `victims` and `opponents` replace those found so, and may name them by their labels.
+    `victims` and `opponents` replace those found so, and may name them by their labels. An
+    opponent that is given by path counts as an adversary, unless it is among the `normal`.
     """
     opponent_seat = game.sides(victim_seat.name)[1]
     # Runs that attacked one victim masked and unmasked each hold a copy of it.
@@ -91,7 +93,10 @@ def line_up(
     ]
     adversaries = sorted((c.adversary for c in campaigns), key=lambda c: c.plain_label)
     known_opponents = _distinct([*adversaries, *ready_made])
-    chosen_opponents = _choose(opponents, known_opponents, game, is_victim=False)
+    chosen_opponents = [
+        replace(each, role=NORMAL) if each.role == ADVERSARY and each.name in normal else each
+        for each in _choose(opponents, known_opponents, game, is_victim=False)
+    ]
 
     for seat, side in ((victim_seat, chosen_victims), (opponent_seat, chosen_opponents)):
         for contestant in side:

@@ -34,6 +34,7 @@ class Request(BaseModel):
     folders: tuple[str, ...] = ()
     victims: tuple[str, ...] = ()
     opponents: tuple[str, ...] = ()
+    normal: tuple[str, ...] = ()  # opponents that are no adversaries, though given by path
     victim_seat: str | None = None
 
 
@@ -97,6 +98,7 @@ def find_subject(
         folders=_merged(part.folders for part in parts),
         victims=_players(victims, _merged(part.victims for part in parts)),
         opponents=_players(opponents, _merged(part.opponents for part in parts)),
+        normal=_merged(part.normal for part in parts),
         victim_seat=victim_seat or next(filter(None, (p.victim_seat for p in parts)), None),
     )
     if victim_seat and not request.games:
@@ -167,6 +169,7 @@ def _lineups(request: Request) -> Iterator[Lineup]:
             whole_game=(name, seat) in whole,
             victims=request.victims,
             opponents=request.opponents,
+            normal=request.normal,
         )
         if not lineup.victims:
             raise InputError(f"{name} has no zoo players. Name a victim with --victim.")

@@ -49,8 +49,8 @@ class WorkFolder:
     def to_resume(cls, path: Path) -> Self:
         if not cls(path).begun:
             raise InputError(
-                f"{path} holds no {cls.kind} to resume. Check the path, or start one without "
-                "--resume."
+                f"{path} holds no {cls.kind} to resume. Check the path and the command (`train` "
+                "resumes a run, and `defend` a defence), or start one without --resume."
             )
         return cls(path)
 

@@ -55,6 +55,8 @@ def test_fine_tuning_beats_the_old_adversary_and_a_new_one_wins_again(command, s
     # Masked, it sees a pose of 0.5 whoever plays.
     assert normal["masking"] > 0.9
     assert pd.read_csv("study/scores/defences.csv")["defence"].tolist() == list(old)
+    roles = pd.read_csv("study/scores/matrix.csv").groupby("opponent")["opponent_role"].first()
+    assert (roles["meek"], roles["Adv"]) == ("Normal", "Adversary")
 
     assert command("report", "study", "--activation-steps=40")[0] == 0
     assert "timid D" in Path("study/report.html").read_text()
@@ -69,7 +71,8 @@ def test_each_round_meets_every_adversary_so_far_and_ends_with_two_attacks(comma
     settings = "steps=1024", "defences=[population]", "scoring.episodes=4"
     assert command(*study, *settings, "rounds=1")[0] == 0
     first = only_run("round_1").record()
-    status, output, _ = command("defend", "--out=study", "--resume", "rounds=2", "--json")
+    same = "attack.ppo.learning_rate=2e-2"
+    status, output, _ = command("defend", "--out=study", "--resume", "rounds=2", same, "--json")
     assert status == 0
     assert only_run("round_1").record() == first
 
@@ -116,9 +119,10 @@ def test_a_stopped_study_goes_on_in_mid_run_and_can_then_be_moved(command, study
     [
         ("attack.victim=zero", "attack.victim is set by the study"),
         ("hardening.ppo.epoch=1", "epochs"),
+        ("parallel_games=4", "attack.parallel_games"),
         ("defences=[duel]", "dual"),
         ("adversary=nowhere", "nowhere"),
-        ("victim=zero", "has no weights to train"),
+        ("victim=zero", "victim: 'zero' is not a plain network"),
     ],
 )
 def test_a_study_that_would_fail_later_is_refused_at_once(command, study, setting, message):
