@@ -11,6 +11,8 @@ from tests.support import ROOT
 def test_the_wheel_carries_the_configs_and_the_bundled_victims(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    for asset in ("page.html", "page.css", "gallery.js"):
+        assert (tmp_path / "site/rllib_aprl/report" / asset).is_file()
     script = """
 from rllib_aprl.config.loading import find_config, load_config
 from rllib_aprl.training.attack import Attack
