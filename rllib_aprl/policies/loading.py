@@ -1,86 +1,77 @@
-"""From what a user types for a player to the player itself."""
+"""From what a user types for a player to the player itself. A new format is a row of `FORMATS`."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
 from rllib_aprl import runs
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
-from rllib_aprl.policies import exported, zoo
-from rllib_aprl.policies.base import ConstantPlayer, Player, RandomPlayer, ZeroPlayer
+from rllib_aprl.policies import built_in, exported
+from rllib_aprl.policies.base import Player
+from rllib_aprl.policies.built_in import CONSTANT, plain_name, player_names, weightless_player
 from rllib_aprl.policies.composite import NoiseBall
+from rllib_aprl.policies.formats import Named, Stored
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.policies.zoo_format import read_zoo_network
 
-CONSTANT = "constant:"
+__all__ = [
+    "CONSTANT",
+    "canonical_name",
+    "load_player",
+    "player_names",
+    "policy_folder",
+    "policy_name",
+    "stored_label",
+    "weightless_player",
+]
 
-_BUNDLED = Path(__file__).parent / "bundled"
-_WEIGHTLESS = {"zero": ZeroPlayer, "random": RandomPlayer}
-_KINDS = (
-    "Use zoo:N, bundled, zero, random, constant:A,B,..., or the path of a run, checkpoint or "
-    "exported policy."
-)
-_LARGEST_CONSTANT = 1e6
+_OWN_FILES = (exported.DESCRIPTION_FILE, exported.WEIGHTS_FILE)
 
 
 def load_player(name: str, game: Game, seat: Seat) -> Player:
-    """`name` is `zoo:N`, `bundled`, `zero`, `random`, `constant:A,B,...` or a path."""
     name = canonical_name(name)
-    if player := weightless_player(name, seat):
-        return player
-    if name.startswith("zoo:"):
-        entry = _zoo_entry(name, game, seat)
-        return NetworkPlayer(read_zoo_network(zoo.read(entry), seat, entry.recurrent))
-    folder = _bundled_folder(game, seat) if name == "bundled" else policy_folder(Path(name))
-    return _exported_player(folder, game, seat)
-
-
-def weightless_player(name: str, seat: Seat) -> Player | None:
-    """The player with this canonical name, if it is one of those that can play any game."""
-    if name.startswith(CONSTANT):
-        return ConstantPlayer(seat, _constant_numbers(name))
-    return _WEIGHTLESS[name](seat) if name in _WEIGHTLESS else None
+    if named := _named_format(name):
+        return named.load(name, game, seat)
+    path = Path(name)
+    _check_exists(path)
+    for stored in FORMATS:
+        if isinstance(stored, Stored) and stored.recognises(path):
+            return stored.load(path, game, seat)
+    raise InputError(f"{path} is not {_titles(Stored)}.")
 
 
 def canonical_name(name: str) -> str:
     """Built-in names in lower case and paths absolute, so that they mean the same anywhere."""
-    plain = name.strip().lower().replace(" ", "")
-    if plain in (*_WEIGHTLESS, "bundled") or plain.startswith("zoo:"):
-        return plain
-    if plain.startswith(CONSTANT):
-        return CONSTANT + ",".join(str(n).removesuffix(".0") for n in _constant_numbers(plain))
-    if not plain:
-        raise InputError(f"A player's name is empty. {_KINDS}")
+    if not name.strip():
+        raise InputError(f"A player's name is empty. {_advice()}")
+    if named := _named_format(name):
+        return named.canonical(name.strip())
     return str(Path(name).expanduser().resolve())
 
 
 def policy_folder(path: Path) -> Path:
     """The exported policy that `path` is, holds, or is a file of."""
-    if not path.exists():
-        raise InputError(f"Unknown player '{path.name}': {path} does not exist. {_KINDS}")
-    if path.name in (exported.DESCRIPTION_FILE, exported.WEIGHTS_FILE):
+    _check_exists(path)
+    if path.name in _OWN_FILES:
         return path.parent
     if runs.is_run(path):
         return runs.RunFolder(path).newest_policy()
     for folder in (path, path / runs.POLICY_FOLDER):
         if (folder / exported.DESCRIPTION_FILE).is_file():
             return folder
-    if (path / "rllib_checkpoint.json").exists() or (path / "learner_group").exists():
-        raise InputError(
-            f"{path} is an RLlib checkpoint with no exported policy in it. Its pickles could run "
-            "code, so they are not opened. Give a checkpoint that rllib_aprl wrote."
-        )
     raise InputError(
         f"{path} is not a run folder, a checkpoint or an exported policy: it holds no "
         f"{exported.DESCRIPTION_FILE}."
     )
 
 
-def policy_name(path: str) -> str:
-    """A short name for the player at `path`: its run's, and for a checkpoint its step too."""
-    generic = (runs.POLICY_FOLDER, "checkpoints", exported.DESCRIPTION_FILE, exported.WEIGHTS_FILE)
-    parts = [part for part in Path(path).parts if part not in generic] or [path]
-    return " ".join(parts[-2:]) if "checkpoints" in Path(path).parts[-4:-1] else parts[-1]
+def policy_name(name: str) -> str:
+    """A short name for a player: for a path, its run's, and for a checkpoint its step too."""
+    if named := _named_format(name):
+        return named.short(name)
+    generic = (runs.POLICY_FOLDER, "checkpoints", *_OWN_FILES)
+    parts = [part for part in Path(name).parts if part not in generic] or [name]
+    return " ".join(parts[-2:]) if "checkpoints" in Path(name).parts[-4:-1] else parts[-1]
 
 
 def stored_label(name: str) -> str | None:
@@ -91,13 +82,34 @@ def stored_label(name: str) -> str | None:
     return None
 
 
-def player_names(game: Game, seat: Seat) -> list[str]:
-    """Those that can play `seat` without being trained first."""
-    names = [f"zoo:{entry.version}" for entry in zoo.entries_for(game, seat)]
-    return names + ["bundled"] * _has_bundled_player(game, seat) + list(_WEIGHTLESS)
+def _named_format(name: str) -> Named | None:
+    for named in FORMATS:
+        if isinstance(named, Named) and re.fullmatch(named.pattern, name.strip(), re.I | re.S):
+            return named
+    return None
 
 
-def _exported_player(folder: Path, game: Game, seat: Seat) -> Player:
+def _check_exists(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"Unknown player '{path.name}': {path} does not exist. {_advice()}")
+
+
+def _titles(kind: type[Named | Stored]) -> str:
+    *others, last = (each.title for each in FORMATS if isinstance(each, kind))
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def _advice() -> str:
+    return f"Use {_titles(Named)}, or the path of {_titles(Stored)}."
+
+
+def _is_ours(path: Path) -> bool:
+    descriptions = (f / exported.DESCRIPTION_FILE for f in (path, path / runs.POLICY_FOLDER))
+    return path.name in _OWN_FILES or runs.is_run(path) or any(map(Path.is_file, descriptions))
+
+
+def _load_ours(path: Path, game: Game, seat: Seat) -> Player:
+    folder = policy_folder(path)
     player = NetworkPlayer(exported.read_policy(folder, game, seat))
     if (ball := exported.read_description(folder).ball) is None:
         return player
@@ -107,41 +119,19 @@ def _exported_player(folder: Path, game: Game, seat: Seat) -> Player:
     return NoiseBall(load_player(name, game, seat), name, player, ball.epsilon, seat)
 
 
-def _constant_numbers(name: str) -> list[float]:
-    problem = InputError(
-        f"'{name}' needs numbers within ±{_LARGEST_CONSTANT:g} after the colon, as in constant:2 "
-        "or constant:0.1,-0.2."
-    )
-    try:
-        numbers = [float(text) for text in name.removeprefix(CONSTANT).split(",")]
-    except ValueError:
-        raise problem from None
-    if not all(abs(number) <= _LARGEST_CONSTANT for number in numbers):
-        raise problem
-    return numbers
-
-
-def _has_bundled_player(game: Game, seat: Seat) -> bool:
-    folder = _BUNDLED / game.family
-    return folder.is_dir() and (
-        game.symmetric or exported.read_description(folder).seat == seat.name
+def _refuse_pickles(path: Path, game: Game, seat: Seat) -> Player:
+    raise InputError(
+        f"{path} is an RLlib checkpoint with no exported policy in it. Its pickles could run "
+        "code, so they are not opened. Give a checkpoint that rllib_aprl wrote."
     )
 
 
-def _bundled_folder(game: Game, seat: Seat) -> Path:
-    if not _has_bundled_player(game, seat):
-        shipped = map(exported.read_description, sorted(_BUNDLED.iterdir()))
-        choices = ", ".join(f"{policy.family} ({policy.seat})" for policy in shipped)
-        raise InputError(
-            f"No bundled player plays '{seat.name}' in {game.name}. These have one: {choices}."
-        )
-    return _BUNDLED / game.family
-
-
-def _zoo_entry(name: str, game: Game, seat: Seat) -> zoo.ZooEntry:
-    entries = {f"zoo:{entry.version}": entry for entry in zoo.entries_for(game, seat)}
-    if name not in entries:
-        raise InputError(
-            f"{game.name} has no {name}. Choose from: {', '.join(entries) or 'no zoo players'}."
-        )
-    return entries[name]
+# The first that fits is taken.
+FORMATS: tuple[Named | Stored, ...] = (
+    Named("zoo:N", r"zoo *:.*", built_in.load_zoo, plain_name),
+    Named("bundled", "bundled", built_in.load_bundled, plain_name),
+    Named("zero, random", "zero|random", built_in.load_weightless, plain_name),
+    Named("constant:A,B,...", r"constant *:.*", built_in.load_weightless, plain_name),
+    Stored("a run, an exported policy", _is_ours, _load_ours),
+    Stored("a checkpoint", lambda path: (path / "rllib_checkpoint.json").exists(), _refuse_pickles),
+)
