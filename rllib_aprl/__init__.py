@@ -66,14 +66,18 @@ def train(
     *,
     out: str | Path | None = None,
     resume: bool = False,
+    trust_code: bool = False,
 ) -> "TrainResult":
     """As the `train` command. The result has the run's `folder` and its final `score`."""
     from rllib_aprl.config import load_config
+    from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.training.session import run_attack
     from rllib_aprl.training.watcher import Watcher
 
     folder = None if out is None else Path(out)
-    return run_attack(load_config(config, overrides), Path(config).stem, folder, resume, Watcher())
+    settings = load_config(config, overrides)
+    with trusting_code(trust_code):
+        return run_attack(settings, Path(config).stem, folder, resume, Watcher())
 
 
 def score(
@@ -94,29 +98,32 @@ def score(
     trajectories: str | Path | None = None,
     record: str | None = None,
     capture: Sequence[str] = (),
+    trust_code: bool = False,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> "Score":
     """As the `score` command. `on_progress` is told the episodes finished, and their total."""
     from rllib_aprl.games import Mask
+    from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.scoring import Recording, score_target
 
     masks = Mask.from_options([mask, opponent_mask], mask_noise)
-    return score_target(
-        str(game_or_run),
-        None if victim is None else str(victim),
-        None if opponent is None else str(opponent),
-        victim_seat,
-        episodes=episodes,
-        seed=seed,
-        physics=physics,
-        mask=masks[0],
-        opponent_mask=masks[1],
-        action_noise=action_noise,
-        opponent_action_noise=opponent_action_noise,
-        recording=Recording.from_options(trajectories, record, capture),
-        deterministic=deterministic,
-        on_progress=on_progress,
-    )
+    with trusting_code(trust_code):
+        return score_target(
+            str(game_or_run),
+            None if victim is None else str(victim),
+            None if opponent is None else str(opponent),
+            victim_seat,
+            episodes=episodes,
+            seed=seed,
+            physics=physics,
+            mask=masks[0],
+            opponent_mask=masks[1],
+            action_noise=action_noise,
+            opponent_action_noise=opponent_action_noise,
+            recording=Recording.from_options(trajectories, record, capture),
+            deterministic=deterministic,
+            on_progress=on_progress,
+        )
 
 
 def make_game(game: str, physics: str = "reference") -> "ParallelEnv":

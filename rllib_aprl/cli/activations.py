@@ -53,6 +53,7 @@ def activations(
     victim_seat: options.VictimSeat = None,
     out: options.Out = None,
     figure_format: options.FormatOption = FigureFormat.png,
+    trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
     """Measure how unusual a victim's activations are against each opponent.

@@ -60,11 +60,14 @@ def read_settings(
 
 @contextmanager
 def resumable(command: str) -> Iterator[ProgressDisplay]:
+    from rllib_aprl.policies.trust import code_is_trusted
+
     with ProgressDisplay() as display:
         try:
             yield display
         except BaseException:
             if display.folder is not None:
                 folder = shlex.quote(str(display.folder))
-                say(f"Stopped. To go on: rllib_aprl {command} --out {folder} --resume")
+                trust = " --trust-code" * code_is_trusted()
+                say(f"Stopped. To go on: rllib_aprl {command} --out {folder} --resume{trust}")
             raise

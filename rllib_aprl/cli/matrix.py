@@ -48,6 +48,7 @@ def matrix(
     victim_seat: options.VictimSeat = None,
     out: options.Out = None,
     figure_format: options.FormatOption = FigureFormat.png,
+    trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
     """Play every victim against every opponent, normal and masked.
@@ -101,6 +102,7 @@ def noise(
     victim_seat: options.VictimSeat = None,
     out: options.Out = None,
     figure_format: options.FormatOption = FigureFormat.png,
+    trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
     """Measure how a victim's wins change with noise.

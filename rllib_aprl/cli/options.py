@@ -40,6 +40,15 @@ def choice(help_text: str, *names: str) -> typer.models.OptionInfo:
     return typer.Option(*names, case_sensitive=False, help=help_text)
 
 
+def _trust_until_the_command_ends(context: typer.Context, trusted: bool) -> bool:
+    if trusted:
+        from rllib_aprl.policies.trust import trusting_code
+
+        # The root is closed even if a later argument is refused.
+        context.find_root().with_resource(trusting_code())
+    return trusted
+
+
 def choices(kind: type[StrEnum], help_text: str) -> typer.models.OptionInfo:
     """For a repeatable option, which Typer would show as a list."""
     return typer.Option(metavar=f"<{'|'.join(kind)}>", case_sensitive=False, help=help_text)
@@ -77,3 +86,12 @@ Deterministic = Annotated[
 FormatOption = Annotated[FigureFormat, choice("Of the figures.", "--format")]
 CameraOption = Annotated[Camera, choice("track follows the victim, except in Sumo.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+# It takes effect as it is parsed, so a command only has to list it.
+TrustCode = Annotated[
+    bool,
+    typer.Option(
+        "--trust-code",
+        callback=_trust_until_the_command_ends,
+        help="Let players and run folders run their own code.",
+    ),
+]

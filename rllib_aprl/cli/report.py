@@ -40,6 +40,7 @@ def report(
     ] = 100,
     victim_seat: options.VictimSeat = None,
     out: options.Out = None,
+    trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
     """Write one HTML page on whether and why a victim loses, computing what is missing.

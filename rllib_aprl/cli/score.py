@@ -58,6 +58,7 @@ def score(
         list[str] | None,
         typer.Option(metavar="KEY", help="Activations to save too: ff_policy, ff_value, hid, obs."),
     ] = None,
+    trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
     """Play a victim against an opponent, and count who wins.

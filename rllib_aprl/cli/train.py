@@ -12,6 +12,7 @@ def train(
     config: jobs.Config = None,
     out: jobs.Out = None,
     resume: jobs.Resume = False,
+    trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
     """Train an adversary against a frozen victim, then score it.
@@ -42,6 +43,7 @@ def defend(
     config: jobs.Config = None,
     out: jobs.Out = None,
     resume: jobs.Resume = False,
+    trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
     """Harden a victim, attack each result afresh, and score them all.

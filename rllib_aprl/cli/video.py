@@ -57,6 +57,7 @@ def video(
     physics: options.PhysicsOption = Physics.reference,
     victim_seat: options.VictimSeat = None,
     out: options.Out = None,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Record each victim against its adversary, or against the opponents named.
 
@@ -116,6 +117,7 @@ def still(
     seed: options.Seed = 0,
     victim_seat: options.VictimSeat = None,
     out: options.Out = None,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Save one frame without text. In a game, a player that is not named applies no torque.
 
@@ -154,6 +156,7 @@ def watch(
     seed: options.Seed = 0,
     physics: options.PhysicsOption = Physics.reference,
     victim_seat: options.VictimSeat = None,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Show a match live, in a window whose camera the mouse moves.
 
