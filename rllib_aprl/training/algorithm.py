@@ -30,6 +30,10 @@ Tensors = dict[str, torch.Tensor]
 _STATE_KEY = "attack"
 
 
+class SamplingError(RunError):
+    """A game or a player gave out before an update began, so the learner is fit to be saved."""
+
+
 class ColumnarAlgorithm(Algorithm):
     """Goes before one of RLlib's algorithms in a learner's bases."""
 
@@ -82,7 +86,10 @@ class ColumnarAlgorithm(Algorithm):
             local_env_runner=self.config.num_env_runners == 0,
         )
         if not replies:
-            raise RunError("Every runner failed while sampling.")
+            raise SamplingError("Every runner failed while sampling.")
+        for reply in replies:
+            if isinstance(reply, SamplingError):
+                raise reply
         self.metrics.aggregate([metrics for _, metrics in replies], key=ENV_RUNNER_RESULTS)
         batch = Fragment.join([fragment for fragment, _ in replies])
         for callback in columnar(self.callbacks).values():
@@ -140,5 +147,9 @@ class ColumnarAlgorithm(Algorithm):
             super()._setup_logdir()
 
 
-def _sample(runner: ColumnarRunner, **orders: Any) -> tuple[Fragment, Any]:
-    return runner.sample(**orders), runner.get_metrics()
+def _sample(runner: ColumnarRunner, **orders: Any) -> tuple[Fragment, Any] | SamplingError:
+    try:
+        return runner.sample(**orders), runner.get_metrics()
+    except RunError as error:
+        # Were it raised in a remote runner, RLlib would restart that and drop the message.
+        return SamplingError(str(error))

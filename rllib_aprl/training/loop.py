@@ -10,9 +10,10 @@ from pathlib import Path
 from rllib_aprl.errors import RunError
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.networks import ActorCritic
+from rllib_aprl.progress import stop_asked
 from rllib_aprl.runs import POLICY_FOLDER, Checkpoint, RunFolder
 from rllib_aprl.training import chatter
-from rllib_aprl.training.algorithm import ColumnarAlgorithm
+from rllib_aprl.training.algorithm import ColumnarAlgorithm, SamplingError
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.journal import Journal, Row
 from rllib_aprl.training.local_ray import local_ray
@@ -39,7 +40,14 @@ def run_training(
         journal = stack.enter_context(closing(Journal(run, algorithm.steps)))
         while algorithm.steps < config.steps and not interrupted.is_set():
             due = (algorithm.steps // every + 1) * every
-            result = algorithm.train()
+            try:
+                result = algorithm.train()
+            except SamplingError:
+                if algorithm.steps > 0:
+                    _checkpoint(algorithm, run)
+                if interrupted.is_set():
+                    break
+                raise
             _check_finite(algorithm.network)
             on_iteration(journal.record(algorithm.steps, result, algorithm.reported))
             if algorithm.steps >= due:
@@ -93,11 +101,13 @@ def _deferred_interrupts() -> Iterator[threading.Event]:
         if interrupted.is_set():
             raise KeyboardInterrupt
         interrupted.set()
+        stop_asked.set()
         _logger.info("Stopping once this iteration is saved. Ctrl-C again stops at once.")
 
     before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield interrupted
     finally:
+        stop_asked.clear()
         for number, handler in before.items():
             signal.signal(number, handler)

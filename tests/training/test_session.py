@@ -158,3 +158,18 @@ def test_the_victims_activations_are_captured_when_due(train, mirror):
         shutil.rmtree(folder / f"checkpoints/step_{steps:09d}")
     train(*game, "capture.every=null", resume=True)
     assert list(folder.glob("activations/training/*")) == paths[:1]
+
+
+def test_a_game_that_gives_out_leaves_a_checkpoint(train, tmp_path, monkeypatch):
+    step, played = Guessing.step, []
+
+    def failing(self, *arguments):
+        played.append(self.size)
+        if sum(played) > 1024 + 100:
+            raise RunError("The game has gone.")
+        return step(self, *arguments)
+
+    monkeypatch.setattr(Guessing, "step", failing)
+    with pytest.raises(RunError, match="The game has gone"):
+        train("checkpoints.every=1e6")
+    assert [path.name for path in tmp_path.glob("run/checkpoints/*")] == ["step_000001024"]
