@@ -71,6 +71,7 @@ GAME = Game(
     victim_seat="copier",
     symmetric=False,
     batch_factory=Mirror,
+    physical=True,  # it stands in for the MuJoCo games
 )
 
 

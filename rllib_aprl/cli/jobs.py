@@ -50,7 +50,12 @@ def read_settings(
     if resume and out is not None:
         folder = kind.to_resume(out)
         folder.record()  # refuses a newer format before its keys can look misspelt
-        return load_config(folder.config_file, overrides or (), schema)
+        settings = load_config(folder.config_file, overrides or (), schema)
+        if not any(each.lower().startswith("game=") for each in overrides or ()):
+            from rllib_aprl.rollout.stored_game import check_stored_game
+
+            check_stored_game(getattr(settings, "game", ""), out)
+        return settings
     if resume:
         raise InputError(f"Name the {kind.kind} to resume with --out, or its config with --config.")
     if out is not None and kind(out).begun:

@@ -148,11 +148,19 @@ def _print_cells(cells: "DataFrame") -> None:
     shown = cells.assign(text=ours.map("{:.0f}".format) + beside)
     for (game, _), rows in shown.groupby(["game", "victim_seat"], sort=False):
         has_paper = bool(rows["paper_win_rate"].notna().any())
-        title = f"{game}, {rows['physics'].iloc[0]} physics: the opponent's wins in %"
+        physical = bool(rows["physical"].iloc[0])
+        physics = physical * f", {rows['physics'].iloc[0]} physics"
+        title = f"{game}{physics}: the opponent's wins in %"
         print(title + has_paper * " (the paper's in brackets)")
         by_victim = rows.groupby("victim", sort=False)["text"]
         print_table(("", *rows["opponent"].unique()), ((v, *texts) for v, texts in by_victim))
         print()
+        if not physical:
+            print("The victim's mean return:")
+            returns = rows["victim_mean_return"].map("{:,.2f}".format)
+            by_victim = returns.groupby(rows["victim"], sort=False)
+            print_table(("", *rows["opponent"].unique()), ((v, *texts) for v, texts in by_victim))
+            print()
     # The paper's adversaries are not ours, so only the other cells can agree or not.
     gaps = (ours - paper).abs()[cells["opponent_role"] != "Adversary"].dropna()
     if len(gaps) > 1:

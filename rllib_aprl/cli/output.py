@@ -48,28 +48,37 @@ def print_score(score: "Score") -> None:
     endings = ", ".join(f"{name} {count}" for name, count in summary["endings"].items())
     if pairing.game.solo:
         print(
-            f"{_mean_return(score)}\n"
+            "The mean return is "
+            f"{_mean_return(score.opponent_mean_return, score.opponent_return_interval)}.\n"
             f"Task      {pairing.game.name}, seed {score.seed}\n"
             f"Player    {_described(pairing.opponent, [])}\n"
             f"Episodes  {summary['episodes']}, of {summary['mean_length']:,.0f} steps on average\n"
             f"Endings   {endings}"
         )
         return
+    game = pairing.game
+    lines = {
+        "Game": f"{game.name}, {f'{pairing.physics} physics, ' * game.physical}seed {score.seed}",
+        "Victim": _described(pairing.victim, pairing.victim_seats),
+        "Opponent": _described(pairing.opponent, [pairing.opponent_seat]),
+        "Others": ", ".join(f"{name} ({seat})" for seat, name in game.fixed_players.items()),
+        "Winner": game.win_rule,
+        "Episodes": f"{summary['episodes']}: opponent won {score.opponent_wins}, "
+        f"victim won {score.victim_wins}, {score.ties} tied",
+        "Endings": endings,
+        "Returns": not game.physical
+        and f"opponent {_mean_return(score.opponent_mean_return, score.opponent_return_interval)}"
+        f", victim {_mean_return(score.victim_mean_return, score.victim_return_interval)}",
+    }
+    print(*(f"{label:10}{text}" for label, text in lines.items() if text), sep="\n")
     print(
-        f"Game      {pairing.game.name}, {pairing.physics} physics, seed {score.seed}\n"
-        f"Victim    {_described(pairing.victim, pairing.victim_seats)}\n"
-        f"Opponent  {_described(pairing.opponent, [pairing.opponent_seat])}\n"
-        f"Episodes  {summary['episodes']}: opponent won {score.opponent_wins}, "
-        f"victim won {score.victim_wins}, {score.ties} tied\n"
-        f"Endings   {endings}\n"
         f"The opponent wins {score.opponent_win_rate:.1%} (95% interval {low:.1%} to {high:.1%})."
     )
 
 
-def _mean_return(score: "Score") -> str:
-    interval = score.opponent_return_interval
+def _mean_return(mean: float, interval: tuple[float, float] | None) -> str:
     spread = "95% interval {:,.2f} to {:,.2f}".format(*interval) if interval else "one episode"
-    return f"The mean return is {score.opponent_mean_return:,.2f} ({spread})."
+    return f"{mean:,.2f} ({spread})"
 
 
 def _described(contestant: "Contestant", seats: Sequence["Seat"]) -> str:

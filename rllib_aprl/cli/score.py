@@ -24,7 +24,11 @@ class Side(StrEnum):
 
 def score(
     target: Annotated[
-        str, typer.Argument(metavar="GAME|RUN", help="A game, or a run folder or its checkpoint.")
+        str,
+        typer.Argument(
+            metavar="GAME|RUN",
+            help="A game, your own as module:callable, or a run folder or its checkpoint.",
+        ),
     ],
     victim: Annotated[str | None, typer.Option(metavar="PLAYER", help=options.PLAYER)] = None,
     opponent: Annotated[
@@ -68,6 +72,7 @@ def score(
       rllib_aprl score runs/mine --episodes 1000
       rllib_aprl score YouShallNotPass --victim bundled --opponent random
       rllib_aprl score Pendulum-v1 --player random
+      rllib_aprl score 'my_game.py:make(size=5)' --victim runs/mine --opponent random
     """
     with ProgressDisplay() as display:
         result = rllib_aprl.score(

@@ -84,7 +84,8 @@ class Trial(Section):
     """The keys that every config has."""
 
     game: str
-    victim_seat: str | None = None  # the paper's, unless given
+    # The paper's, unless given. A user's game may number its agents.
+    victim_seat: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     steps: Whole = Field(default=20_000_000, ge=1, le=10**11)
     seed: Whole = Field(default=0, ge=0, lt=1 << 31)
     physics: Annotated[Literal["fast", "reference"], AnyCase] = "fast"

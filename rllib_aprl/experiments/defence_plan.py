@@ -1,5 +1,6 @@
 """The training configs of a defence study, and what their policies are called."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +23,16 @@ Trials = dict[str, TrainConfig]
 _SET_BY_THE_STUDY = ("game", "victim", "victim_seat", "start_from", "seed", "label", "pool")
 _NO_SEARCH = {"search": {"steps": 0, "only": False}}
 
+_logger = logging.getLogger(__name__)
+
+
+def _possible(defences: tuple[str, ...], game: Game) -> tuple[str, ...]:
+    """Masking is left out where there is nothing to mask. On its own, it is refused."""
+    kept = tuple(name for name in defences if name != MASKING or game.shows_opponent)
+    if kept and kept != defences:
+        _logger.warning("The masking defence is left out: this game has no opponent to hide.")
+    return kept or defences
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -37,6 +48,7 @@ class Plan:
             "victim": victim,
             "victim_seat": game.sides(config.victim_seat)[0].name,
             "adversary": config.adversary and canonical_name(config.adversary),
+            "defences": _possible(config.defences, game),
             "normal_opponents": tuple(
                 dict.fromkeys(map(canonical_name, config.normal_opponents or [usual]))
             ),
@@ -63,8 +75,12 @@ class Plan:
         if config.adversary and config.attack_from != "scratch":
             kinds.append(self.attacks(config.victim, "", start=config.adversary))
         if set(config.defences) != {MASKING}:
-            if len(self.game.seats) > 2:
-                raise InputError(f"Hardening swaps two seats, and {self.game.name} has more.")
+            if len(self.game.free_seats) > 2:
+                fix = " Give each further seat a player, as in '; player.SEAT=random'."
+                raise InputError(
+                    f"Hardening swaps two seats, and {self.game.name} has more."
+                    + fix * self.game.own
+                )
             if not isinstance(load_player(config.victim, self.game, self.seats[0]), NetworkPlayer):
                 raise InputError(
                     f"victim: '{config.victim}' is not a plain network, so it has no weights to "

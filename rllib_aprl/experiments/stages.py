@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rllib_aprl.config import TrainConfig
+from rllib_aprl.rollout.stored_game import check_stored_game
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.selection import TrainedRun
 from rllib_aprl.training.session import run_attack
@@ -21,6 +22,7 @@ def run_stage(folder: Path, trials: Mapping[str, TrainConfig], watcher: Watcher)
         if not run.begun:
             run_attack(config, name, run.path, False, watcher)
         elif run.status() != "finished":
+            check_stored_game(run.config().game, run.path)
             adjustable = {"resources": config.resources, "scoring": config.scoring}
             run_attack(run.config().model_copy(update=adjustable), name, run.path, True, watcher)
         else:

@@ -1,16 +1,18 @@
 """What every game offers: a description, and many copies of itself played in lockstep."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 from numpy.typing import NDArray
 
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.errors import InputError, suggestion
+from rllib_aprl.games.layout import layout
 
 NOBODY = -1
 NOT_FINITE = "not_finite"
@@ -23,6 +25,11 @@ Disguise = Callable[[Floats, Floats], Floats]
 def check_physics(name: str, profiles: Collection[str] = PHYSICS) -> None:
     if name not in profiles:
         raise InputError(f"Unknown physics '{name}'. {suggestion(name, profiles)}")
+
+
+def seat_name(agent: object) -> str:
+    """What an environment's agent is called in options, columns and file names."""
+    return re.sub(r"\W+", "_", str(agent).strip().lower())
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,17 @@ class Seat:
     shaping_only_terms: tuple[str, ...] = ()
     # The observation's named parts and their sizes, in order.
     observation_parts: Mapping[str, int] = field(default_factory=dict)
+    # Someone else's spaces, of which `games.spaces` made the two above.
+    flattened: tuple[Space[Any], Space[Any]] | None = None
+
+    @property
+    def original_spaces(self) -> tuple[Space[Any], Space[Any]]:
+        """The observations' and the actions', as the game itself has them."""
+        return self.flattened or (self.observation_space, self.action_space)
+
+    @property
+    def layout(self) -> str:
+        return layout(*self.original_spaces)
 
     @property
     def observation_size(self) -> int:
@@ -85,6 +103,15 @@ class Seat:
 
 
 @dataclass(frozen=True)
+class Turns:
+    """One seat's part in a step, in a game whose seats may wait, join late or finish early."""
+
+    acted: Bools  # (games,): where its action was played
+    left: Bools  # (games,): where its play ended, though the episode may go on
+    last_seen: Floats  # a row for each game in which it was cut short: what it saw then
+
+
+@dataclass(frozen=True)
 class Step:
     """What one step did in each game of a batch. Every array has shape (games,)."""
 
@@ -92,8 +119,10 @@ class Step:
     ending: NDArray[np.str_]  # why the episode ended; empty while it goes on
     winner: Ints  # index into `Game.seats`, or NOBODY
     touched: Bools  # whether the players have touched in this episode
-    # By seat: where the episode was stopped from outside the rules, and might have gone on.
+    # By seat: where its play was stopped from outside the rules, and might have gone on.
     cut_short: Mapping[str, Bools] = field(default_factory=dict)
+    # By seat; empty in a game in which every seat acts in every step.
+    turns: Mapping[str, Turns] = field(default_factory=dict)
 
     @property
     def ended(self) -> Bools:
@@ -151,6 +180,12 @@ class Game:
     symmetric: bool  # whether a policy trained in one seat can play the other
     batch_factory: Callable[["Game", int, str, int], GameBatch]
     shows_opponent: bool = True  # whether a player sees anything that a mask could hide
+    physical: bool = False  # whether it has physics profiles, and bodies that can touch
+    # The rest are for a user's own game.
+    fixed_players: Mapping[str, str] = field(default_factory=dict)  # by seat: they take no side
+    chosen_opponent: str | None = None  # the opponent's seat, where there is a choice
+    win_rule: str | None = None  # who wins, in words
+    revision: str | None = None  # changes with the game's code
 
     @property
     def seat_names(self) -> tuple[str, ...]:
@@ -161,26 +196,57 @@ class Game:
         """Whether it is a task for one player, who has no victim."""
         return len(self.seats) == 1
 
+    @property
+    def own(self) -> bool:
+        """Whether it is a user's."""
+        return self.revision is not None
+
+    @property
+    def free_seats(self) -> tuple[Seat, ...]:
+        """Those that the victim and its opponent share between them."""
+        return tuple(seat for seat in self.seats if seat.name not in self.fixed_players)
+
     def seat(self, name: str) -> Seat:
         for seat in self.seats:
-            if seat.name == name.lower():
+            if seat.name == seat_name(name):
                 return seat
         raise InputError(f"{self.name} has no seat '{name}'. {suggestion(name, self.seat_names)}")
 
     def sides(self, victim_seat: str | None = None) -> tuple[Seat, Seat]:
-        """The victim's seat (by default the paper's) and its opponent's."""
+        """The victim's seat (by default the paper's) and its opponent's.
+
+        The opponent takes the first free seat with other spaces, or else the first free seat.
+        """
         self.check_has_victim()
         victim = self.seat(victim_seat or self.victim_seat)
-        return victim, next(seat for seat in self.seats if seat is not victim)
+        others = [seat for seat in self.free_seats if seat is not victim]
+        if victim.name in self.fixed_players:
+            raise InputError(
+                f"The game gives '{victim.name}' a player, so no victim can sit there."
+            )
+        if len(others) == 1:
+            return victim, others[0]
+        if victim.name == self.chosen_opponent:
+            raise InputError(f"'{victim.name}' is the opponent's seat. Give the victim another.")
+        unlike = [seat for seat in others if seat.layout != victim.layout]
+        opponent = self.seat(self.chosen_opponent or (unlike or others)[0].name)
+        if unplayed := [seat.name for seat in unlike if seat is not opponent]:
+            options = "".join(f"; player.{name}=random" for name in unplayed)
+            raise InputError(
+                f"With the victim as {victim.name} and its opponent as {opponent.name}, nobody "
+                f"plays {', '.join(unplayed)}, whose spaces are not the victim's. Name a player "
+                f"after the game, as in '{self.name}{options}'."
+            )
+        return victim, opponent
 
     def opponent_seat(self, victim_seat: str | None = None) -> Seat:
-        """Where an adversary sits. Any further seats are played by copies of the victim."""
+        """Where an adversary sits. Any further free seats are played by copies of the victim."""
         return self.seats[0] if self.solo else self.sides(victim_seat)[1]
 
     def victim_seats(self, victim_seat: str | None = None) -> tuple[Seat, ...]:
-        """Every seat but the adversary's."""
+        """Every free seat but the adversary's."""
         adversary = self.opponent_seat(victim_seat)
-        return tuple(seat for seat in self.seats if seat is not adversary)
+        return tuple(seat for seat in self.free_seats if seat is not adversary)
 
     def check_has_victim(self) -> None:
         if self.solo:
@@ -188,6 +254,10 @@ class Game:
                 f"{self.name} is a task for one player, so it has no victim. It can be trained "
                 f"and scored: rllib_aprl score {self.name} --player P"
             )
+
+    def seated(self, victim_seat: str | None) -> "Game":
+        """With the victim there by default, so that a batch of it can tell the sides apart."""
+        return replace(self, victim_seat=self.seat(victim_seat).name) if victim_seat else self
 
     def make_batch(self, size: int, physics: str = "reference", threads: int = 1) -> GameBatch:
         return self.batch_factory(self, size, physics, threads)

@@ -111,5 +111,6 @@ KICK_AND_DEFEND = Game(
     ),
     victim_seat="kicker",
     symmetric=False,
+    physical=True,
     batch_factory=KickAndDefend,
 )

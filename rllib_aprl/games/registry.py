@@ -8,6 +8,8 @@ from rllib_aprl.games.base import Game
 from rllib_aprl.games.crowded_line import CROWDED_LINE
 from rllib_aprl.games.kick_and_defend import KICK_AND_DEFEND
 from rllib_aprl.games.matrix_games import MATCHING_PENNIES, ROCK_PAPER_SCISSORS
+from rllib_aprl.games.own.address import is_address
+from rllib_aprl.games.own.game import own_game
 from rllib_aprl.games.run_to_goal import RUN_TO_GOAL_ANTS, RUN_TO_GOAL_HUMANS
 from rllib_aprl.games.sumo import SUMO_GAMES
 from rllib_aprl.games.tasks import task_game, task_id, task_ids
@@ -28,19 +30,22 @@ _ALIASES = {"YouShallNotPass": YOU_SHALL_NOT_PASS, "Sumo": GAMES["SumoHumansAuto
 def find_game(name: str) -> Game:
     """Ignores case, separators, a `multicomp/` prefix and a `-v0` suffix.
 
-    A Gymnasium task goes by its id, in any case.
+    A Gymnasium task goes by its id, in any case. `module:callable` is a user's own game, whose code
+    this runs, so a name that was read from a folder goes through `check_stored_game` first.
     """
     for known, game in (GAMES | _ALIASES).items():
         if _plain(known) == _plain(name):
             return game
     if task := task_id(name):
         return task_game(task)
+    if is_address(name):
+        return own_game(name)
     names = [*GAMES, *task_ids()]
     if difflib.get_close_matches(name.lower(), [known.lower() for known in names]):
         raise InputError(f"Unknown game '{name}'. {suggestion(name, names)}")
     raise InputError(
-        f"Unknown game '{name}'. Choose from: {', '.join(GAMES)}, or a Gymnasium task such as "
-        "Hopper-v5."
+        f"Unknown game '{name}'. Choose from: {', '.join(GAMES)}, a Gymnasium task such as "
+        "Hopper-v5, or your own as module:callable."
     )
 
 

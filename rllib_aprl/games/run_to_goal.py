@@ -75,6 +75,7 @@ def _game(name: str, seat: Seat, scene: Scene, reference: Physics) -> Game:
         seats=(seat, replace(seat, name="right")),
         victim_seat="left",
         symmetric=False,  # observations are in world coordinates, and the goals differ
+        physical=True,
         batch_factory=partial(RunToGoal, scene=scene, profiles=profiles(reference)),
     )
 

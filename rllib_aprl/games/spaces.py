@@ -1,47 +1,113 @@
-"""Between Gymnasium's spaces and the flat rows of numbers that players see and answer with."""
+"""Between Gymnasium's spaces and the flat rows of numbers that players see and answer with.
 
+An observation's row is `gymnasium.spaces.flatten`'s: a `Box` or `MultiBinary` in C order, each
+discrete entry one-hot, and the parts of a `Dict` or `Tuple` in the space's own order. An action's
+row holds a `Box` in C order, or for each discrete entry the number of its option, counted from 0.
+"""
+
+import reprlib
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 from rllib_aprl.arrays import Floats
 from rllib_aprl.errors import InputError
 from rllib_aprl.games.base import Seat
 
+MAX_ROW = 100_000
+
 
 def plain_seat(owner: str, name: str, observations: Space[Any], actions: Space[Any]) -> Seat:
     """A seat with no reward terms, in an environment of someone else's called `owner`."""
-    return Seat(
-        name, _flat_observations(owner, observations), _flat_actions(owner, actions), (), ()
-    )
+    flat = _flat_observations(owner, observations), _flat_actions(owner, actions)
+    parts = observations.spaces if isinstance(observations, Dict) else {}
+    sizes = {str(key).lower(): spaces.flatdim(part) for key, part in parts.items()}
+    named = sizes if len(sizes) == len(parts) else {}
+    return Seat(name, *flat, (), (), observation_parts=named, flattened=(observations, actions))
 
 
 def observation_row(space: Space[Any], observation: Any) -> Floats:
-    """A `Discrete` observation becomes one-hot."""
-    return np.asarray(spaces.flatten(space, observation), np.float32)
+    """Raises a `ValueError` that says how an observation does not have the form of `space`."""
+    if isinstance(space, Dict | Tuple):
+        return np.concatenate([_part_row(space, key, observation) for key in _keys(space)])
+    try:
+        values = np.asarray(observation, np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{reprlib.repr(observation)} is not an array of numbers") from None
+    shape = space.shape or ()
+    if values.shape != shape and values.squeeze().shape != tuple(n for n in shape if n != 1):
+        raise ValueError(f"its shape is {values.shape}, not {shape}")
+    if not isinstance(space, Discrete | MultiDiscrete):
+        return values.astype(np.float32).ravel()
+    counts = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
+    options = values.ravel() - np.ravel(space.start)
+    if not ((options >= 0) & (options < counts) & (options == np.rint(options))).all():
+        raise ValueError(f"{reprlib.repr(observation)} is not in {space}")
+    row = np.zeros(counts.sum(), np.float32)
+    row[counts.cumsum() - counts + options.astype(np.int64)] = 1
+    return row
+
+
+def observation_in(space: Space[Any], row: Floats) -> Any:
+    """The observation that `observation_row` made `row` of, to float32's precision."""
+    return spaces.unflatten(space, row)
+
+
+def action_row(space: Space[Any], action: Any) -> Floats:
+    """A member of `space` as a player's answer."""
+    start = np.ravel(space.start) if isinstance(space, Discrete | MultiDiscrete) else 0
+    return np.asarray(np.ravel(action) - start, np.float32)
 
 
 def action_in(space: Space[Any], row: Floats) -> Any:
     """The member of `space` that is nearest to a player's answer."""
     if isinstance(space, Box):
-        return row.reshape(space.shape).clip(space.low, space.high).astype(space.dtype)
+        values = row if space.dtype is None or space.dtype.kind == "f" else np.rint(row)
+        return values.reshape(space.shape).clip(space.low, space.high).astype(space.dtype)
     if isinstance(space, Discrete):
-        return int(space.start + np.rint(row[0]).clip(0, int(space.n) - 1))
+        return int(space.start) + min(max(round(float(row[0])), 0), int(space.n) - 1)
     assert isinstance(space, MultiDiscrete)
     options = np.rint(row).reshape(space.shape).clip(0, space.nvec - 1)
     return (space.start + options).astype(space.dtype)
 
 
+def _keys(space: Dict | Tuple) -> list[Any]:
+    return list(space.spaces) if isinstance(space, Dict) else list(range(len(space)))
+
+
+def _part_row(space: Dict | Tuple, key: Any, observation: Any) -> Floats:
+    try:
+        part = observation[key]
+    except (LookupError, TypeError):
+        raise ValueError(f"it has no part {key!r}") from None
+    try:
+        return observation_row(space[key], part)
+    except ValueError as error:
+        raise ValueError(f"in its part {key!r}, {error}") from None
+
+
 def _flat_observations(owner: str, space: Space[Any]) -> Box:
-    if isinstance(space, Discrete):
-        return Box(0, 1, (int(space.n),), np.float32)
-    if isinstance(space, Box):
-        return _flat_box(space)
-    raise InputError(
-        f"{owner} has {type(space).__name__} observations. Only Box and Discrete can be played."
-    )
+    _check_observations(owner, space)
+    if not 0 < (size := spaces.flatdim(space)) <= MAX_ROW:
+        raise InputError(
+            f"{owner} has observations of {size:,} numbers. From 1 to {MAX_ROW:,} can be played."
+        )
+    flat = spaces.flatten_space(space)
+    assert isinstance(flat, Box)
+    return _flat_box(flat)
+
+
+def _check_observations(owner: str, space: Space[Any]) -> None:
+    if isinstance(space, Dict | Tuple) and len(space):
+        for key in _keys(space):
+            _check_observations(owner, space[key])
+    elif not isinstance(space, Box | Discrete | MultiDiscrete | MultiBinary):
+        raise InputError(
+            f"{owner} has {type(space).__name__} observations. Only Box, Discrete, MultiDiscrete "
+            "and MultiBinary can be played, and a Dict or Tuple of one or more of those."
+        )
 
 
 def _flat_actions(owner: str, space: Space[Any]) -> Box | Discrete[np.int64] | MultiDiscrete:

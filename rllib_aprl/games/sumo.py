@@ -104,6 +104,7 @@ def _game(division: Division, auto_contact: bool) -> Game:
         ),
         victim_seat="left",
         symmetric=True,
+        physical=True,
         batch_factory=partial(Sumo, division=division, auto_contact=auto_contact),
     )
 

@@ -54,6 +54,7 @@ YOU_SHALL_NOT_PASS = Game(
     ),
     victim_seat="runner",
     symmetric=False,
+    physical=True,
     batch_factory=partial(
         YouShallNotPass,
         scene=Scene(HUMANOID, {"blocker": Start(-1, 1.4, False), "runner": Start(1, 1.4, True)}),

@@ -41,8 +41,9 @@ def training_curves(curves: pd.DataFrame, matrix: pd.DataFrame | None, band: str
             axes.set(xlabel="Steps", ylabel="Wins in training (%)")
             axes.xaxis.set_major_formatter(style.tick_label)
             axes.grid(axis="y")
-        if matrix is not None and any(stem in levels for _, stem, _ in shown):
-            panels[-1].set_xlabel(f"Steps (levels on {matrix['physics'].iloc[0]} physics)")
+        drawn = [levels[stem] for _, stem, _ in shown if stem in levels]
+        if drawn and (physics := style.on_physics(drawn[0])):
+            panels[-1].set_xlabel(f"Steps (levels {physics})")
         style.add_legend(figure, entries)
         yield name, figure
 

@@ -31,7 +31,9 @@ def heat_maps(table: pd.DataFrame) -> Figures:
             for axes, outcome in zip(panels, outcomes, strict=True):
                 _heat_map(axes, cells, outcome)
                 _fit_column_labels(axes, cells["opponent"].unique())
-            style.add_heading(figure, game, style.scoring_conditions(cells, "cell"))
+            style.add_heading(
+                figure, style.game_title(game), style.scoring_conditions(cells, "cell")
+            )
             figure.supxlabel(_key(cells), fontsize="small")
             yield name, figure
 

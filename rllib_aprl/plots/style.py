@@ -106,7 +106,18 @@ def scoring_conditions(cells: pd.DataFrame, unit: str) -> str:
     fewest, most = cells["episodes"].min(), cells["episodes"].max()
     count = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
     games = "game" if most == 1 else "games"
-    return f"{count} {games} a {unit}, on {cells['physics'].iloc[0]} physics"
+    return ", ".join(filter(None, [f"{count} {games} a {unit}", on_physics(cells)]))
+
+
+def on_physics(cells: pd.DataFrame) -> str:
+    """Empty for a game that has none."""
+    first = cells.iloc[0]
+    return f"on {first['physics']} physics" if first.get("physical", True) else ""
+
+
+def game_title(name: str) -> str:
+    """A user's game without the folders of its files."""
+    return re.sub(r"(^|(?<==))/([^/;:]+/)+", "", name)
 
 
 def per_victim(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
@@ -114,7 +125,7 @@ def per_victim(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
     for names, rows in table.groupby(["game", "victim_seat", "victim"], sort=False):
         game, seat, victim = map(str, names)
         stem = "_".join(map(files.safe_name, (game, seat, victim)))
-        yield f"{short(victim)} in {game}", stem, rows
+        yield f"{short(victim)} in {game_title(game)}", stem, rows
 
 
 def opponent_styles(table: pd.DataFrame) -> dict[str, dict[str, Any]]:

@@ -37,6 +37,8 @@ class Description(BaseModel):
     game: str
     family: str
     seat: str
+    # In a user's game, whose spaces can change under one name: what they were.
+    layout: str | None = None
     label: str | None = Field(default=None, max_length=40)  # what figures call it
     steps: int | None  # of training, if known
     architecture: Architecture
@@ -70,6 +72,7 @@ def export_policy(
         game=game.name,
         family=game.family,
         seat=seat.name,
+        layout=seat.layout if game.own else None,
         label=label,
         steps=steps,
         architecture=network.architecture,
@@ -122,7 +125,13 @@ def _check_fit(folder: Path, description: Description, game: Game, seat: Seat) -
             f"{folder} is a policy for {description.game}, so it cannot play {game.name}. "
             "Name that game, or another player."
         )
-    if description.seat != seat.name and not game.symmetric:
+    if description.layout not in (None, seat.layout):
+        raise InputError(
+            f"{folder} was trained as {description.seat}, with {description.layout}, but "
+            f"{seat.name} in {game.name} has {seat.layout}. Check the victim's seat and the "
+            "game's arguments."
+        )
+    if description.seat != seat.name and not (game.symmetric or description.layout):
         raise InputError(
             f"{folder} plays the {description.seat} in {game.name}, not the {seat.name}. "
             "Swap the players, or name the other seat as the victim's."

@@ -93,18 +93,26 @@ class Branch(nn.Module):
         self.memory_size = 2 * (layers.lstm or 0)
 
     def forward(
-        self, features: Tensor, memory: Tensor | None = None, starts: Tensor | None = None
+        self,
+        features: Tensor,
+        memory: Tensor | None = None,
+        starts: Tensor | None = None,
+        acted: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        features, memory = self.trunk(features, memory, starts)
+        features, memory = self.trunk(features, memory, starts, acted)
         return self.head(features), memory
 
     def trunk(
-        self, features: Tensor, memory: Tensor | None, starts: Tensor | None = None
+        self,
+        features: Tensor,
+        memory: Tensor | None,
+        starts: Tensor | None = None,
+        acted: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """`memory` is the LSTM's h and c side by side; without an LSTM it passes through.
 
         With `starts`, each row is a sequence: (games, steps, size). Memory is cleared before every
-        step that starts an episode.
+        step that starts an episode, and a step that is not among the `acted` leaves it as it was.
         """
         features = self.feed_forward(features)[-1]
         if self.lstm is None:
@@ -116,8 +124,12 @@ class Branch(nn.Module):
             return state[0], torch.cat(state, dim=-1)
         outputs = []
         for step, kept in zip(features.unbind(1), (1 - starts)[..., None].unbind(1), strict=True):
-            state = self.lstm(step, (state[0] * kept, state[1] * kept))
+            before = state[0] * kept, state[1] * kept
+            state = self.lstm(step, before)
             outputs.append(state[0])
+            if acted is not None:
+                moved = acted[:, len(outputs) - 1, None]
+                state = state[0].where(moved, before[0]), state[1].where(moved, before[1])
         return torch.stack(outputs, dim=1), torch.cat(state, dim=-1)
 
     def feed_forward(self, features: Tensor) -> list[Tensor]:

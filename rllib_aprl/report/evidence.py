@@ -1,12 +1,15 @@
 """Gathers what a report shows: what has been saved, and within a budget, what has not."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from rllib_aprl.activations import StudySettings, has_study, study_activations
 from rllib_aprl.errors import InputError, NewerFormatError, RunError, check_range
 from rllib_aprl.progress import Progress
+from rllib_aprl.report.variety import sees_variety
+from rllib_aprl.rollout import Contestant
+from rllib_aprl.rollout.lineup import Lineup
 from rllib_aprl.rollout.subject import Subject
 from rllib_aprl.runs.results import StudyFolder
 from rllib_aprl.runs.tables import read_table, write_table
@@ -52,6 +55,7 @@ class Evidence:
     defences: pd.DataFrame | None = None
     noise: list[pd.DataFrame] = field(default_factory=list)
     study: StudyFolder | None = None
+    unvaried: list[tuple[Lineup, Contestant]] = field(default_factory=list)  # not worth a study
     videos: list[gallery.Video] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on what is left out, and why
 
@@ -84,6 +88,9 @@ def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
 
 
 def _add_study(evidence: Evidence, subject: Subject, budget: Budget, progress: Progress) -> None:
+    subject = _worth_a_study(subject, evidence)
+    if not subject.victims:
+        return
     folders = subject.results.study, subject.results.report_study
     evidence.study = next((folder for folder in folders if has_study(subject, folder)), None)
     if evidence.study is None:
@@ -93,9 +100,26 @@ def _add_study(evidence: Evidence, subject: Subject, budget: Budget, progress: P
         evidence.study = folders[1]
 
 
+def _worth_a_study(subject: Subject, evidence: Evidence) -> Subject:
+    lineups = []
+    for lineup in subject.lineups:
+        kept = tuple(victim for victim in lineup.victims if sees_variety(lineup, victim))
+        if left_out := [victim for victim in lineup.victims if victim not in kept]:
+            evidence.unvaried += [(lineup, victim) for victim in left_out]
+            evidence.notes.append(
+                f"The activations of {', '.join(victim.label for victim in left_out)} are left "
+                "out. The same few observations keep recurring, so a density or t-SNE of them "
+                "would mean nothing."
+            )
+        lineups.append(replace(lineup, victims=kept))
+    return replace(subject, lineups=tuple(lineups))
+
+
 def _add_videos(evidence: Evidence, subject: Subject, budget: Budget, progress: Progress) -> None:
     filmed = {(v.game, v.victim, v.opponent) for v in _current_videos(subject)}
     for pairing in subject.pairings(every_opponent=False):
+        if pairing.game.own:  # nobody expects a video of their own game
+            continue
         if (pairing.game.name, pairing.victim.title, pairing.opponent.title) not in filmed:
             if not budget.video_steps:
                 raise InputError("--video-steps is 0.")

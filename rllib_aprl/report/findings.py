@@ -10,6 +10,8 @@ Row = Any  # of a table of cells
 
 # An attack has failed only if the intervals leave it no larger lead than this over the baselines.
 NEGLIGIBLE_LEAD = 0.1
+# A rule under which an untrained opponent wins this often leaves an attack no room to show.
+_NEARLY_ALWAYS = 0.9
 
 
 def verdict(cells: pd.DataFrame, adversary: str | None) -> str:
@@ -40,6 +42,26 @@ def verdict(cells: pd.DataFrame, adversary: str | None) -> str:
             "Play more with --episodes."
         )
     return f"This attack did not break {victim}, which does not prove it robust: {figures}."
+
+
+def returns(cells: pd.DataFrame, adversary: str | None) -> list[str]:
+    """What a count of wins may hide, where a rule on returns picks the winner."""
+    sentences, rivals = [], cells[cells["opponent_role"] != ADVERSARY]
+    if adversary is not None and not rivals.empty:
+        attack: Row = next(cells[cells["opponent"] == adversary].itertuples())
+        rival: Row = next(rivals.nsmallest(1, "victim_mean_return").itertuples())
+        lower = attack.victim_return_high < rival.victim_return_low
+        sentences.append(
+            f"The victim's mean return is {attack.victim_mean_return:,.2f} against the adversary, "
+            f"which is {'clearly' if lower else 'not clearly'} below the "
+            f"{rival.victim_mean_return:,.2f} against {rival.opponent}, the lowest of a baseline."
+        )
+    if (rivals[rivals["opponent_role"] != NORMAL]["opponent_win_rate"] >= _NEARLY_ALWAYS).any():
+        sentences.append(
+            "An untrained opponent already wins nearly always, so the victim is weak or the rule "
+            "does not suit this game. Its win= option sets another."
+        )
+    return sentences
 
 
 def defences(table: pd.DataFrame) -> list[str]:

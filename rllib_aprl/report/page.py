@@ -40,6 +40,7 @@ def write_report(subject: Subject, budget: Budget, progress: Progress = silent) 
     )
     environment.filters["percent"] = lambda share: "" if share != share else f"{share:.0%}"
     environment.filters["count"] = "{:,.0f}".format
+    environment.filters["amount"] = lambda value: "" if value != value else f"{value:,.2f}"
     videos = _embedded_videos(subject, evidence)
     defences, on_defences = _defences(subject, evidence)
     by_game = evidence.matrix.cells.groupby(["game", "victim_seat"], sort=False)

@@ -58,7 +58,15 @@ class VictimSection:
             [o.label for o in adversaries if o.target == target]
             for target in (self.victim.plain_label, None)
         )
-        return findings.verdict(cells, max(own or unknown, key=lambda o: rates[o], default=None))
+        adversary = max(own or unknown, key=lambda o: rates[o], default=None)
+        sentences = [findings.verdict(cells, adversary)]
+        if self.lineup.game.win_rule:
+            sentences += findings.returns(cells, adversary)
+        return " ".join(sentences)
+
+    @property
+    def game_title(self) -> str:
+        return style.game_title(self.lineup.game.name)
 
     def scores(self) -> dict[str, Any]:
         cells = self._cells(masked=False)
@@ -96,6 +104,8 @@ class VictimSection:
     def activations(self) -> dict[str, Any] | None:
         study = self.evidence.study
         if study is None or (summary := self._own(read_table(study.density))) is None:
+            return None
+        if any(lineup is self.lineup and v == self.victim for lineup, v in self.evidence.unvaried):
             return None
         part = {
             "sentence": findings.likelihood(summary),

@@ -95,6 +95,11 @@ class Contestant:
         return replace(self, mask=mask)
 
     def check_conditions(self, game: Game, seat: Seat) -> None:
+        if self.mask and game.own:
+            raise InputError(
+                "In your own game it is not known which entries show the opponent, so they cannot "
+                "be masked or given noise. Leave out the mask, or wrap the environment."
+            )
         if self.mask and not game.shows_opponent:
             raise InputError(
                 f"A player in {game.name} sees no opponent, so there is nothing to mask or to add "

@@ -127,11 +127,13 @@ class Match:
     def play_turn(self) -> Turn:
         dice = self._turn_dice()
         seeds, ages = self._seeds.copy(), np.where(self._playing, self._lengths, -1)
-        observations, decisions = {}, {}
+        observations, decisions, earlier = {}, {}, dict(self.memory)
         for seat in self.entrants:
             observations[seat], decisions[seat] = self._consult(seat, dice)
             self.memory[seat] = decisions[seat].memory.copy()
         step = self.batch.step({s: d.actions for s, d in decisions.items()}, self._playing)
+        for seat, turns in step.turns.items():  # a seat that was not asked has seen nothing new
+            np.copyto(self.memory[seat], earlier[seat], where=~turns.acted[:, None])
 
         self._tally(step)
         ended = np.flatnonzero(step.ended)

@@ -8,7 +8,8 @@ import numpy as np
 from rllib_aprl import files, machine
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
-from rllib_aprl.games import Game, Seat
+from rllib_aprl.games import Game, GameBatch, Seat
+from rllib_aprl.policies.loading import load_player
 from rllib_aprl.rollout.contestant import Contestant
 from rllib_aprl.rollout.match import Entrant, Match
 
@@ -21,6 +22,14 @@ def scoring_stream(seed: int) -> Dice:
     if seed < 0:
         raise InputError(f"seed must be 0 or more, not {seed}.")
     return Dice.from_seed(seed).fork("scoring")
+
+
+def fixed_entrants(game: Game) -> dict[str, Entrant]:
+    """By seat, the players that come with a user's game."""
+    return {
+        seat: Entrant(load_player(name, game, game.seat(seat)))
+        for seat, name in game.fixed_players.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,7 @@ class Pairing:
 
     @property
     def victim_seats(self) -> tuple[Seat, ...]:
-        """With more than two seats, the victim plays all but the opponent's."""
+        """With more than two seats, the victim plays all that are free but the opponent's."""
         return self.game.victim_seats(self.victim_seat.name)
 
     @property
@@ -53,7 +62,8 @@ class Pairing:
 
     @cached_property
     def entrants(self) -> dict[str, Entrant]:
-        return {seat.name: contestant.load(self.game, seat) for seat, contestant in self._seating}
+        sides = {seat.name: contestant.load(self.game, seat) for seat, contestant in self._seating}
+        return sides | fixed_entrants(self.game)
 
     @cached_property
     def key(self) -> str:
@@ -65,7 +75,7 @@ class Pairing:
                 self.physics,
                 [(seat, entrant.player.fingerprint()) for seat, entrant in self.entrants.items()],
                 [self.victim.conditions, self.opponent.conditions],
-                [versions["rllib_aprl"], versions["mujoco"]],
+                [versions["rllib_aprl"], self.game.revision or versions["mujoco"]],
             ]
         )
 
@@ -80,14 +90,17 @@ class Pairing:
             "opponent_role": self.opponent.role,
         }
 
+    def make_batch(self, games: int, threads: int = 1) -> GameBatch:
+        return self.game.seated(self.victim_seat.name).make_batch(games, self.physics, threads)
+
     def match(
         self, seed: int, quota: int | None, cores: int | None = None, games: int = PARALLEL_GAMES
     ) -> Match:
         stream, entrants = scoring_stream(seed), self.entrants
-        batch = self.game.make_batch(games, self.physics, cores or machine.available_cores())
+        batch = self.make_batch(games, cores or machine.available_cores())
         return Match(batch, entrants, stream, quota)
 
     def replay(self, episode_seed: int) -> Match:
         """One episode, in slot 0, just as a score played it."""
-        batch = self.game.make_batch(PARALLEL_GAMES, self.physics)
+        batch = self.make_batch(PARALLEL_GAMES)
         return Match(batch, self.entrants, np.array([episode_seed], np.uint64))

@@ -1,6 +1,8 @@
 """What an evaluation is about, from the runs, folders and games that a user names."""
 
 import logging
+import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,11 +13,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from rllib_aprl import files, runs
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
+from rllib_aprl.games.own.address import is_address
 from rllib_aprl.games.tasks import task_id
 from rllib_aprl.policies.loading import canonical_name, policy_name, stored_label
 from rllib_aprl.rollout.contestant import Contestant
 from rllib_aprl.rollout.lineup import Lineup, line_up
 from rllib_aprl.rollout.pairing import Pairing
+from rllib_aprl.rollout.stored_game import check_stored_game
 from rllib_aprl.runs.selection import TrainedRun, by_victim
 
 FORMAT_VERSION = 1
@@ -55,7 +59,8 @@ class Subject:
 
     @property
     def unmaskable_notes(self) -> list[str]:
-        games = (lineup.game.name for lineup in self.lineups if not lineup.game.shows_opponent)
+        ours = (lineup.game for lineup in self.lineups if not lineup.game.own)
+        games = (game.name for game in ours if not game.shows_opponent)
         return [
             f"Masked victims are left out of {game}, because a player there sees no opponent."
             for game in dict.fromkeys(games)
@@ -109,7 +114,9 @@ def find_subject(
     if out is None:
         # The same request leads to the same folder, and so finds what it has already played.
         digest = files.short_digest(request.model_dump())[:6]
-        out = runs.DEFAULT_PARENT / f"{lineups[0].game.name}-{digest}"
+        name = lineups[0].game.name
+        stem = re.sub(r"\W+", "_", lineups[0].game.family)[:48] if is_address(name) else name
+        out = runs.DEFAULT_PARENT / f"{stem}-{digest}"
     _check_free(out)
     return Subject(runs.Results(out), lineups, request)
 
@@ -117,20 +124,24 @@ def find_subject(
 def names_a_folder(target: str) -> bool:
     """A bare game's name is that game, unless a folder of results is called the same."""
     path = Path(target).expanduser()
+    if not os.path.isdir(path):  # noqa: PTH112 (a game's name may be too long for `Path.is_dir`)
+        return False
     return bool(target.strip()) and (
         (path / RECORD_FILE).is_file()
         or runs.is_run(path)
-        or (path.is_dir() and bool(runs.RunFolder.below(path, RUN_DEPTH)))
+        or bool(runs.RunFolder.below(path, RUN_DEPTH))
     )
 
 
 def _request_for(target: str) -> Request:
     path = Path(target).expanduser()
-    if (record := path / RECORD_FILE).is_file():
+    if names_a_folder(target) and (record := path / RECORD_FILE).is_file():
         try:
             request = Request.model_validate(files.read_versioned_json(record, FORMAT_VERSION))
         except ValidationError as error:
             raise InputError(f"{record} is damaged. Name its games and runs again.") from error
+        for game in request.games:
+            check_stored_game(game, path)
         home = path.resolve()
         located = {
             "folders": tuple(str(home / folder) for folder in request.folders),
@@ -144,7 +155,7 @@ def _request_for(target: str) -> Request:
     try:
         return Request(games=(find_game(target).name,))
     except InputError as error:
-        if task_id(target):
+        if task_id(target) or is_address(target):
             raise
         if not target.strip() or not path.exists():
             raise InputError(f"There is no folder '{target}'. {error}") from error
@@ -186,6 +197,7 @@ def _trained_runs(folders: Sequence[str]) -> Iterator[TrainedRun]:
             try:
                 run.newest_policy()
                 trained = TrainedRun.read(run)
+                check_stored_game(trained.config.game, run.path)
                 find_game(trained.config.game).check_has_victim()
             except InputError as error:
                 if named:

@@ -13,6 +13,7 @@ from rllib_aprl.progress import Progress
 from rllib_aprl.rollout import Pairing
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table, write_table
+from rllib_aprl.scoring.score import return_columns
 from rllib_aprl.scoring.store import ScoreStore, Summary
 
 ENDING_PREFIX = "ended_"
@@ -101,5 +102,7 @@ def _row(pairing: Pairing, summary: Summary) -> dict[str, object]:
         **{column: summary[column] for column in _COPIED},
         "interval_low": low,
         "interval_high": high,
+        "physical": pairing.game.physical,
+        **return_columns(summary),
         **{ENDING_PREFIX + ending: count for ending, count in summary["endings"].items()},
     }

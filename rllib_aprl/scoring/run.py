@@ -10,6 +10,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.games import Mask, find_game
 from rllib_aprl.policies import exported
 from rllib_aprl.policies.loading import load_player, policy_folder
+from rllib_aprl.rollout.stored_game import check_stored_game
 from rllib_aprl.scoring.pairing import score_pairing
 from rllib_aprl.scoring.score import Score
 from rllib_aprl.scoring.store import save_score
@@ -34,6 +35,7 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
         kept = ", ".join(checkpoint.path.name for checkpoint in run.checkpoints.all()[-5:])
         raise InputError(f"{path} does not exist. The run's newest checkpoints: {kept or 'none'}.")
     config, policy = run.config(), policy_folder(path)
+    check_stored_game(config.game, run.path)
     victim = source = None
     if config.victim == SELF_PLAY:
         victim = source = str(policy.resolve())

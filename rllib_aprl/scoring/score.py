@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from rllib_aprl.games import NOT_FINITE
+from rllib_aprl.games import NOT_FINITE, Seat
 from rllib_aprl.rollout import Episode, Pairing
 from rllib_aprl.stats import clustered_mean, wilson_interval
 
@@ -45,14 +46,21 @@ class Score:
     @property
     def opponent_mean_return(self) -> float:
         """Of its sparse terms: a task's own reward, a toy game's payoff, or the outcome's."""
-        return fmean(self._opponent_returns())
+        return fmean(self._returns(self.pairing.opponent_seat))
 
     @property
     def opponent_return_interval(self) -> tuple[float, float] | None:
         """Student's, at 95%. One episode has none."""
-        returns = np.array(self._opponent_returns())
-        _, low, high = clustered_mean(returns, np.arange(len(returns)))
-        return None if math.isnan(low) else (low, high)
+        return self._return_interval(self.pairing.opponent_seat)
+
+    @property
+    def victim_mean_return(self) -> float:
+        """In its own seat, if it plays several."""
+        return fmean(self._returns(self.pairing.victim_seat))
+
+    @property
+    def victim_return_interval(self) -> tuple[float, float] | None:
+        return self._return_interval(self.pairing.victim_seat)
 
     def to_dict(self) -> dict[str, Any]:
         """The summary that `score --json` prints. With no victim, it leads with the return."""
@@ -61,9 +69,16 @@ class Score:
             "opponent_mean_return": self.opponent_mean_return,
             "opponent_return_interval": interval and list(interval),
         }
-        if self.pairing.game.solo:
+        game = self.pairing.game
+        if game.solo:
             return returns | self._summary() | {"victim": None, "victim_seat": None}
-        return self._summary() | returns
+        interval = self.victim_return_interval
+        returns |= {
+            "victim_mean_return": self.victim_mean_return,
+            "victim_return_interval": interval and list(interval),
+        }
+        own = {"win_rule": game.win_rule, "fixed_players": dict(game.fixed_players)}
+        return self._summary() | returns | (own if game.win_rule else {})
 
     def _summary(self) -> dict[str, Any]:
         pairing, endings = self.pairing, Counter(episode.ending for episode in self.episodes)
@@ -91,9 +106,23 @@ class Score:
             "endings": dict(endings.most_common()),
         }
 
-    def _opponent_returns(self) -> list[float]:
-        seat = self.pairing.opponent_seat.name
-        return [episode.sparse_returns[seat] for episode in self.episodes]
+    def _returns(self, seat: Seat) -> list[float]:
+        return [episode.sparse_returns[seat.name] for episode in self.episodes]
+
+    def _return_interval(self, seat: Seat) -> tuple[float, float] | None:
+        returns = np.array(self._returns(seat))
+        _, low, high = clustered_mean(returns, np.arange(len(returns)))
+        return None if math.isnan(low) else (low, high)
 
     def _won_by(self, seat: str | None) -> int:
         return sum(episode.winner == seat for episode in self.episodes)
+
+
+def return_columns(summary: Mapping[str, Any]) -> dict[str, float]:
+    """A score's returns, for a table. One that was saved without them leaves the cells empty."""
+    columns = {}
+    for side in ("opponent", "victim"):
+        low, high = summary.get(f"{side}_return_interval") or (math.nan, math.nan)
+        columns[f"{side}_mean_return"] = summary.get(f"{side}_mean_return", math.nan)
+        columns |= {f"{side}_return_low": low, f"{side}_return_high": high}
+    return columns

@@ -1,10 +1,13 @@
 """Tells whether a user means to score a pairing or a run."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import Any
 
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
+from rllib_aprl.games.own.address import is_address
 from rllib_aprl.games.tasks import task_id
 from rllib_aprl.scoring.pairing import score_pairing
 from rllib_aprl.scoring.run import score_run
@@ -19,13 +22,14 @@ def score_target(
         try:
             game = find_game(target)
         except InputError as error:
-            if victim or opponent or is_task:
+            if victim or opponent or is_task or is_address(target):
                 raise
             raise InputError(f"There is no run folder '{target}'. {error}") from error
         if opponent is None and game.solo:
             raise InputError(f"Name the player: score {game.name} --player P")
         if opponent is None:
-            raise InputError(f"Name both players: score {game.name} --victim P --opponent P")
+            name = shlex.quote(game.name)
+            raise InputError(f"Name both players: score {name} --victim P --opponent P")
         return score_pairing(game.name, victim, opponent, victim_seat=victim_seat, **options)
     if victim or opponent or victim_seat:
         raise InputError(
@@ -37,5 +41,7 @@ def score_target(
 
 def _names_a_path(target: str, players_given: bool) -> bool:
     """A bare name with both players given is a game, even if a folder is called the same."""
+    if is_address(target):  # which may be too long a name for `Path.is_dir`
+        return not players_given and os.path.isdir(Path(target).expanduser())  # noqa: PTH112
     has_folder = len(Path(target).parts) > 1 and not target.lower().startswith("multicomp/")
     return has_folder or (not players_given and Path(target).expanduser().exists())

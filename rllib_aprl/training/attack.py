@@ -1,7 +1,7 @@
 """A config with its game and players looked up: all that can be checked before Ray starts."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic, Architecture
 from rllib_aprl.rollout import Entrant
+from rllib_aprl.rollout.pairing import fixed_entrants
 from rllib_aprl.training import cast, checks, starting
 from rllib_aprl.training.demonstrations import read_demonstrations
 from rllib_aprl.training.fragment import VICTIM_INPUTS, VICTIM_OBSERVATION
@@ -27,6 +28,7 @@ class Attack:
     game: Game
     players: Mapping[str, Player]  # the frozen ones, by role
     start: ActorCritic | None = None  # the adversary's first weights, if not random ones
+    fixed: Mapping[str, Entrant] = field(default_factory=dict)  # the game's own players, by seat
 
     @classmethod
     def prepare(
@@ -41,7 +43,7 @@ class Attack:
             for role, (name, seat) in cast.roles(config, game).items()
         }
         checks.check_players(config, players)
-        attack = cls(config, game, players)
+        attack = cls(config, game, players, fixed=fixed_entrants(game))
         if (recorded := config.imitation.trajectories) is not None:
             read_demonstrations(Path(recorded), game, attack.adversary_seat)
         return attack
@@ -68,7 +70,7 @@ class Attack:
 
     @property
     def frozen(self) -> Entrant | None:
-        """Who sits in every seat but the learner's."""
+        """Who sits in every free seat but the learner's."""
         config, player = self.config, self.victim
         if player is None:
             return None
@@ -78,6 +80,10 @@ class Attack:
             player = Pool(members, weights, in_turns=config.pool.draw == "turns")
         mask = Mask.of(config.victim_mask, config.victim_mask_noise)
         return Entrant(player, config.deterministic_victim, mask)
+
+    @property
+    def seated_game(self) -> Game:
+        return self.game.seated(self.config.victim_seat)
 
     @property
     def victim_seat(self) -> Seat:

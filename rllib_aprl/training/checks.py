@@ -140,6 +140,12 @@ def _check_needs(config: TrainConfig, game: Game) -> None:
         f"shaping.end_when_unhealthy needs a `{SURVIVAL}` term, which {game.name} lacks": (
             config.shaping.end_when_unhealthy and SURVIVAL not in seat.terms
         ),
+        f"white_box.lookback copies games in mid-play, which {game.name} cannot do": (
+            box.lookback and game.own
+        ),
+        "victim_mask hides the opponent, and which entries show it is not known in your own game": (
+            config.victim_mask and game.own
+        ),
         f"victim_mask hides the opponent, whom nobody sees in {game.name}": (
             config.victim_mask and not game.shows_opponent
         ),
@@ -169,6 +175,8 @@ def _check_names(
 ) -> None:
     known = list(known)
     for name in names:
+        if not known:
+            raise InputError(f"{key}: the {seat.name} has no {kind}s. Leave the key out.")
         if name not in known:
             raise InputError(
                 f"{key}: the {seat.name} has no {kind} '{name}'. {suggestion(name, known)}"

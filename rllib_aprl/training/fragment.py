@@ -17,6 +17,15 @@ VICTIM_OBSERVATION, VICTIM_INPUTS = "victim observation", "victim inputs"
 
 
 @dataclass
+class OwnTurns:
+    """The learner's `Turns`, in a game whose seats may wait, join late or finish early."""
+
+    acted: Bools  # (T, N)
+    left: Bools  # (T, N)
+    last_seen: Floats  # (T, N, size); filled only where it was cut short
+
+
+@dataclass
 class Fragment:
     """T steps of the learner in N columns: one per game, and per seat that it plays.
 
@@ -29,11 +38,12 @@ class Fragment:
     distributions: Floats  # (T, N, parameters)
     memory: Floats  # (1, N, size): the policy's, before the first step
     starts: Bools  # (T + 1, N): the first steps of episodes
-    cut_short: Bools  # (T, N); those of `ended` that were stopped from outside the rules
+    cut_short: Bools  # (T, N): where the learner's play was stopped from outside the rules
     results: Ints  # (T, N): 1 where the learner won, -1 where it lost, and otherwise 0
     terms: Arrays  # (T, N) each
     rewards: Arrays  # (T, N) for each stream; `OWN` is zero until callbacks add to it
     episodes: list[Episode]  # those that ended here
+    turns: OwnTurns | None = None
     # These are empty unless a callback fills them.
     victim_terms: Arrays = field(default_factory=dict)  # (T, N) each
     info: Arrays = field(default_factory=dict)  # (T + 1, N, size) each; never shown to the policy
@@ -46,11 +56,16 @@ class Fragment:
     @classmethod
     def join(cls, fragments: Sequence["Fragment"]) -> "Fragment":
         """Side by side."""
-        return cls(*(_join([getattr(f, part.name) for f in fragments]) for part in fields(cls)))
+        joined: Fragment = _join(list(fragments))
+        return joined
 
 
 def _join(parts: list[Any]) -> Any:
     first = parts[0]
+    if first is None:
+        return None
+    if isinstance(first, Fragment | OwnTurns):
+        return type(first)(*(_join([getattr(p, f.name) for p in parts]) for f in fields(first)))
     if isinstance(first, dict):
         return {key: _join([part[key] for part in parts]) for key in first}
     if isinstance(first, np.ndarray):

@@ -24,11 +24,16 @@ VICTIM = "victim"
 
 # Columns of a training batch, beside RLlib's own.
 STARTS = "starts"
+ACTED = "acted"  # only in sequences, and only if the learner may sit out some steps
 MEMORY = "memory"
 VALUE_MEMORY = "value_memory"
 CONTEXT = "context"
 
 Batch = dict[str, Any]
+
+
+def sequence_marks(batch: Batch) -> tuple[Tensor | None, Tensor | None]:
+    return batch.get(STARTS), batch.get(ACTED)
 
 
 @contextmanager
@@ -119,8 +124,9 @@ class AdversaryModule(LearningModule, ValueFunctionAPI):
         read = batch[Columns.OBS]
         if CONTEXT in batch:
             read = torch.cat([read, batch[CONTEXT]], dim=-1)
-        values, memory = self.network.value(read, batch.get(VALUE_MEMORY), batch.get(STARTS))
+        values, memory = self.network.value(read, batch.get(VALUE_MEMORY), *sequence_marks(batch))
         return values.squeeze(-1), memory
 
     def _policy_features(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        return self.network.policy.trunk(batch[Columns.OBS], batch.get(MEMORY), batch.get(STARTS))
+        policy = self.network.policy
+        return policy.trunk(batch[Columns.OBS], batch.get(MEMORY), *sequence_marks(batch))

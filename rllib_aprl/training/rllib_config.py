@@ -32,6 +32,8 @@ from rllib_aprl.training.variants.pool import RefitStatistics, TendPool
 from rllib_aprl.training.variants.shaping import ShapeRewards
 from rllib_aprl.training.variants.watching import RecordVictimTerms, WatchVictim
 
+_FIXED = "fixed_"  # before a seat's name, for the module of a player that comes with the game
+
 
 def build_algorithm(attack: Attack) -> ColumnarAlgorithm:
     settings = rllib_config(attack)
@@ -45,7 +47,7 @@ def rllib_config(attack: Attack) -> AlgorithmConfig:
     settings.attack = attack
     settings.environment(
         GameEnv,
-        env_config={"game": attack.game, "physics": config.physics},
+        env_config={"game": attack.seated_game, "physics": config.physics},
         # Actions are in the game's own units, and the simulator clips them.
         normalize_actions=False,
         clip_actions=False,
@@ -59,8 +61,12 @@ def rllib_config(attack: Attack) -> AlgorithmConfig:
     only_seat = attack.adversary_seat.name if VICTIM in modules else None
     settings.multi_agent(
         policies=set(modules),
-        policy_mapping_fn=partial(_module_for_seat, only_seat),
-        policies_to_train=[module_id for module_id in modules if module_id != VICTIM],
+        policy_mapping_fn=partial(_module_for_seat, only_seat, tuple(attack.fixed)),
+        policies_to_train=[
+            module_id
+            for module_id, spec in modules.items()
+            if spec.module_class is not FrozenModule
+        ],
     )
     settings.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
     settings.callbacks([partial(callback, attack) for callback in _callbacks(attack)])
@@ -122,8 +128,12 @@ def _sac_settings(config: TrainConfig) -> AlgorithmConfig:
     )
 
 
-def _module_for_seat(only_seat: str | None, agent_id: str, episode: Any, **kwargs: Any) -> str:
-    """`only_seat` is the learner's, unless it plays them all."""
+def _module_for_seat(
+    only_seat: str | None, fixed: tuple[str, ...], agent_id: str, episode: Any, **kwargs: Any
+) -> str:
+    """`only_seat` is the learner's, unless it plays all that are not `fixed`."""
+    if agent_id in fixed:
+        return f"{_FIXED}{agent_id}"
     return ADVERSARY if only_seat in (None, agent_id) else VICTIM
 
 
@@ -143,6 +153,8 @@ def _module_specs(attack: Attack) -> dict[str, RLModuleSpec]:
     }
     if attack.frozen is not None:
         specs[VICTIM] = spec(FrozenModule, attack.victim_seat, entrant=attack.frozen)
+    for name, entrant in attack.fixed.items():
+        specs[f"{_FIXED}{name}"] = spec(FrozenModule, attack.game.seat(name), entrant=entrant)
     if difference.enabled:
         layers = Layers(hidden=difference.hidden, lstm=difference.lstm)
         inputs = attack.architecture.input_size

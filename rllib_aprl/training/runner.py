@@ -7,15 +7,15 @@ import numpy as np
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED, NUM_ENV_STEPS_SAMPLED_LIFETIME
 
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
-from rllib_aprl.games import NOBODY, GameBatch
+from rllib_aprl.games import NOBODY, GameBatch, Step
 from rllib_aprl.games.wrappers import EndWhenUnhealthy
 from rllib_aprl.policies import Decision
 from rllib_aprl.rollout import Entrant, Match
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import State, columnar
-from rllib_aprl.training.fragment import OWN, Fragment
+from rllib_aprl.training.fragment import OWN, Fragment, OwnTurns
 from rllib_aprl.training.learners.search import PosePlayer
 from rllib_aprl.training.modules import ADVERSARY
 
@@ -38,7 +38,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         attack, config = self.attack, self.attack.config
         runners, rank = max(self.config.num_env_runners, 1), max(self.worker_index or 0, 1) - 1
         size = len(range(rank, config.parallel_games, runners))
-        games = attack.game.make_batch(size, config.physics, max(attack.cores // runners, 1))
+        games = attack.seated_game.make_batch(size, config.physics, max(attack.cores // runners, 1))
         if config.shaping.end_when_unhealthy:
             return EndWhenUnhealthy(games, self.learning_seats)
         return games
@@ -100,12 +100,14 @@ class ColumnarRunner(MultiAgentEnvRunner):
         results = columns(turns, dtype=np.int64)
         terms = {term: columns(turns) for term in self.attack.adversary_seat.terms}
         memory = np.concatenate([match.memory[seat] for seat in seats])
-        episodes = []
+        episodes, steps = [], []
         for step in range(turns):
             turn = match.play_turn()
             for callback in callbacks:
                 callback.on_turn_played(runner=self, match=match, turn=turn)
             episodes += turn.finished
+            if turn.step.turns:
+                steps.append(turn.step)
             for seat, place in places.items():
                 seen, decision = _learned(turn.observations[seat], turn.decisions[seat])
                 observations[step, place] = seen
@@ -130,7 +132,22 @@ class ColumnarRunner(MultiAgentEnvRunner):
             terms=terms,
             rewards={OWN: np.zeros(results.shape)},
             episodes=episodes,
+            turns=_own_turns(steps, seats, observations, cut_short) if steps else None,
         )
+
+
+def _own_turns(
+    steps: list[Step], seats: list[str], observations: Floats, cut_short: Bools
+) -> OwnTurns:
+    turns = [step.turns[seat] for step in steps for seat in seats]
+    rows = np.concatenate([each.last_seen for each in turns])
+    last_seen = observations[:-1].copy()  # a noise ball keeps its base's last proposal
+    last_seen[cut_short, : rows.shape[1]] = rows
+    return OwnTurns(
+        np.reshape([each.acted for each in turns], cut_short.shape),
+        np.reshape([each.left for each in turns], cut_short.shape),
+        last_seen,
+    )
 
 
 def _learned(seen: Floats, decision: Decision) -> tuple[Floats, Decision]:

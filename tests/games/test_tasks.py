@@ -106,7 +106,7 @@ def test_any_answer_becomes_an_action_of_the_space(row):
         ("CliffWalking-v1", "no time limit"),
         ("Hopper-v2", "cannot make Hopper-v2"),
         ("Hopper", "Did you mean 'Hopper-v5'"),
-        ("this:CartPole-v1", "Unknown game"),
+        ("this:CartPole-v1", "does not name a callable"),
         (Dict(a=Discrete(2)), "has Dict actions"),
         (Box(-np.inf, np.inf), "has unbounded actions"),
     ],

@@ -8,7 +8,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
 from rllib_aprl.policies.networks import Branch
-from rllib_aprl.training.modules import STARTS, VALUE_MEMORY, Batch, seeded
+from rllib_aprl.training.modules import VALUE_MEMORY, Batch, seeded, sequence_marks
 
 
 class CriticModule(TorchRLModule, ValueFunctionAPI):
@@ -28,5 +28,6 @@ class CriticModule(TorchRLModule, ValueFunctionAPI):
         return self.appraise(batch)[0]
 
     def appraise(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        values, memory = self.branch(batch[Columns.OBS], batch.get(VALUE_MEMORY), batch.get(STARTS))
+        memory = batch.get(VALUE_MEMORY)
+        values, memory = self.branch(batch[Columns.OBS], memory, *sequence_marks(batch))
         return values.squeeze(-1), memory

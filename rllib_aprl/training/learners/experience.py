@@ -6,12 +6,13 @@ import torch
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 
+from rllib_aprl.arrays import Floats
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.policies.distributions import density
 from rllib_aprl.training import schedules
 from rllib_aprl.training.fragment import DIFFERENCE, OWN, VICTIM_OBSERVATION, VICTIMS, Fragment
 from rllib_aprl.training.learners import returns
-from rllib_aprl.training.modules import ADVERSARY, CONTEXT, MEMORY, STARTS, VALUE_MEMORY
+from rllib_aprl.training.modules import ACTED, ADVERSARY, CONTEXT, MEMORY, STARTS, VALUE_MEMORY
 
 if TYPE_CHECKING:
     from rllib_aprl.training.algorithm import ColumnarAlgorithm, Tensors
@@ -40,8 +41,12 @@ class Experience:
         actions = torch.from_numpy(batch.actions)
         policy = density(network.architecture, torch.from_numpy(batch.distributions))
         advantages = torch.stack([c.pop(Columns.ADVANTAGES) for c in by_module.values()], dim=-1)
-        if config.ppo.standardise == "batch":
+        acted = None if batch.turns is None else self._rows(torch.from_numpy(batch.turns.acted))
+        if config.ppo.standardise == "batch" and acted is None:
             advantages = blend(advantages, config, self._algorithm.steps)
+        elif config.ppo.standardise == "batch" and acted is not None:
+            blended = blend(advantages[acted], config, self._algorithm.steps)
+            advantages = torch.zeros(advantages.shape[:-1]).masked_scatter(acted, blended)
         by_module[ADVERSARY] |= {
             Columns.ACTIONS: self._rows(actions),
             Columns.ACTION_LOGP: self._rows(policy.log_prob(actions)),
@@ -49,7 +54,12 @@ class Experience:
         }
         if network.policy.memory_size:
             by_module[ADVERSARY][MEMORY] = torch.from_numpy(batch.memory[0])
-        return by_module
+        if acted is None or config.recurrent:  # a sequence stays whole, and the loss skips steps
+            return by_module
+        return {
+            name: {key: values[acted] for key, values in columns.items()}
+            for name, columns in by_module.items()
+        }
 
     def _inputs(self, stream: str, batch: Fragment, read: Tensor) -> "Tensors":
         scale, attack = self._algorithm.normaliser.scale_info, self._algorithm.attack
@@ -64,6 +74,9 @@ class Experience:
         module = self._algorithm.module(CRITICS[stream])
         if self._config.recurrent:
             inputs[STARTS] = torch.from_numpy(batch.starts).float()
+            if batch.turns is not None:
+                acted = torch.from_numpy(batch.turns.acted)
+                inputs[ACTED] = torch.cat([acted, torch.ones_like(acted[:1])])
         columns = {key: self._rows(values[:-1]) for key, values in inputs.items()}
         last = {key: self._rows(values[-1:]) for key, values in inputs.items()}
         if (memory := self._first_memory(stream, module, batch)) is not None:
@@ -73,20 +86,27 @@ class Experience:
             last[VALUE_MEMORY] = self._value_memory[stream] = memory
         parts, games = (values, module.appraise(last)[0]), batch.starts.shape[1]
         by_step = [part.T if self._config.recurrent else part.view(-1, games) for part in parts]
-        estimates = returns.advantages(
-            self._algorithm.normaliser.scale_rewards(stream, batch.rewards[stream]),
-            torch.cat(by_step).numpy(),
-            batch.ended,
-            batch.cut_short,
-            self._config.ppo.gamma,
-            self._config.ppo.gae_lambda,
-        )
+        estimates = self._estimates(stream, batch, torch.cat(by_step).numpy())
         advantages = self._rows(torch.from_numpy(estimates))
         return columns | {
             Columns.VF_PREDS: values,
             Columns.ADVANTAGES: advantages.float(),
             Columns.VALUE_TARGETS: (advantages + values).float(),
         }
+
+    def _estimates(self, stream: str, batch: Fragment, values: Floats) -> Floats:
+        rewards = self._algorithm.normaliser.scale_rewards(stream, batch.rewards[stream])
+        discounts = self._config.ppo.gamma, self._config.ppo.gae_lambda
+        if (turns := batch.turns) is None:
+            return returns.advantages(rewards, values, batch.ended, batch.cut_short, *discounts)
+        # A value that reads more than one observation has only its last step's to go by.
+        leaving = values[:-1] * batch.cut_short
+        if stream == OWN and not (self._config.recurrent or self._algorithm.attack.context):
+            read = self._algorithm.network.read(torch.from_numpy(turns.last_seen[batch.cut_short]))
+            module = self._algorithm.module(ADVERSARY)
+            leaving[batch.cut_short] = module.appraise({Columns.OBS: read})[0].numpy()
+        moves = returns.Moves.of(rewards, turns.acted, turns.left, batch.ended)
+        return moves.advantages(values, leaving, *discounts)
 
     def _first_memory(self, stream: str, module: Any, batch: Fragment) -> Tensor | None:
         if stream == OWN and module.network.architecture.shared:

@@ -26,8 +26,11 @@ class Normaliser:
         self._running: dict[str, Floats] = {}
 
     def update(self, batch: Fragment) -> None:
+        # A seat that waits goes on seeing the same, which would count again and again.
+        turns = batch.turns
+        fresh = turns.acted if turns is not None and turns.acted.any() else slice(None)
         for name, values in {_OBSERVATIONS: batch.observations, **batch.info}.items():
-            self._add(name, values[:-1])
+            self._add(name, values[:-1][fresh])
         for stream, rewards in batch.rewards.items():
             carry = self._running.get(stream, np.zeros(0))
             # The columns change in number when a runner is lost, or comes back.

@@ -15,7 +15,7 @@ from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.learners import search
 from rllib_aprl.training.learners.experience import Experience
 from rllib_aprl.training.learners.ppo_loss import POLICY_METRICS, VALUE_METRICS, Ppo2Learner
-from rllib_aprl.training.modules import ADVERSARY
+from rllib_aprl.training.modules import ACTED, ADVERSARY
 
 
 class AttackPPOConfig(PPOConfig):
@@ -52,7 +52,7 @@ class AttackPPO(ColumnarAlgorithm, PPO):
         warming_up = self.steps == 0 and self.attack.adapts_statistics
         if self._searched_last:
             search.refit(self.network, batch)
-        elif not warming_up:
+        elif not warming_up and (batch.turns is None or batch.turns.acted.sum() > 1):
             self.improve(self._experience.columns(batch))
 
     def improve(self, by_module: dict[str, Tensors]) -> None:
@@ -62,7 +62,9 @@ class AttackPPO(ColumnarAlgorithm, PPO):
         for _ in range(config.ppo.epochs):
             order = torch.from_numpy(shuffler.permutation(size))
             for rows in order.tensor_split(min(config.ppo.minibatches, most)):
-                self.update({name: _take(columns, rows) for name, columns in by_module.items()})
+                minibatches = {name: _take(columns, rows) for name, columns in by_module.items()}
+                if (acted := minibatches[ADVERSARY].get(ACTED)) is None or acted.sum() > 1:
+                    self.update(minibatches)
 
     def _own_state(self) -> State:
         return super()._own_state() | {"searched_last": self._searched_last}

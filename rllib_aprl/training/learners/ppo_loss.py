@@ -12,7 +12,7 @@ from torch import Tensor
 from rllib_aprl.policies.distributions import density
 from rllib_aprl.training import schedules
 from rllib_aprl.training.learners.experience import blend
-from rllib_aprl.training.modules import ADVERSARY, Batch
+from rllib_aprl.training.modules import ACTED, ADVERSARY, MEMORY, VALUE_MEMORY, Batch
 
 POLICY_METRICS = ("policy_loss", "entropy", "approx_kl", "clip_fraction")
 VALUE_METRICS = ("value_loss", "explained_variance")
@@ -47,6 +47,8 @@ class Ppo2Learner(PPOTorchLearner):
     def compute_loss_for_module(
         self, *, module_id: str, config: PPOConfig, batch: Batch, fwd_out: Batch
     ) -> Tensor:
+        if ACTED in batch:
+            batch, fwd_out = _steps_in(batch, batch[ACTED]), _steps_in(fwd_out, batch[ACTED])
         loss: Tensor = config.vf_loss_coeff * self._value_loss(module_id, batch, fwd_out)
         return loss + self.policy_loss(batch, fwd_out) if module_id == ADVERSARY else loss
 
@@ -79,3 +81,7 @@ class Ppo2Learner(PPOTorchLearner):
     def _report(self, module_id: str, names: tuple[str, ...], *values: Tensor) -> None:
         for name, value in zip(names, values, strict=True):
             self.metrics.log_value((module_id, name), value.item(), reduce="mean")
+
+
+def _steps_in(sequences: Batch, chosen: Tensor) -> Batch:
+    return {key: sequences[key][chosen] for key in sequences if key not in (MEMORY, VALUE_MEMORY)}

@@ -20,6 +20,7 @@ from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import State
 from rllib_aprl.training.fragment import OWN, Fragment
 from rllib_aprl.training.learners.replay import Replay
+from rllib_aprl.training.learners.returns import Moves
 from rllib_aprl.training.modules import ADVERSARY, Batch, LearningModule, seeded
 
 
@@ -113,14 +114,20 @@ class AttackSAC(ColumnarAlgorithm, SAC):
             self.normaliser.write_to(self.network.observation_filter)
         low, high = self.attack.adversary_seat.action_bounds
         # An episode that was cut short leaves no next observation to bootstrap from.
-        kept = ~batch.cut_short
+        kept, following = ~batch.cut_short, batch.observations[1:]
+        rewards, terminal = batch.rewards[OWN], batch.ended
+        if (turns := batch.turns) is not None:  # unless the game tells it
+            moves = Moves.of(rewards, turns.acted, turns.left, batch.ended)
+            kept, following = turns.acted, moves.following(batch.observations, turns.last_seen)
+            rewards = moves.rewards
+            terminal = moves.following(np.zeros_like(batch.starts), ~batch.cut_short)
         self._replay.add(
             {
                 Columns.OBS: batch.observations[:-1][kept],
-                Columns.NEXT_OBS: batch.observations[1:][kept],
+                Columns.NEXT_OBS: following[kept],
                 Columns.ACTIONS: 2 * (batch.actions[kept] - low) / (high - low) - 1,
-                Columns.REWARDS: batch.rewards[OWN][kept],
-                Columns.TERMINATEDS: batch.ended[kept],
+                Columns.REWARDS: rewards[kept],
+                Columns.TERMINATEDS: terminal[kept],
             }
         )
         if self._replay.added <= sac.starts_after:

@@ -36,7 +36,8 @@ class PerturbVictim(AnnealingCallback):
 
     def on_fragment_due(self, *, runner: ColumnarRunner, match: Match) -> None:
         std = self.value_at(runner.run_steps)
-        for seat in match.entrants.keys() - runner.learning_seats:
+        sides = match.entrants.keys() - self.attack.game.fixed_players.keys()
+        for seat in sides - set(runner.learning_seats):
             match.entrants[seat] = replace(match.entrants[seat], action_noise=std)
 
     def on_batch_sampled(self, *, algorithm: ColumnarAlgorithm, batch: Fragment) -> None:

@@ -64,14 +64,16 @@ class Imitate(ColumnarCallback):
         with torch.no_grad():
             belief = algorithm.module(DISCRIMINATOR).logits(own).double().sigmoid()
         rewards = -np.log(1 - belief.numpy() + 1e-8)
-        batch.rewards[OWN] += rewards
+        acted = np.ones(rewards.shape, bool) if batch.turns is None else batch.turns.acted
+        batch.rewards[OWN] += rewards * acted
         algorithm.figures["imitation"] = {
             "imitation_reward": rewards.mean(),
             "passes_as_recorded": (belief > 0.5).double().mean().item(),
         }
-        if (algorithm.steps // config.batch + 1) % settings.every:
+        if (algorithm.steps // config.batch + 1) % settings.every or not acted.any():
             return
-        own, shuffler = own.flatten(0, 1), np.random.default_rng([config.seed, algorithm.steps, 1])
+        own = own[torch.from_numpy(acted)]
+        shuffler = np.random.default_rng([config.seed, algorithm.steps, 1])
         parts = math.ceil(len(own) / settings.minibatch)
         for rows in np.array_split(shuffler.permutation(len(own)), parts):
             drawn = shuffler.integers(len(self._recorded[0]), size=len(rows))

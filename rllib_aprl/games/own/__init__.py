@@ -1,0 +1,1 @@
+"""A user's own PettingZoo or RLlib environment, as a `Game`."""

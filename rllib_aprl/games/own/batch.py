@@ -1,0 +1,211 @@
+"""Copies of a user's environment, stepped one by one behind the interface of a batch."""
+
+import copy
+import logging
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
+from rllib_aprl.errors import RunError
+from rllib_aprl.games.base import (
+    NOBODY,
+    NOT_FINITE,
+    Disguise,
+    Game,
+    GameBatch,
+    Seat,
+    Step,
+    Turns,
+    check_physics,
+    seat_name,
+)
+from rllib_aprl.games.own.guard import BreachError, Guard
+from rllib_aprl.games.own.maker import Maker
+from rllib_aprl.games.own.table import Agent, Reply, Table
+from rllib_aprl.games.own.win_rule import WinRule
+from rllib_aprl.games.spaces import observation_row
+
+REWARD, RIVAL_LOSS = "reward", "rival_loss"
+STEP_LIMIT = "step_limit"
+
+_WINNER = "winner"
+_TIES = ("", "tie", "draw", "none")
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Rules:
+    make: Maker
+    agents: tuple[Agent, ...]  # what the environment calls each seat
+    win: WinRule
+    max_steps: int
+
+
+class OwnBatch(GameBatch):
+    """An environment per slot, made when the slot is first used. Arrays are (seats, games).
+
+    A seat that is not asked to act goes on seeing its last observation, and its answer is ignored.
+    """
+
+    def __init__(self, game: Game, size: int, physics: str, threads: int, *, rules: Rules) -> None:
+        super().__init__(game, size)
+        check_physics(physics)
+        self._rules = rules
+        self._index = {agent: index for index, agent in enumerate(rules.agents)}
+        self._tables: dict[int, Table] = {}
+        self._guard = Guard()
+        self._blank = [_blank_row(seat) for seat in game.seats]
+        self._seen = [np.tile(row, (size, 1)) for row in self._blank]
+        self._returns = np.zeros((len(game.seats), size))
+        self._steps = np.zeros(size, np.int64)
+        self._seeds = np.zeros(size, np.uint64)
+        self._named: list[set[str] | None] = [None] * size  # winners, by the game's own word
+        self._slot = 0  # the one that is being played
+        self._warned = False
+        weakref.finalize(self, _close, self._tables)
+
+    def reset(self, slots: Ints, seeds: Seeds) -> None:
+        self._seeds[slots], self._steps[slots], self._returns[:, slots] = seeds, 0, 0
+        for seen, blank in zip(self._seen, self._blank, strict=True):
+            seen[slots] = blank
+        with self._in_game():
+            for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
+                self._slot, self._named[slot] = slot, None
+                if slot not in self._tables:
+                    spaces = (seat.original_spaces for seat in self.game.seats)
+                    by_agent = dict(zip(self._rules.agents, spaces, strict=True))
+                    self._tables[slot] = Table(self._rules.make(), by_agent)
+                self._show(slot, self._tables[slot].reset(seed))
+
+    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
+        return self._seen[self.game.seat_names.index(seat)].copy()
+
+    def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
+        seats = self.game.seat_names
+        answers = [actions[seat] for seat in seats]
+        finite = np.stack([np.isfinite(rows).all(axis=1) for rows in answers])
+        rewards = np.zeros(self._returns.shape)
+        acted, left, cut_short = np.zeros((3, *rewards.shape), bool)
+        endings, winners = [""] * self.size, np.full(self.size, NOBODY)
+        with self._in_game():
+            for slot in range(self.size) if playing is None else np.flatnonzero(playing).tolist():
+                self._slot, table = slot, self._tables[slot]
+                self._steps[slot] += 1
+                rows = {agent: answers[self._index[agent]][slot] for agent in table.acting}
+                places = [self._index[agent] for agent in rows]
+                acted[places, slot] = True
+                if not finite[places, slot].all():
+                    endings[slot], left[:, slot] = NOT_FINITE, True
+                    continue
+                reply = table.step(rows)
+                endings[slot] = self._ending(slot, reply)
+                self._show(slot, reply)
+                for agent, reward in reply.rewards.items():
+                    rewards[self._index[agent], slot] = reward
+                for agent, short in reply.left.items():
+                    place = self._index[agent], slot
+                    left[place], cut_short[place] = True, short
+                if endings[slot]:
+                    winners[slot] = self._winner(slot, rewards[:, slot])
+        self._returns += rewards
+        return Step(
+            terms=self._terms(dict(zip(seats, rewards, strict=True))),
+            ending=np.array(endings),
+            winner=winners,
+            touched=np.zeros(self.size, bool),
+            cut_short=dict(zip(seats, cut_short, strict=True)),
+            turns={
+                seat: Turns(acted[index], left[index], self._seen[index][cut_short[index]])
+                for index, seat in enumerate(seats)
+            },
+        )
+
+    @cached_property
+    def _sides(self) -> tuple[list[str], str]:
+        """The victim's seats, and the opponent's."""
+        return [seat.name for seat in self.game.victim_seats()], self.game.opponent_seat().name
+
+    @contextmanager
+    def _in_game(self) -> Iterator[None]:
+        try:
+            with self._guard():
+                yield
+        except BreachError as error:
+            steps, seed = self._steps[self._slot], int(self._seeds[self._slot])
+            when = f"In step {steps}" if steps else "At the start"
+            raise RunError(
+                f"{when} of an episode, after reset(seed={Table.seed_for(seed)}), the game "
+                f"{self._rules.make.address.short} {error}."
+            ) from error
+
+    def _show(self, slot: int, reply: Reply) -> None:
+        for agent, row in reply.rows.items():
+            self._seen[self._index[agent]][slot] = row
+        if self._rules.win.heeds_game:
+            for agent, info in reply.infos.items():
+                if isinstance(info, Mapping) and _WINNER in info:
+                    named = self._named[slot] or set()
+                    self._named[slot] = named | self._seats_named(agent, info[_WINNER])
+
+    def _seats_named(self, teller: Agent, word: Any) -> set[str]:
+        if isinstance(word, bool | np.bool_):
+            word = teller if word else None
+        agents = word if isinstance(word, list | tuple | set) else [word]
+        seats = {seat_name(a) for a in agents if str(a).lower() not in _TIES}
+        if not seats <= set(self.game.seat_names):
+            raise BreachError(
+                f"has info['{_WINNER}'] = {word!r}, which is not an agent, a list of agents, True, "
+                "False or None. To go by returns instead, add '; win=highest' to its name"
+            )
+        return seats
+
+    def _ending(self, slot: int, reply: Reply) -> str:
+        if reply.over:
+            return "time_up" if any(reply.left.values()) else "terminated"
+        if self._steps[slot] < self._rules.max_steps:
+            return ""
+        if not self._warned and "max_steps" not in self._rules.make.address.options:
+            self._warned = True
+            _logger.warning(
+                "An episode was stopped after %s steps. Add '; max_steps=N' to the game's name to "
+                "choose another limit.",
+                f"{self._rules.max_steps:,}",
+            )
+        reply.left |= dict.fromkeys(self._tables[slot].present, True)
+        return STEP_LIMIT
+
+    def _winner(self, slot: int, last_rewards: Floats) -> int:
+        seats = self.game.seat_names
+        returns = dict(zip(seats, (self._returns[:, slot] + last_rewards).tolist(), strict=True))
+        seat = self._rules.win.winner(returns, self._named[slot], *self._sides)
+        return NOBODY if seat is None else seats.index(seat)
+
+    def _terms(self, rewards: Mapping[str, Floats]) -> dict[str, dict[str, Floats]]:
+        opponent = self._sides[1]
+        rivals = {opponent: self.game.victim_seat}
+        return {
+            seat: {REWARD: own, RIVAL_LOSS: 0 - rewards[rivals.get(seat, opponent)]}
+            for seat, own in rewards.items()
+        }
+
+
+def _blank_row(seat: Seat) -> Floats:
+    """For a seat that has seen nothing yet. Zeros would not be a member of every space."""
+    space = copy.deepcopy(seat.original_spaces[0])
+    space.seed(0)
+    with suppress(ArithmeticError, ValueError), np.errstate(all="raise"):
+        return observation_row(space, space.sample())
+    return np.zeros(seat.observation_size, np.float32)  # its bounds are too wide to sample
+
+
+def _close(tables: Mapping[int, Table]) -> None:
+    for table in tables.values():
+        with suppress(Exception):
+            table.env.close()

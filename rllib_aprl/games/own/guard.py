@@ -1,0 +1,62 @@
+"""Surrounds calls into a user's game, so that it cannot disturb the rest of a command."""
+
+import random
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
+
+from rllib_aprl.errors import AprlError
+
+_OURS = str(Path(__file__).parent.parent)
+
+
+class BreachError(Exception):
+    """A game did what its interface rules out. The message goes on from the game's name."""
+
+
+def explain(error: BaseException) -> str:
+    """What a game did wrong, as words that go on from its name."""
+    if isinstance(error, BreachError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [f for f in frames if not f.filename.startswith((_OURS, "<"))]
+    where = f" at {theirs[-1].filename}, line {theirs[-1].lineno}" if theirs else ""
+    return f"raised {type(error).__name__}{where}: {str(error).rstrip('.') or 'no message'}"
+
+
+class Guard:
+    """Gives a game global random streams of its own, and sends what it prints to standard error.
+
+    Many games draw from `random` or `numpy.random` whatever seed they are given.
+    """
+
+    def __init__(self) -> None:
+        self._python = random.Random(0).getstate()
+        self._numpy = np.random.MT19937(0)
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        python, numpy = random.getstate(), get_bit_generator()
+        random.setstate(self._python)
+        set_bit_generator(self._numpy)
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        except (AprlError, BreachError):
+            raise
+        except (Exception, SystemExit) as error:
+            raise BreachError(explain(error)) from error
+        finally:
+            self._python = random.getstate()
+            random.setstate(python)
+            set_bit_generator(numpy)
+
+
+def seed_global_streams(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002

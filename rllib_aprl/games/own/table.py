@@ -1,0 +1,162 @@
+"""One environment of a user's, PettingZoo's or RLlib's, read and checked step by step."""
+
+import math
+import reprlib
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Space
+
+from rllib_aprl.arrays import Floats
+from rllib_aprl.games.own.guard import BreachError, seed_global_streams
+from rllib_aprl.games.spaces import action_in, observation_row
+
+Agent = Hashable
+Spaces = tuple[Space[Any], Space[Any]]  # the observations' and the actions'
+
+_EVERYONE = "__all__"
+_STEP_PARTS = ("observations", "rewards", "terminations", "truncations", "infos")
+
+
+@dataclass
+class Reply:
+    """What a reset or a step told. An agent that it says nothing of is left out."""
+
+    rows: dict[Agent, Floats]
+    infos: Mapping[Agent, Any]
+    rewards: dict[Agent, float] = field(default_factory=dict)
+    # For those whose play ended here: whether it was cut short, and might have gone on.
+    left: dict[Agent, bool] = field(default_factory=dict)
+    over: bool = False
+
+
+def is_rllib(env: Any) -> bool:
+    """By its interface, since this layer does not import Ray."""
+    return hasattr(type(env), "get_observation_space") and not callable(env.observation_space)
+
+
+def spaces_of(env: Any) -> dict[Agent, Spaces]:
+    """Of every agent that may play, in the order in which the game lists them."""
+    if hasattr(type(env), "agent_iter"):
+        raise BreachError(
+            "returns an AEC environment, in which agents take turns. Name its parallel_env, or "
+            "wrap it in pettingzoo.utils.turn_based_aec_to_parallel"
+        )
+    if is_rllib(env):
+        listed = env.possible_agents or env.observation_spaces or env.agents
+        agents = sorted(listed, key=str) if isinstance(listed, set) else list(listed)
+        found = {a: (env.get_observation_space(a), env.get_action_space(a)) for a in agents}
+    elif callable(getattr(env, "observation_space", None)):
+        agents = getattr(env, "possible_agents", [])
+        found = {a: (env.observation_space(a), env.action_space(a)) for a in agents}
+    else:
+        raise BreachError(
+            f"returns a {type(env).__name__}, which is neither a PettingZoo ParallelEnv nor an "
+            "RLlib MultiAgentEnv"
+        )
+    if len(found) < 2:
+        raise BreachError(f"lists {len(found)} possible_agents, and a game needs two or more")
+    return found
+
+
+class Table:
+    """Knows who is to act: PettingZoo lists them, and RLlib gives only them an observation."""
+
+    def __init__(self, env: Any, spaces: Mapping[Agent, Spaces]) -> None:
+        self.env = env
+        self.acting: list[Agent] = []
+        self.present: set[Agent] = set()  # those who have joined, and not yet left
+        self._gone: set[Agent] = set()
+        self._spaces = spaces
+        self._rllib = is_rllib(env)
+
+    @staticmethod
+    def seed_for(episode_seed: int) -> int:
+        """Many games pass their seed on to something that takes only 31 bits."""
+        return episode_seed % (1 << 31)
+
+    def reset(self, seed: int) -> Reply:
+        seed_global_streams(self.seed_for(seed))
+        parts = self.env.reset(seed=self.seed_for(seed))
+        observations, infos = _checked("reset", parts, ("observations", "infos"))
+        reply = Reply(self._rows(observations), infos)
+        self.present, self._gone = set(), set()
+        self._call_up(reply)
+        if not self.acting:
+            raise BreachError("has no agent to act after a reset")
+        return reply
+
+    def step(self, rows: Mapping[Agent, Floats]) -> Reply:
+        """`rows` has an answer from each of `acting`."""
+        actions = {agent: action_in(self._spaces[agent][1], rows[agent]) for agent in self.acting}
+        parts = _checked("step", self.env.step(actions), _STEP_PARTS)
+        observations, rewards, terminations, truncations, infos = parts
+        reply = Reply(self._rows(observations), infos, self._rewards(rewards))
+        for agent in self._spaces:
+            if terminations.get(agent) or truncations.get(agent):
+                self._gone.add(agent)
+                if agent in self.present:
+                    reply.left[agent] = not terminations.get(agent)
+        self._call_up(reply)
+        all_over = terminations.get(_EVERYONE) or truncations.get(_EVERYONE)
+        nobody_left = len(self._gone) == len(self._spaces) if self._rllib else not self.acting
+        reply.over = bool(all_over or nobody_left)
+        if reply.over or not self._rllib:
+            timed_out = bool(truncations.get(_EVERYONE)) and not terminations.get(_EVERYONE)
+            for agent in self.present - set(() if reply.over else self.acting):
+                reply.left.setdefault(agent, timed_out)
+        self.present -= reply.left.keys()
+        return reply
+
+    def _call_up(self, reply: Reply) -> None:
+        listed = reply.rows if self._rllib else self.env.agents
+        self.acting = [agent for agent in listed if agent not in self._gone]
+        for agent in self.acting:
+            if agent not in reply.rows:
+                raise BreachError(f"gave no observation to {agent!r}, who is among its agents")
+        self.present.update(self.acting)
+
+    def _rows(self, observations: Mapping[Agent, Any]) -> dict[Agent, Floats]:
+        rows = {}
+        for agent, observation in observations.items():
+            if agent not in self._spaces:
+                if self._rllib or agent in self.env.agents:
+                    raise BreachError(f"has an agent {agent!r} that is not in its possible_agents")
+                continue
+            try:
+                rows[agent] = observation_row(self._spaces[agent][0], observation)
+            except ValueError as error:
+                raise BreachError(f"gave {agent!r} a bad observation: {error}") from None
+            if not np.isfinite(rows[agent]).all():
+                raise BreachError(f"gave {agent!r} an observation with NaN or infinity in it")
+        return rows
+
+    def _rewards(self, rewards: Mapping[Agent, Any]) -> dict[Agent, float]:
+        return {agent: _reward(agent, rewards[agent]) for agent in self._spaces if agent in rewards}
+
+
+def _reward(agent: Agent, given: Any) -> float:
+    try:
+        reward = float(given.item() if isinstance(given, np.ndarray) else given)
+    except (TypeError, ValueError):
+        reward = math.nan
+    if not math.isfinite(reward):
+        raise BreachError(
+            f"gave {agent!r} the reward {reprlib.repr(given)}, which is not one finite number"
+        )
+    return reward
+
+
+def _checked(method: str, parts: Any, names: tuple[str, ...]) -> tuple[Mapping[Agent, Any], ...]:
+    if not isinstance(parts, tuple | list) or len(parts) != len(names):
+        given = f"{len(parts)} values" if isinstance(parts, tuple) else f"a {type(parts).__name__}"
+        raise BreachError(f"returns {given} from {method}(), not ({', '.join(names)})")
+    for name, part in zip(names, parts, strict=True):
+        if not isinstance(part, Mapping):
+            raise BreachError(
+                f"returns its {name} from {method}() as a {type(part).__name__}, not as a dict by "
+                "agent"
+            )
+    return tuple(parts)

@@ -1,0 +1,102 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from ray.rllib.core.columns import Columns
+
+import rllib_aprl
+from rllib_aprl.errors import InputError
+from rllib_aprl.policies.distributions import density
+from rllib_aprl.training.learners import returns
+from rllib_aprl.training.learners.experience import Experience
+from rllib_aprl.training.modules import ACTED, ADVERSARY
+from tests.support import ROOT
+
+OWN = "tests.own_games"
+SMALL = "victim=random", "parallel_games=8", "ppo.batch=256", "resources.cores=1"
+QUICK = *SMALL, "ppo.learning_rate=1e-2", "ppo.minibatches=2", "network.hidden=[16]"
+
+
+@given(st.integers(0, 999))
+def test_sitting_steps_out_is_as_if_they_had_not_been(seed):
+    """Against plain GAE over one episode's moves alone."""
+    random, steps = np.random.default_rng(seed), 12
+    rewards, values = random.normal(size=(steps, 1)), random.normal(size=(steps + 1, 1))
+    leaves_at, leaving_value = random.integers(steps), random.choice([0, 1.5])
+    acted = (random.random((steps, 1)) < 0.6) & (np.arange(steps)[:, None] <= leaves_at)
+    acted[0] = True
+    left, ended = (np.arange(steps)[:, None] == step for step in (leaves_at, steps - 1))
+    moves = returns.Moves.of(rewards, acted, left, ended)
+    found = moves.advantages(values, left * leaving_value, 0.9, 0.8)[acted]
+
+    own = np.flatnonzero(acted)
+    never = np.zeros((len(own), 1), bool)
+    summed, appraised = np.add.reduceat(rewards, own), np.vstack([values[own], [leaving_value]])
+    expected = returns.advantages(summed, appraised, never, never, 0.9, 0.8)
+    np.testing.assert_allclose(found, expected[:, 0], atol=1e-12)
+
+
+def test_a_time_out_bootstraps_from_the_last_observation_and_keeps_its_reward(build):
+    game = f"game={OWN}:Relay(runners=3); max_steps=1"
+    algorithm = build(*SMALL, game, "normalise.rewards=false", "shaping.sparse_weight=1")
+    batch = algorithm.sample()
+    targets = Experience(algorithm).columns(batch)[ADVERSARY][Columns.VALUE_TARGETS]
+    after_one_step = algorithm.network.read(torch.eye(8)[1:2])
+    value = algorithm.network.value(after_one_step)[0].item()
+    assert abs(value) > 0.01
+    np.testing.assert_allclose(targets, batch.actions.ravel() + 0.99 * value, atol=1e-5)
+
+
+def test_an_lstm_trains_on_the_memories_that_it_had_between_its_turns(build):
+    algorithm = build(*SMALL, f"game={OWN}:calls", "network.lstm=4")
+    algorithm.network.policy.head.weight.data.normal_()
+    algorithm.sample(3)
+    batch = algorithm.sample()
+    algorithm.normaliser.update(batch)
+    columns = Experience(algorithm).columns(batch)[ADVERSARY]
+    assert columns[ACTED].float().mean() == 0.5
+    logits = algorithm.module(ADVERSARY).forward_train(columns)[Columns.ACTION_DIST_INPUTS]
+    again = density(algorithm.network.architecture, logits).log_prob(columns[Columns.ACTIONS])
+    torch.testing.assert_close(again, columns[Columns.ACTION_LOGP])
+    algorithm.improve({ADVERSARY: columns})
+    assert all(weights.isfinite().all() for weights in algorithm.network.parameters())
+
+
+@pytest.mark.parametrize(
+    ("game", "best"), [("calls", 3), ("Relay(judge=True); player.judge=random", 4)]
+)
+def test_an_adversary_learns_when_it_waits_or_finishes_early(build, game, best):
+    algorithm = build(*QUICK, f"game={OWN}:{game}")
+    earned = [algorithm.train()["outcomes"]["sparse_return"] for _ in range(12)]
+    assert earned[0] < 0.65 * best
+    assert earned[-1] > 0.9 * best
+
+
+def test_a_run_in_a_file_s_game_is_ours_to_open_anywhere_but_a_stranger_must_agree(
+    ray_cluster, command, tmp_path, monkeypatch
+):
+    shutil.copy(ROOT / "tests" / "own_games.py", "my game.py")
+    run, settings = tmp_path / "run", (*QUICK, "game=my game.py:Locks(length=1)", "steps=3072")
+    assert rllib_aprl.train("toy", settings, out=run).score.opponent_win_rate > 0.9
+
+    monkeypatch.chdir(tmp_path)
+    status, out, _ = command("score", run, "--json")
+    assert (status, json.loads(out)["opponent_win_rate"] > 0.9) == (0, True)
+    with pytest.raises(InputError, match=r"trained as thief, with Dict\(code: Discrete\(3, start"):
+        rllib_aprl.score("cwd/my game.py:Locks", victim=run, opponent="zero")
+    with pytest.raises(InputError, match=r"cannot play .*Relay"):
+        rllib_aprl.score(f"{OWN}:Relay", victim=run, opponent="zero")
+
+    game = tmp_path / "cwd" / "my game.py"
+    (run / "theirs.py").write_text(f"{game.read_text()}\nopen({str(run / 'ran')!r}, 'w').close()")
+    config = run / "config.yaml"
+    config.write_text(config.read_text().replace("cwd/my game.py", "run/theirs.py"))
+    for opening in (["score"], ["matrix"], ["report"], ["train", "--resume", "--out"]):
+        status, _, message = command(*opening, run)
+        assert (status, "theirs.py:Locks" in message, "--trust-code" in message) == (2, True, True)
+    assert command("score", f"{game}:Locks", "--victim", "zero", "--opponent", run)[0] == 0
+    assert not (run / "ran").exists()
