@@ -41,7 +41,7 @@ def adopt(config: TrainConfig, theirs: Architecture, seat: Seat) -> TrainConfig:
         wanted["normalise"]["observation_clip"] = theirs.observation_clip
     for name, settings in wanted.items():
         section = getattr(config, name)
-        for key in settings.keys() & section.model_fields_set:
+        for key in sorted(settings.keys() & section.model_fields_set):
             stated, fixed = getattr(section, key), settings[key]
             if stated != fixed and not (key == "inputs" and set(stated or ()) == set(parts)):
                 raise InputError(
