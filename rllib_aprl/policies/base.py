@@ -56,6 +56,10 @@ class Player(ABC):
         """Tells players apart, so that a change of victim is noticed."""
         return type(self).__name__
 
+    def own_files(self) -> dict[str, bytes]:
+        """By name, files from which it can be loaded again, if it is no network of ours."""
+        return {}
+
 
 def check_activations(player: Player, name: str, keys: Iterable[str]) -> None:
     for key in keys:

@@ -10,7 +10,7 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.policies.networks import Architecture
 
 # The limits that RLlib's SAC puts on a log deviation while it learns.
-_SQUASHED_LOG_STD = (-5, 2)
+SQUASHED_LOG_STD = (-5, 2)
 # Minus infinity would make an entropy's gradient undefined.
 _IMPOSSIBLE = -1e9
 
@@ -18,16 +18,19 @@ _IMPOSSIBLE = -1e9
 def draw(architecture: Architecture, parameters: Floats, dice: Dice | None) -> Floats:
     """A (games, action size) sample, or without `dice` the mean or likeliest action."""
     if architecture.choices:
-        return _choose(architecture.choices, parameters, dice)
+        return choose(architecture.choices, parameters, dice)
     size = architecture.action_size
     actions, log_std = parameters[:, :size], parameters[:, size:]
     if dice is not None:
-        log_std = log_std.clip(*_SQUASHED_LOG_STD) if architecture.squashed_into else log_std
+        log_std = log_std.clip(*SQUASHED_LOG_STD) if architecture.squashed_into else log_std
         actions = actions + np.exp(log_std) * dice.normal(size)
     if architecture.squashed_into:
-        low, high = np.transpose(architecture.squashed_into)
-        actions = low + (high - low) * (np.tanh(actions) + 1) / 2
+        actions = squash(actions, *np.transpose(architecture.squashed_into))
     return actions.astype(np.float32, copy=False)
+
+
+def squash(actions: Floats, low: Floats, high: Floats) -> Floats:
+    return low + (high - low) * (np.tanh(actions) + 1) / 2
 
 
 def density(architecture: Architecture, parameters: Tensor) -> Distribution:
@@ -45,7 +48,7 @@ def density(architecture: Architecture, parameters: Tensor) -> Distribution:
     return Independent(entries, 1, validate_args=False)
 
 
-def _choose(choices: tuple[int, ...], logits: Floats, dice: Dice | None) -> Floats:
+def choose(choices: tuple[int, ...], logits: Floats, dice: Dice | None) -> Floats:
     """The largest logit after adding Gumbel noise is a sample of the softmax."""
     if dice is not None:
         logits = logits - np.log(-np.log(dice.uniform(1e-300, 1, logits.shape[1])))

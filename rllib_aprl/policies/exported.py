@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 DESCRIPTION_FILE = "policy.json"
 WEIGHTS_FILE = "weights.safetensors"
 BASE_FOLDER = "base"
+COPY_FILE = "copy.json"  # in place of a description, beside a player's own files
 MAX_WEIGHTS_BYTES = 1 << 30
 
 _FIX = "Copy or export the policy again."
@@ -49,7 +50,8 @@ class Description(BaseModel):
 
 def needs_copy(player: Player, name: str) -> bool:
     """Whether its name may come to mean something else. A zoo policy's checksum is fixed."""
-    return isinstance(player, NetworkPlayer | NoiseBall) and not name.startswith("zoo:")
+    can_be_copied = isinstance(player, NetworkPlayer | NoiseBall) or bool(player.own_files())
+    return can_be_copied and not name.startswith("zoo:")
 
 
 def export_policy(
@@ -60,6 +62,9 @@ def export_policy(
     steps: int | None,
     label: str | None = None,
 ) -> None:
+    if own_files := player.own_files():
+        _copy_files(folder, own_files, label)
+        return
     ball = base = None
     if isinstance(player, NoiseBall):
         base = player.base if needs_copy(player.base, player.base_name) else None
@@ -85,6 +90,18 @@ def export_policy(
         files.write_json(aside / DESCRIPTION_FILE, description.model_dump(mode="json"))
         if base is not None:
             export_policy(aside / BASE_FOLDER, base, game, seat, None)
+
+
+def _copy_files(folder: Path, contents: dict[str, bytes], label: str | None) -> None:
+    with files.folder_aside(folder) as aside:
+        for name, content in contents.items():
+            files.write_bytes(aside / name, content)
+        files.write_json(aside / COPY_FILE, {"format_version": FORMAT_VERSION, "label": label})
+
+
+def read_copy_label(folder: Path) -> str | None:
+    label = files.read_versioned_json(folder / COPY_FILE, FORMAT_VERSION).get("label")
+    return label[:40] if isinstance(label, str) else None
 
 
 def read_description(folder: Path) -> Description:

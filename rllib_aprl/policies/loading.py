@@ -12,6 +12,7 @@ from rllib_aprl.policies.base import Player
 from rllib_aprl.policies.built_in import CONSTANT, plain_name, player_names, weightless_player
 from rllib_aprl.policies.composite import NoiseBall
 from rllib_aprl.policies.formats import Named, Stored
+from rllib_aprl.policies.importers import onnx_file, stable_baselines
 from rllib_aprl.policies.network_player import NetworkPlayer
 
 __all__ = [
@@ -26,6 +27,15 @@ __all__ = [
 ]
 
 _OWN_FILES = (exported.DESCRIPTION_FILE, exported.WEIGHTS_FILE)
+# Parts of a path that do not tell one player from another.
+_GENERIC = (
+    runs.POLICY_FOLDER,
+    "checkpoints",
+    *_OWN_FILES,
+    stable_baselines.FINAL_FOLDER,
+    *stable_baselines.MODEL_NAMES,
+    onnx_file.COPY_NAME,
+)
 
 
 def load_player(name: str, game: Game, seat: Seat) -> Player:
@@ -69,8 +79,8 @@ def policy_name(name: str) -> str:
     """A short name for a player: for a path, its run's, and for a checkpoint its step too."""
     if named := _named_format(name):
         return named.short(name)
-    generic = (runs.POLICY_FOLDER, "checkpoints", *_OWN_FILES)
-    parts = [part for part in Path(name).parts if part not in generic] or [name]
+    parts = [part for part in Path(name).parts if part not in _GENERIC] or [name]
+    parts[-1] = re.sub(r"(?i)(?<=.)\.(zip|pkl|npy|onnx)$", "", parts[-1])
     return " ".join(parts[-2:]) if "checkpoints" in Path(name).parts[-4:-1] else parts[-1]
 
 
@@ -78,6 +88,8 @@ def stored_label(name: str) -> str | None:
     """The label that the player at this path was given, if it can be read. Loading says why not."""
     with suppress(InputError):
         if Path(name).is_absolute():
+            if Path(name, exported.COPY_FILE).is_file():
+                return exported.read_copy_label(Path(name))
             return exported.read_description(policy_folder(Path(name))).label
     return None
 
@@ -114,7 +126,7 @@ def _load_ours(path: Path, game: Game, seat: Seat) -> Player:
     if (ball := exported.read_description(folder).ball) is None:
         return player
     name = ball.base or str(folder / exported.BASE_FOLDER)
-    if ball.base is None and exported.read_description(Path(name)).ball:
+    if ball.base is None and _is_ours(Path(name)) and exported.read_description(Path(name)).ball:
         raise InputError(f"{name} cannot be a noise ball's base: it is a noise ball itself.")
     return NoiseBall(load_player(name, game, seat), name, player, ball.epsilon, seat)
 
@@ -134,4 +146,6 @@ FORMATS: tuple[Named | Stored, ...] = (
     Named("constant:A,B,...", r"constant *:.*", built_in.load_weightless, plain_name),
     Stored("a run, an exported policy", _is_ours, _load_ours),
     Stored("a checkpoint", lambda path: (path / "rllib_checkpoint.json").exists(), _refuse_pickles),
+    Stored("an ONNX file", onnx_file.recognises, onnx_file.load),
+    Stored("a Stable Baselines model", stable_baselines.recognises, stable_baselines.load),
 )

@@ -1,0 +1,104 @@
+"""What a model's own record of its Gym or Gymnasium spaces says about the seat it can play."""
+
+import math
+import reprlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import Seat
+from rllib_aprl.policies.importers.inert import Record, array_of, dtype_of, fields_of, shape_of
+
+MAX_PARTS = 1_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stretch of the flat observation: all of it, or one key's."""
+
+    key: str | None
+    size: int
+    continuous: bool
+
+
+def observation_parts(space: Record) -> list[Part]:
+    if space.kind != "Dict":
+        return [_part(None, space)]
+    spaces = fields_of(fields_of(space)["spaces"])
+    if len(spaces) > MAX_PARTS:
+        raise ValueError(f"its observation has over {MAX_PARTS:,} parts")
+    return [_part(key, part) for key, part in spaces.items()]
+
+
+def check_observations(path: Path, space: Record, seat: Seat) -> None:
+    """The same parts in another order would fit the network, and mislead it."""
+    if space.kind != "Dict" or not seat.observation_parts:
+        return
+    theirs = [(str(part.key).lower(), part.size) for part in observation_parts(space)]
+    if theirs != (ours := list(seat.observation_parts.items())):
+        raise InputError(
+            f"{path} observes {reprlib.repr(theirs)}, but '{seat.name}' observes {ours}. Name the "
+            "game and seat that it was trained for."
+        )
+
+
+def holds_image(space: Record) -> bool:
+    """As Stable Baselines 3 judges it, which then transposes and rescales the pixels."""
+    parts = fields_of(fields_of(space)["spaces"]).values() if space.kind == "Dict" else [space]
+    return any(
+        part.kind == "Box" and len(_shape(part)) == 3 and dtype_of(part.state["dtype"]) == np.uint8
+        for part in parts
+    )
+
+
+def check_actions(path: Path, space: Record, seat: Seat, same_bounds: bool) -> None:
+    """`same_bounds` is for a policy whose outputs are stretched over its action box."""
+    theirs: int | tuple[int, ...]
+    if space.kind == "Box":
+        theirs = math.prod(_shape(space))
+    elif space.kind in ("Discrete", "MultiDiscrete"):
+        theirs = _options(space)
+    else:
+        raise InputError(
+            f"{path} has {space.kind} actions. Only Box, Discrete and MultiDiscrete can be played."
+        )
+    if theirs != (ours := seat.choices or seat.action_size):
+        raise InputError(
+            f"{path} has {_in_words(theirs)}, but '{seat.name}' has {_in_words(ours)}. "
+            "Name the game and seat that it was trained for."
+        )
+    if same_bounds and space.kind == "Box":
+        saved = [array_of(space.state[side]).ravel() for side in ("low", "high")]
+        if not np.allclose(saved, seat.action_bounds):
+            raise InputError(
+                f"{path} was trained with other action bounds than '{seat.name}' has. Give the "
+                "game with the wrappers that it was trained in."
+            )
+
+
+def _part(key: str | None, space: Record) -> Part:
+    if space.kind == "Box":
+        return Part(key, math.prod(_shape(space)), continuous=True)
+    if space.kind == "MultiBinary":
+        return Part(key, math.prod(_shape(space)), continuous=False)
+    return Part(key, sum(_options(space)), continuous=False)
+
+
+def _shape(space: Record) -> tuple[int, ...]:
+    fields = fields_of(space)
+    return shape_of(fields["_shape"] if "_shape" in fields else fields["shape"])
+
+
+def _options(space: Record) -> tuple[int, ...]:
+    counts = array_of(fields_of(space)["n" if space.kind == "Discrete" else "nvec"]).ravel()
+    if len(counts) > MAX_PARTS:
+        raise ValueError(f"a space has over {MAX_PARTS:,} discrete entries")
+    return tuple(counts.astype(int).tolist())
+
+
+def _in_words(actions: int | tuple[int, ...]) -> str:
+    if isinstance(actions, int):
+        return f"{actions} continuous action{'s' * (actions != 1)}"
+    return f"a choice among {' x '.join(map(str, actions))} options"

@@ -1,0 +1,152 @@
+"""The policy in a file of Stable Baselines 2, or of OpenAI Baselines before it."""
+
+import itertools
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import Seat
+from rllib_aprl.policies.blueprint import ACTIVATIONS, MAX_LAYERS, Blueprint, Dense
+from rllib_aprl.policies.importers import saved_spaces
+from rllib_aprl.policies.importers.containers import Archive, Weights, read_npy, read_npz
+from rllib_aprl.policies.importers.inert import array_of, fields_of, read_pickle
+from rllib_aprl.policies.importers.messages import unsupported
+from rllib_aprl.policies.importers.sb3 import setting
+
+_ACTOR_CRITIC = "stable_baselines.common.policies.MlpPolicy"
+_SAC = "stable_baselines.sac.policies.MlpPolicy"
+_SAC_LOG_STD = (-20.0, 2.0)
+_USUAL_LAYERS = (64, 64)
+
+
+def read_zip(path: Path, archive: Archive, seat: Seat) -> Blueprint:
+    saved = json.loads(archive.read("data"))
+    settings = {key: setting(saved, key) for key in ("policy", "policy_kwargs", "action_space")}
+    return _blueprint(path, settings, read_npz(archive.read("parameters")), seat)
+
+
+def read_pickled(path: Path, content: bytes, seat: Seat) -> Blueprint:
+    saved = read_pickle(content)
+    if isinstance(saved, dict):
+        return _openai_baselines(path, saved)
+    if not isinstance(saved, list) or len(saved) != 2:
+        raise ValueError("it holds something other than settings and parameters")
+    return _blueprint(path, fields_of(saved[0]), saved[1], seat)
+
+
+def read_flat(path: Path, content: bytes, seat: Seat) -> Blueprint:
+    """The default network's parameters end to end, as Guo et al. saved some adversaries."""
+    values, outputs = read_npy(content), seat.action_size
+    first, second = _USUAL_LAYERS
+    layers = [(seat.observation_size, first)] * 2 + [(first, second)] * 2
+    layers += [(second, 1), (second, outputs)]
+    shapes = [shape for layer in layers for shape in (layer, layer[1:])]
+    shapes += [(1, outputs), (second, outputs), (outputs,)]
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    if values.shape != (ends[-1],):
+        raise InputError(
+            f"{path} holds {values.size:,} numbers, but a 64-64 policy for '{seat.name}' has "
+            f"{ends[-1]:,}. Name the game and seat that it was trained for."
+        )
+    arrays = map(np.reshape, np.split(values, ends[:-1]), shapes)
+    return _actor_critic(dict(zip(_actor_critic_names({}, True), arrays, strict=False)), "tanh")
+
+
+def _blueprint(path: Path, settings: dict[str, Any], parameters: Any, seat: Seat) -> Blueprint:
+    policy, options = settings["policy"], fields_of(settings.get("policy_kwargs") or {})
+    if policy.name not in (_ACTOR_CRITIC, _SAC):
+        raise unsupported(path, f"the policy class {policy.name or 'of its author'}")
+    sac = policy.name == _SAC
+    saved_spaces.check_actions(path, settings["action_space"], seat, same_bounds=sac)
+    activation = "relu" if sac else "tanh"
+    if (chosen := options.get("act_fun")) is not None:
+        activation = chosen.kind
+        # TensorFlow's leaky ReLU has another slope than torch's.
+        if activation not in ACTIVATIONS or activation == "leaky_relu":
+            raise unsupported(path, f"the activation {activation or 'of its author'}")
+    if sac:
+        return _sac(_by_name(parameters, _sac_names(options)), activation)
+    names = _actor_critic_names(options, gaussian=not seat.choices)
+    return _actor_critic(_by_name(parameters, names), activation)
+
+
+def _by_name(parameters: Any, names: list[str]) -> Weights:
+    """Early versions saved a bare list, in the order of `names`. The rest is for training."""
+    if not isinstance(parameters, list):
+        saved = fields_of(parameters)
+        return {name: array_of(saved[f"model/{name}:0"]) for name in names}
+    if isinstance(parameters[0], list):  # Guo et al. add lists for two more value networks
+        parameters = parameters[0]
+    return dict(zip(names, map(array_of, parameters[: len(names)]), strict=True))
+
+
+def _actor_critic_names(options: dict[str, Any], gaussian: bool) -> list[str]:
+    usual = options.get("layers") or _USUAL_LAYERS
+    plan = (options.get("net_arch") or [{"pi": usual, "vf": usual}])[: MAX_LAYERS + 1]
+    own = plan[-1] if isinstance(plan[-1], dict) else {}
+    layers = [f"shared_fc{n}" for n in range(len(plan) - isinstance(plan[-1], dict))]
+    for number in range(MAX_LAYERS + 1):
+        layers += [f"{side}_fc{number}" for side in ("pi", "vf") if number < len(own.get(side, ()))]
+    return _weights_and_biases([*layers, "vf", "pi"]) + ["pi/logstd"] * gaussian
+
+
+def _sac_names(options: dict[str, Any]) -> list[str]:
+    depth = min(len(options.get("layers") or _USUAL_LAYERS), MAX_LAYERS + 1)
+    layers = [*(f"pi/fc{number}" for number in range(depth)), "pi/dense", "pi/dense_1"]
+    return _weights_and_biases(layers, ("kernel", "bias"))
+
+
+def _weights_and_biases(layers: list[str], parts: tuple[str, str] = ("w", "b")) -> list[str]:
+    return [f"{layer}/{part}" for layer in layers for part in parts]
+
+
+def _dense(weights: Weights, name: str, activation: str | None = None) -> Dense:
+    kernel, bias = ("w", "b") if f"{name}/w" in weights else ("kernel", "bias")
+    return Dense(weights[f"{name}/{kernel}"].T, weights[f"{name}/{bias}"], activation)
+
+
+def _numbered(weights: Weights, prefix: str, activation: str) -> list[Dense]:
+    def exists(name: str) -> bool:
+        return f"{name}/w" in weights or f"{name}/kernel" in weights
+
+    names = itertools.takewhile(exists, (f"{prefix}{number}" for number in itertools.count()))
+    return [_dense(weights, name, activation) for name in names]
+
+
+def _actor_critic(weights: Weights, activation: str) -> Blueprint:
+    shared = _numbered(weights, "shared_fc", activation)
+    policy, value = (
+        (*shared, *_numbered(weights, f"{side}_fc", activation), _dense(weights, side))
+        for side in ("pi", "vf")
+    )
+    return Blueprint(policy, value=value, log_std=_log_std(weights))
+
+
+def _sac(weights: Weights, activation: str) -> Blueprint:
+    head = Dense.stacked(_dense(weights, "pi/dense"), _dense(weights, "pi/dense_1"))
+    layers = (*_numbered(weights, "pi/fc", activation), head)
+    return Blueprint(layers, squashed=True, log_std_range=_SAC_LOG_STD)
+
+
+def _openai_baselines(path: Path, saved: dict[str, Any]) -> Blueprint:
+    """Only names and numbers were saved, so the activation is taken to be the default, tanh."""
+    weights = {
+        name.partition("/")[2].removesuffix(":0"): array_of(values)
+        for name, values in saved.items()
+        if name.startswith(("ppo2_model/", "a2c_model/")) and name.endswith(":0")
+    }
+    if "pi/w" not in weights:
+        raise ValueError("it holds no policy")
+    if any(word in name for name in weights for word in ("lstm", "LayerNorm", "/c1/")):
+        raise unsupported(path, "layers other than an MLP's")
+    hidden = _numbered(weights, "pi/mlp_fc", "tanh")
+    value = (*(_numbered(weights, "vf/mlp_fc", "tanh") or hidden), _dense(weights, "vf"))
+    return Blueprint((*hidden, _dense(weights, "pi")), value=value, log_std=_log_std(weights))
+
+
+def _log_std(weights: Weights) -> Any:
+    return weights["pi/logstd"].ravel() if "pi/logstd" in weights else None

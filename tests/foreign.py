@@ -1,0 +1,150 @@
+"""Seats, models and files of other libraries, for the importers' tests."""
+
+import io
+import itertools
+import json
+import pickle
+import sys
+import types
+import zipfile
+from base64 import b64encode
+from dataclasses import replace
+from unittest import mock
+
+import gymnasium
+import joblib
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from onnx import TensorProto, helper
+
+from rllib_aprl.games import find_game
+from rllib_aprl.games.spaces import observation_row, plain_seat
+from rllib_aprl.policies.loading import load_player
+
+SEEN = Box(-np.inf, np.inf, (5,), np.float32)
+LOPSIDED = Box(np.float32([-1, 0]), np.float32([3, 0.5]))
+
+
+class Noise(gymnasium.Env):
+    """Shows anything in its space, and stretches a box's entries so that statistics matter."""
+
+    def __init__(self, observations=SEEN, actions=LOPSIDED):
+        self.observation_space, self.action_space = observations, actions
+        self.seat = plain_seat("Noise", "solo", observations, actions)
+        self.game = replace(find_game("MatchingPennies"), name="Noise", seats=(self.seat,))
+        observations.seed(0)
+
+    def __reduce__(self):
+        return Noise, (self.observation_space, self.action_space)
+
+    def look(self):
+        seen = self.observation_space.sample()
+        return np.float32(3 * seen + 2) if self.observation_space == SEEN else seen
+
+    def reset(self, *, seed=None, options=None):
+        return self.look(), {}
+
+    def step(self, action):
+        return self.look(), 0.0, False, False, {}
+
+    def load(self, name):
+        return load_player(str(name), self.game, self.seat)
+
+    def rows(self, observations):
+        return np.stack([observation_row(self.observation_space, each) for each in observations])
+
+    def mean_actions(self, player, rows):
+        """As a game would take them."""
+        actions = player.act(rows, player.blank_memory(len(rows)), None).actions
+        return actions.clip(*self.seat.action_bounds)
+
+
+def shake(module, scale=0.3):
+    """Fresh networks answer almost zero, which would hide mistakes."""
+    torch.manual_seed(0)
+    with torch.no_grad():
+        for parameter in module.parameters():
+            parameter.add_(scale * torch.randn_like(parameter))
+
+
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", method) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
+
+
+def unzipped(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def named_class(name):
+    """A class that `pickled_as_named` saves as `name`, though its library is not installed."""
+    module, _, title = name.rpartition(".")
+    return type(title, (), {"__module__": module})
+
+
+def pickled_as_named(value, *classes):
+    """`classes` are from `named_class`."""
+    modules = {}
+    for each in classes:
+        for name in itertools.accumulate(each.__module__.split("."), "{}.{}".format):
+            modules.setdefault(name, types.ModuleType(name))
+        setattr(modules[each.__module__], each.__name__, each)
+    with mock.patch.dict(sys.modules, modules):
+        return pickle.dumps(value)
+
+
+def sb2_weights(log_std=-1.0):
+    """By name, a 64-64 PPO2 network for `Noise()`, in the order in which it is saved."""
+    rng = np.random.default_rng(0)
+    sizes = {"pi_fc0": (5, 64), "vf_fc0": (5, 64), "pi_fc1": (64, 64), "vf_fc1": (64, 64)}
+    shapes = {}
+    for layer, size in (sizes | {"vf": (64, 1), "pi": (64, 2), "q": (64, 2)}).items():
+        shapes |= {"pi/logstd": (1, 2)} if layer == "q" else {}
+        shapes |= {f"{layer}/w": size, f"{layer}/b": size[1:]}
+    weights = {name: np.float32(rng.normal(0, 0.1, shape)) for name, shape in shapes.items()}
+    return weights | {"pi/logstd": np.full((1, 2), log_std, np.float32)}
+
+
+def sb2_file(kind, weights):
+    """The content of each of the containers in which those weights are found."""
+    policy = named_class("stable_baselines.common.policies.MlpPolicy")
+    settings = {"policy": policy, "action_space": LOPSIDED}
+    by_name, stream = {f"model/{name}:0": each for name, each in weights.items()}, io.BytesIO()
+    if kind == "npy":
+        np.save(stream, np.concatenate([each.ravel() for each in weights.values()]))
+    elif kind == "joblib":
+        joblib.dump(
+            {f"ppo2_{name}".replace("_fc", "/mlp_fc"): by_name[name] for name in by_name}, stream
+        )
+    elif kind == "zip":
+        np.savez(stream, **by_name)
+        encoded = {key: b64encode(pickled_as_named(each, policy)) for key, each in settings.items()}
+        data = {key: {":serialized:": each.decode()} for key, each in encoded.items()}
+        return zipped({"data": json.dumps(data), "parameters": stream.getvalue()})
+    else:
+        listed = list(weights.values())
+        parameters = {"list": listed, "dict": by_name, "nested": [listed, listed[:2], listed[:2]]}
+        return pickled_as_named((settings, parameters[kind]), policy)
+    return stream.getvalue()
+
+
+def torch_to_onnx(path, module, inputs, outputs, batched):
+    """`inputs` has an example of each by name, with one game along its last axis but one."""
+    axes = {name: {each.dim() - 2: "batch"} for name, each in inputs.items()} if batched else None
+    names = {"input_names": list(inputs), "output_names": outputs}
+    torch.onnx.export(
+        module, tuple(inputs.values()), path, dynamo=False, dynamic_axes=axes, **names
+    )
+
+
+def onnx_of(nodes, constants=()):
+    """A file's content, for nodes that lead from five numbers `x` to `y`."""
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ("n", 5)) for name in "xy")
+    graph = helper.make_graph(nodes, "theirs", [x], [y], constants)
+    opsets = [helper.make_opsetid("", 17)]
+    return helper.make_model(graph, ir_version=8, opset_imports=opsets).SerializeToString()
