@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pettingzoo import ParallelEnv
 
     from rllib_aprl.policies import Decision, Player
+    from rllib_aprl.policies.client import PolicyClient
     from rllib_aprl.rollout.adapters import (
         Curry,
         FlattenAll,
@@ -34,6 +35,7 @@ __all__ = [
     "InputError",
     "OnePlayerGame",
     "Player",
+    "PolicyClient",
     "Residual",
     "make_game",
     "register_envs",
@@ -43,6 +45,7 @@ __all__ = [
 
 _LAZY_CLASSES = {
     "rllib_aprl.policies": ("Decision", "Player"),
+    "rllib_aprl.policies.client": ("PolicyClient",),
     "rllib_aprl.rollout.adapters": (
         "Curry",
         "FlattenAll",

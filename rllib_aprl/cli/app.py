@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_aprl.cli import activations, housekeeping, matrix, report, score, train, video
+from rllib_aprl.cli import activations, housekeeping, matrix, report, score, serve, train, video
 from rllib_aprl.cli.output import MessageHandler, say
 from rllib_aprl.errors import AprlError, InputError
 from rllib_aprl.machine import THREAD_SETTINGS
@@ -36,6 +36,7 @@ for command in (
     video.video,
     video.still,
     video.watch,
+    serve.serve,
     housekeeping.games,
     housekeeping.runs,
 ):

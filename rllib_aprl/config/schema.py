@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from rllib_aprl.config.learners import Ppo, Sac, Trpo
+from rllib_aprl.config.outside import Outside
 from rllib_aprl.config.values import (
     AllAsNone,
     AnyCase,
@@ -115,6 +116,7 @@ class TrainConfig(Trial):
     white_box: WhiteBox = WhiteBox()
     value_difference: ValueDifference = ValueDifference()
     imitation: Imitation = Imitation()
+    outside: Outside = Outside()
     resources: Resources = Resources()
     checkpoints: Checkpoints = Checkpoints()
     capture: Capture = Capture()

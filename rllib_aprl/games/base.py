@@ -16,6 +16,8 @@ from rllib_aprl.games.layout import layout
 
 NOBODY = -1
 NOT_FINITE = "not_finite"
+# The ending of an episode that a player or a simulator lost track of. It counts for nothing.
+ABANDONED = "abandoned"
 PHYSICS = ("reference", "fast")  # a game with no use for two plays the same on both
 
 # From the opponent's true joint positions and its default ones, to those the observer sees.
@@ -123,10 +125,37 @@ class Step:
     cut_short: Mapping[str, Bools] = field(default_factory=dict)
     # By seat; empty in a game in which every seat acts in every step.
     turns: Mapping[str, Turns] = field(default_factory=dict)
+    # Where nothing has happened, because a game that is played elsewhere has not answered yet.
+    paused: Bools | None = None
 
     @property
     def ended(self) -> Bools:
         return np.asarray(self.ending != "")
+
+    @property
+    def finished(self) -> Bools:
+        """Where an episode was played to its end."""
+        return np.asarray(self.ended & (self.ending != ABANDONED))
+
+    def unasked(self, seat: str) -> Bools | None:
+        """Where the seat's action was not played, in a game in which that can happen."""
+        return ~self.turns[seat].acted if seat in self.turns else self.paused
+
+    def abandoning(self, games: Bools, observe: Callable[[str], Floats]) -> "Step":
+        """With these games cut short. `observe` tells what a seat sees after this step."""
+        before = {seat: self.cut_short.get(seat, np.zeros_like(games)) for seat in self.terms}
+        turns = {}
+        for seat, own in self.turns.items():
+            seen = observe(seat).copy()
+            seen[before[seat]] = own.last_seen
+            turns[seat] = replace(own, last_seen=seen[games | before[seat]])
+        return replace(
+            self,
+            ending=np.where(games, ABANDONED, self.ending),
+            winner=np.where(games, NOBODY, self.winner),
+            cut_short={seat: games | cut for seat, cut in before.items()},
+            turns=turns,
+        )
 
 
 class GameBatch(ABC):

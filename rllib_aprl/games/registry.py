@@ -8,6 +8,7 @@ from rllib_aprl.games.base import Game
 from rllib_aprl.games.crowded_line import CROWDED_LINE
 from rllib_aprl.games.kick_and_defend import KICK_AND_DEFEND
 from rllib_aprl.games.matrix_games import MATCHING_PENNIES, ROCK_PAPER_SCISSORS
+from rllib_aprl.games.outside import is_outside, outside_game
 from rllib_aprl.games.own.address import is_address
 from rllib_aprl.games.own.game import own_game
 from rllib_aprl.games.run_to_goal import RUN_TO_GOAL_ANTS, RUN_TO_GOAL_HUMANS
@@ -38,6 +39,8 @@ def find_game(name: str) -> Game:
             return game
     if task := task_id(name):
         return task_game(task)
+    if is_outside(name):
+        return outside_game(name)
     if is_address(name):
         return own_game(name)
     names = [*GAMES, *task_ids()]

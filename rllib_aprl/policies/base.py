@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rllib_aprl.arrays import Floats, Ints
+from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Seat
@@ -21,6 +21,7 @@ class Decision:
     distribution: Floats | None = None  # logits, or else means and then log deviations
     # If only a part of the player is a network that learns: what that part saw, and decided.
     learned: "tuple[Floats, Decision] | None" = None
+    lost: Bools | None = None  # the games in which a served player has lost its memory
 
 
 class Player(ABC):
@@ -43,6 +44,14 @@ class Player(ABC):
     def first_memory(self, episodes: Ints, dice: Dice) -> Floats:
         """With which it starts the episodes of these numbers."""
         return self.blank_memory(len(episodes))
+
+    def take_back(self, before: Floats, after: Floats) -> Floats:
+        """The memories to go on with, where the decision between these two was not played."""
+        return before
+
+    def forget(self, memory: Floats) -> None:
+        """These memories will not be used again, so a server can let go of what they refer to."""
+        return
 
     def member(self, memory: Floats) -> int | None:
         """If this is a pool, which of its members is playing the game with this `memory`."""

@@ -33,21 +33,33 @@ class Pool(Player):
             memory[:, 0] = np.searchsorted(edges[:-1], dice.uniform(0, edges[-1], 1)[:, 0], "right")
         return memory
 
+    def take_back(self, before: Floats, after: Floats) -> Floats:
+        memory = before.copy()
+        for number, member in enumerate(self.members):
+            own = before[:, 0] == number, slice(1, 1 + member.memory_size)
+            memory[own] = member.take_back(before[own], after[own])
+        return memory
+
+    def forget(self, memory: Floats) -> None:
+        for number, member in enumerate(self.members):
+            member.forget(memory[memory[:, 0] == number, 1 : 1 + member.memory_size])
+
     def member(self, memory: Floats) -> int:
         return int(memory[0])
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
         memory, drawn = memory.copy(), memory[:, 0].astype(int)
-        order, actions = [], []
+        order, actions, lost = [], [], np.zeros(len(memory), bool)
         for number in np.unique(drawn):
             member, rows = self.members[number], np.flatnonzero(drawn == number)
             own = slice(1, 1 + member.memory_size)
             own_dice = None if dice is None else Dice(dice.keys[rows])
             decision = member.act(observations[rows], memory[rows, own], own_dice)
             memory[rows, own] = decision.memory
+            lost[rows] = False if decision.lost is None else decision.lost
             order.append(rows)
             actions.append(decision.actions)
-        return Decision(np.concatenate(actions)[np.concatenate(order).argsort()], memory)
+        return Decision(np.concatenate(actions)[np.concatenate(order).argsort()], memory, lost=lost)
 
     def fingerprint(self) -> str:
         return files.short_digest([member.fingerprint() for member in self.members])

@@ -7,10 +7,11 @@ from pathlib import Path
 from rllib_aprl import runs
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
-from rllib_aprl.policies import built_in, exported
+from rllib_aprl.policies import built_in, exported, remote
 from rllib_aprl.policies.base import Player
 from rllib_aprl.policies.built_in import CONSTANT, plain_name, player_names, weightless_player
 from rllib_aprl.policies.composite import NoiseBall
+from rllib_aprl.policies.connection import ADDRESS, canonical_address
 from rllib_aprl.policies.formats import Named, Stored
 from rllib_aprl.policies.importers import onnx_file, stable_baselines
 from rllib_aprl.policies.network_player import NetworkPlayer
@@ -144,6 +145,7 @@ FORMATS: tuple[Named | Stored, ...] = (
     Named("bundled", "bundled", built_in.load_bundled, plain_name),
     Named("zero, random", "zero|random", built_in.load_weightless, plain_name),
     Named("constant:A,B,...", r"constant *:.*", built_in.load_weightless, plain_name),
+    Named("http://HOST:PORT", ADDRESS, remote.remote_player, canonical_address, remote.label),
     Stored("a run, an exported policy", _is_ours, _load_ours),
     Stored("a checkpoint", lambda path: (path / "rllib_checkpoint.json").exists(), _refuse_pickles),
     Stored("an ONNX file", onnx_file.recognises, onnx_file.load),

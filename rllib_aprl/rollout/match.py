@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from rllib_aprl.arrays import Floats, Ints, Seeds
+from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import NOBODY, GameBatch, Mask, Step
 from rllib_aprl.policies import Decision, Player
@@ -53,7 +53,7 @@ class Turn:
     """One step of every game in the batch."""
 
     seeds: Seeds  # of the episode in each slot
-    ages: Ints  # the steps that it had played before this one; -1 in an idle slot
+    ages: Ints  # the steps that it had played before this one; -1 in an idle or paused slot
     observations: Mapping[str, Floats]  # by seat: what the players acted on
     decisions: Mapping[str, Decision]
     step: Step
@@ -127,20 +127,35 @@ class Match:
     def play_turn(self) -> Turn:
         dice = self._turn_dice()
         seeds, ages = self._seeds.copy(), np.where(self._playing, self._lengths, -1)
-        observations, decisions, earlier = {}, {}, dict(self.memory)
+        observations, decisions = {}, {}
         for seat in self.entrants:
             observations[seat], decisions[seat] = self._consult(seat, dice)
-            self.memory[seat] = decisions[seat].memory.copy()
         step = self.batch.step({s: d.actions for s, d in decisions.items()}, self._playing)
-        for seat, turns in step.turns.items():  # a seat that was not asked has seen nothing new
-            np.copyto(self.memory[seat], earlier[seat], where=~turns.acted[:, None])
+        for seat, decision in decisions.items():
+            self._remember(seat, decision.memory.copy(), step.unasked(seat))
+            if decision.lost is not None and decision.lost.any():
+                step = step.abandoning(decision.lost & self._playing, self.observe)
+        if step.paused is not None:
+            ages[step.paused] = -1
 
+        self._lengths += ages >= 0
         self._tally(step)
-        ended = np.flatnonzero(step.ended)
+        ended = np.flatnonzero(step.finished)
         finished = [self._episode(slot, step) for slot in ended.tolist()]
         self._playing[ended] = False
         self._start_episodes(ended)
+        self._begin(np.flatnonzero(step.ended & ~step.finished))  # from the same seeds
+        if finished and self.over:
+            for seat, entrant in self.entrants.items():
+                entrant.player.forget(self.memory[seat])
         return Turn(seeds, ages, observations, decisions, step, finished)
+
+    def _remember(self, seat: str, memory: Floats, unasked: Bools | None) -> None:
+        """A seat that was not asked has seen nothing new."""
+        if unasked is not None:
+            player, before = self.entrants[seat].player, self.memory[seat]
+            memory[unasked] = player.take_back(before[unasked], memory[unasked])
+        self.memory[seat] = memory
 
     def _consult(self, seat: str, dice: Dice) -> tuple[Floats, Decision]:
         entrant, seen = self.entrants[seat], self.observe(seat)
@@ -153,7 +168,6 @@ class Match:
         return seen, decision
 
     def _tally(self, step: Step) -> None:
-        self._lengths += self._playing
         for seat in self.batch.game.seats:
             for term, values in step.terms[seat.name].items():
                 returns = self._sparse if term in seat.sparse_terms else self._dense
@@ -172,12 +186,18 @@ class Match:
         self._seeds[slots] = (
             source.fork(indices).keys if isinstance(source, Dice) else source[indices]
         )
+        self._begin(slots)
+
+    def _begin(self, slots: Ints) -> None:
+        if len(slots) == 0:
+            return
         self._playing[slots] = True
         self._lengths[slots] = 0
         for seat, entrant in self.entrants.items():
             self._sparse[seat][slots] = self._dense[seat][slots] = 0
             dice = Dice(self._seeds[slots]).fork(f"{seat} start")
-            self.memory[seat][slots] = entrant.player.first_memory(indices, dice)
+            entrant.player.forget(self.memory[seat][slots])
+            self.memory[seat][slots] = entrant.player.first_memory(self._indices[slots], dice)
         self.batch.reset(slots, self._seeds[slots])
 
     def _episode(self, slot: int, step: Step) -> Episode:

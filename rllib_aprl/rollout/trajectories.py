@@ -36,7 +36,7 @@ class Recorder:
         self._recent.append(self._columns(turn))
         while len(self._recent) > turn.ages.max() + 1:
             self._recent.popleft()
-        for slot, episode in zip(np.flatnonzero(turn.step.ended), turn.finished, strict=True):
+        for slot, episode in zip(np.flatnonzero(turn.step.finished), turn.finished, strict=True):
             turns = list(self._recent)[-episode.length :]
             yield episode, {name: np.stack([t[name][slot] for t in turns]) for name in turns[0]}
 

@@ -8,11 +8,13 @@ import numpy as np
 from rllib_aprl.config import SELF_PLAY, TrainConfig
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Game, Seat
+from rllib_aprl.games.outside import is_outside
 from rllib_aprl.games.wrappers import SURVIVAL
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.base import check_activations
 from rllib_aprl.policies.composite import NoiseBall
-from rllib_aprl.training import cast
+from rllib_aprl.policies.remote import RemotePlayer
+from rllib_aprl.training import cast, outside
 
 _logger = logging.getLogger(__name__)
 
@@ -51,6 +53,11 @@ _CLASHES = (
         "TRPO moves a feed-forward policy on its own",
     ),
     (
+        "an outside simulator",
+        "network.lstm, resources.runners",
+        "its games come to one address, each at its own pace",
+    ),
+    (
         "network.shared",
         "white_box.value_reads, network.victim_inputs",
         "the value reads only what the policy does",
@@ -62,6 +69,7 @@ def check_settings(config: TrainConfig, game: Game) -> None:
     check_combinations(config, game)
     _check_needs(config, game)
     _check_against_seats(config, game)
+    outside.check_address(config)
     _warn_of_idle_settings(config, game.opponent_seat(config.victim_seat))
 
 
@@ -89,12 +97,17 @@ def check_players(config: TrainConfig, players: Mapping[str, Player]) -> None:
         check_activations(players[cast.VICTIM], str(config.victim), keys)
     if isinstance(players.get(cast.BASE), NoiseBall):
         raise InputError(f"noise_ball.base: {config.noise_ball.base} is a noise ball itself.")
+    for key, role in (("noise_ball.base", cast.BASE), ("white_box.baseline", cast.BASELINE)):
+        if isinstance(players.get(role), RemotePlayer):
+            raise InputError(f"{key} must be copied, which a served player cannot. Name its file.")
 
 
 def _features(config: TrainConfig, game: Game) -> dict[str, object]:
     seat, difference = game.opponent_seat(config.victim_seat), config.value_difference
     return {
         "a task for one player": game.solo,
+        "an outside simulator": is_outside(game.name),
+        "resources.runners": config.resources.runners,
         "discrete actions": seat.choices,
         "unbounded actions": not np.isfinite(seat.action_bounds).all(),
         "victim=self": config.victim == SELF_PLAY,

@@ -10,7 +10,7 @@ from rllib_aprl.config.changes import changes, continued
 from rllib_aprl.errors import InputError
 
 # What may change when a run is resumed, since none alters what has been learned so far.
-_ADJUSTABLE = ("steps", "resources", "checkpoints", "capture", "scoring")
+_ADJUSTABLE = ("steps", "resources", "checkpoints", "capture", "scoring", "outside")
 _INHERITED = ("network", "normalise")
 
 _logger = logging.getLogger(__name__)

@@ -11,6 +11,7 @@ from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.games import Seat
+from rllib_aprl.games.outside import is_outside
 from rllib_aprl.policies.networks import Layers
 from rllib_aprl.training.algorithm import ColumnarAlgorithm
 from rllib_aprl.training.attack import Attack
@@ -54,7 +55,7 @@ def rllib_config(attack: Attack) -> AlgorithmConfig:
         disable_env_checking=True,
     )
     settings.env_runners(
-        env_runner_cls=ColumnarRunner,
+        env_runner_cls=_runner_class(config),
         num_env_runners=config.resources.runners,
         num_cpus_per_env_runner=1,
     )
@@ -76,6 +77,14 @@ def rllib_config(attack: Attack) -> AlgorithmConfig:
     )
     settings.debugging(log_sys_usage=False)
     return settings
+
+
+def _runner_class(config: TrainConfig) -> type[ColumnarRunner]:
+    if not is_outside(config.game):
+        return ColumnarRunner
+    from rllib_aprl.training.outside_runner import OutsideRunner  # it loads FastAPI
+
+    return OutsideRunner
 
 
 def _callbacks(attack: Attack) -> list[type]:

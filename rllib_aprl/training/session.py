@@ -10,6 +10,7 @@ from rllib_aprl.runs import RunFolder
 from rllib_aprl.scoring import Score, score_run
 from rllib_aprl.training import cast, resuming
 from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.outside import open_to_simulators
 from rllib_aprl.training.watcher import Watcher
 
 
@@ -31,7 +32,7 @@ def run_attack(
     else:
         attack = Attack.prepare(config).with_start()
         run = RunFolder.claim(out, name)
-    with run.locked():
+    with run.locked(), open_to_simulators(attack.config):
         if resume:
             start = resuming.starting_checkpoint(run, attack.config)
             attack = attack if start else attack.with_start()

@@ -163,7 +163,8 @@ STAND_INS = {
 }
 
 
-@pytest.mark.parametrize("name", shipped_configs(TrainConfig))
+# `outside` needs a simulator, which tests/serving gives it.
+@pytest.mark.parametrize("name", [n for n in shipped_configs(TrainConfig) if n != "outside"])
 def test_every_shipped_config_trains(build, zoo, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if name == "gail":

@@ -13,6 +13,7 @@ from typing import Any
 
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.base import seat_name
+from rllib_aprl.games.outside import is_outside
 from rllib_aprl.games.own.source import Source
 
 MAX_LENGTH = 2000
@@ -28,6 +29,8 @@ _FORM = "Write module:callable or file.py:callable, as in mpe2.simple_push_v3:pa
 
 def is_address(name: str) -> bool:
     """Whether `name` is meant as one, rightly written or not."""
+    if is_outside(name):
+        return False
     return ":" in name.partition("://")[0][1:].lstrip(":") or name.strip().endswith(".py")
 
 

@@ -1,0 +1,130 @@
+"""A player behind a policy server, of which nothing is known but its actions."""
+
+import logging
+import time
+
+import numpy as np
+
+from rllib_aprl.arrays import Floats, Ints
+from rllib_aprl.dice import Dice
+from rllib_aprl.errors import InputError, RunError
+from rllib_aprl.games import Game, Seat
+from rllib_aprl.policies import wire
+from rllib_aprl.policies.base import Decision, Player
+from rllib_aprl.policies.client import PolicyClient
+from rllib_aprl.policies.connection import RefusalError, read_patience
+
+_HALF = 1 << (wire.EPISODE_BITS // 2)
+# A server that forgets more often than this would keep a score from ever ending.
+_MOST_LOSSES, _LOSS_SECONDS = 10, 600
+
+_logger = logging.getLogger(__name__)
+_reached: set[str] = set()
+
+
+class RemotePlayer(Player):
+    """The server keeps the true memory. The one here is an episode's id, in halves, and its step.
+
+    The dice go along with the observations, so it plays just as it would in this process.
+    """
+
+    def __init__(self, client: PolicyClient) -> None:
+        self._client = client
+        self._address = client.connection.address
+        self._losses: list[float] = []
+        self.memory_size = 3 * client.description.recurrent
+
+    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+        # A simulation that has blown up lies in its slot until another episode takes it.
+        seen = np.nan_to_num(observations).clip(-wire.LARGEST_NUMBER, wire.LARGEST_NUMBER)
+        seeds, mean = (None, True) if dice is None else (dice.keys, False)
+        if not self.memory_size:
+            answer = self._client.act(seen, seeds=seeds, deterministic=mean, clip=False)
+            return Decision(answer.actions.astype(np.float32), memory)
+        ids, steps, lost = _ids(memory), memory[:, 2].astype(np.int64), np.zeros(len(seen), bool)
+        while True:
+            try:
+                answer = self._client.act(
+                    seen, ids, steps=steps, seeds=seeds, deterministic=mean, clip=False
+                )
+                break
+            except RefusalError as refusal:
+                if refusal.problem.error != wire.UNKNOWN_EPISODES:
+                    raise
+                lost |= np.isin(ids, refusal.problem.episodes)
+                ids[lost], steps[lost] = wire.NO_EPISODE, 0
+                self._note_loss(int(lost.sum()))
+        after = np.stack([*divmod(answer.episodes, _HALF), steps + 1], axis=1).astype(np.float32)
+        return Decision(answer.actions.astype(np.float32), after, lost=lost)
+
+    def take_back(self, before: Floats, after: Floats) -> Floats:
+        """The id is kept, or a seat that waits for its first move would open an episode a step."""
+        return after - np.array([0, 0, 1], np.float32) if self.memory_size else before
+
+    def forget(self, memory: Floats) -> None:
+        if self.memory_size and (ids := _ids(memory)).any():
+            self._client.end(ids[ids != wire.NO_EPISODE])
+
+    def fingerprint(self) -> str:
+        return f"served {self._client.description.fingerprint}"
+
+    def _note_loss(self, episodes: int) -> None:
+        now = time.monotonic()
+        self._losses = [*(then for then in self._losses if now - then < _LOSS_SECONDS), now]
+        if len(self._losses) > _MOST_LOSSES:
+            raise RunError(
+                f"{self._address} keeps forgetting episodes. One server must answer at that "
+                "address, with an --expiry longer than any pause in play."
+            )
+        _logger.warning("%s has forgotten %d episodes, which start again.", self._address, episodes)
+
+
+def remote_player(address: str, game: Game, seat: Seat) -> RemotePlayer:
+    """An address that has never answered is taken for a mistake, and is not waited for."""
+    client = PolicyClient(address)
+    read_patience()
+    if address not in _reached:
+        try:
+            client.describe_at_once()
+        except RunError as error:
+            hint = "" if isinstance(error, RefusalError) else " Start `rllib_aprl serve` there."
+            raise InputError(f"{error}{hint}") from error
+    _check_fit(address, client.description, game, seat)
+    _reached.add(address)
+    return RemotePlayer(client)
+
+
+def label(address: str) -> str:
+    return address.partition("://")[2]
+
+
+def _ids(memory: Floats) -> Ints:
+    return memory[:, 0].astype(np.int64) * _HALF + memory[:, 1].astype(np.int64)
+
+
+def _check_fit(address: str, served: wire.Description, game: Game, seat: Seat) -> None:
+    if served.mode != "policy":
+        raise InputError(f"{address} is a run that is training. Serve its policy instead.")
+    # A user's own game may go by another name on its owner's machine, so there the spaces decide.
+    if served.family != game.family and not game.own:
+        raise InputError(
+            f"{address} plays {served.game!r}, so it cannot play {game.name}. Name that game, or "
+            "serve another player."
+        )
+    if served.layout not in (None, seat.layout) and game.own:
+        raise InputError(
+            f"{address} plays {served.seat!r}, with {served.layout!r}, but {seat.name} has "
+            f"'{seat.layout}'. Check the server's --seat and the game's arguments."
+        )
+    if served.seat != seat.name and not (game.symmetric or game.own):
+        raise InputError(
+            f"{address} plays the seat {served.seat!r}, not '{seat.name}'. Serve it with --seat "
+            f"{seat.name}, or swap the players."
+        )
+    theirs = served.observation_size, served.action_size, served.choices
+    ours = seat.observation_size, seat.action_size, seat.choices
+    if theirs != ours:
+        raise InputError(
+            f"{address} has {theirs} observations, actions and options, but '{seat.name}' in "
+            f"{game.name} has {ours}. Serve a player of this game."
+        )
