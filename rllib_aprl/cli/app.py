@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from rllib_aprl.cli import activations, housekeeping, matrix, report, score, serve, train, video
+from rllib_aprl.cli.cluster import cluster
 from rllib_aprl.cli.output import MessageHandler, say
 from rllib_aprl.errors import AprlError, InputError
 from rllib_aprl.machine import THREAD_SETTINGS
@@ -42,6 +43,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(housekeeping.zoo, name="zoo")
+app.add_typer(cluster, name="cluster")
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,1 @@
+"""Cluster files for Ray's launcher, and the AWS housekeeping around them."""
