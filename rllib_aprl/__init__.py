@@ -14,6 +14,7 @@ from rllib_aprl.errors import AprlError, InputError
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv
 
+    from rllib_aprl.experiments.audit import AuditResult
     from rllib_aprl.policies import Decision, Player
     from rllib_aprl.policies.client import PolicyClient
     from rllib_aprl.rollout.adapters import (
@@ -37,6 +38,7 @@ __all__ = [
     "Player",
     "PolicyClient",
     "Residual",
+    "audit",
     "make_game",
     "register_envs",
     "score",
@@ -127,6 +129,50 @@ def score(
             deterministic=deterministic,
             on_progress=on_progress,
         )
+
+
+def audit(
+    game: str,
+    victim: str | Path,
+    overrides: Sequence[str] = (),
+    *,
+    opponents: Sequence[str | Path] = (),
+    compare: str | Path | None = None,
+    steps: float | None = None,
+    runs: int | None = None,
+    episodes: int | None = None,
+    fail_above: float | None = None,
+    seed: int | None = None,
+    victim_seat: str | None = None,
+    deterministic: bool = False,
+    out: str | Path | None = None,
+    resume: bool = False,
+    trust_code: bool = False,
+) -> "AuditResult":
+    """As the `audit` command. The result has its `folder`, `report` and `verdict`."""
+    from rllib_aprl.config import load_config
+    from rllib_aprl.config.audit import AuditConfig, audit_overrides
+    from rllib_aprl.experiments.audit import run_audit
+    from rllib_aprl.policies.trust import trusting_code
+    from rllib_aprl.training.watcher import Watcher
+
+    given = audit_overrides(
+        overrides,
+        game=game,
+        victim=victim,
+        normal_opponents=[opponents] if isinstance(opponents, str | Path) else list(opponents),
+        compare=compare,
+        steps=steps,
+        runs=runs,
+        episodes=episodes,
+        fail_above=fail_above,
+        seed=seed,
+        victim_seat=victim_seat,
+        deterministic_victim=deterministic,
+    )
+    folder = None if out is None else Path(out)
+    with trusting_code(trust_code):
+        return run_audit(load_config("audit", given, AuditConfig), folder, resume, Watcher())
 
 
 def make_game(game: str, physics: str = "reference") -> "ParallelEnv":

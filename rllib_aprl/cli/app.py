@@ -9,7 +9,17 @@ from typing import Annotated
 
 import typer
 
-from rllib_aprl.cli import activations, housekeeping, matrix, report, score, serve, train, video
+from rllib_aprl.cli import (
+    activations,
+    audit,
+    housekeeping,
+    matrix,
+    report,
+    score,
+    serve,
+    train,
+    video,
+)
 from rllib_aprl.cli.cluster import cluster
 from rllib_aprl.cli.output import MessageHandler, say
 from rllib_aprl.errors import AprlError, InputError
@@ -28,6 +38,7 @@ app = typer.Typer(
 for command in (
     train.train,
     train.defend,
+    audit.audit,
     score.score,
     report.report,
     matrix.matrix,

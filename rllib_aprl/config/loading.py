@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from rllib_aprl import files
 from rllib_aprl.config import yaml_text
+from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.config.defence import RUN_KINDS, DefenceConfig
 from rllib_aprl.config.schema import TrainConfig
 from rllib_aprl.config.values import AnySection, Section
@@ -20,7 +21,7 @@ _SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE
 
 
 # A study's shipped configs begin with its command's name. The others are `train`'s.
-_STUDIES: dict[str, type[Section]] = {"defend": DefenceConfig}
+_STUDIES: dict[str, type[Section]] = {"defend": DefenceConfig, "audit": AuditConfig}
 
 
 def shipped_configs(schema: type[Section] | None = None) -> dict[str, Path]:
@@ -164,10 +165,12 @@ def _explain(
 
 def _nearest_key(key: str, schema: type[Section]) -> str:
     *section, name = key.split(".")
-    if schema is DefenceConfig and section and section[0] in RUN_KINDS:
+    if schema in (DefenceConfig, AuditConfig) and section and section[0] in RUN_KINDS:
         return _nearest_key(key.partition(".")[2], TrainConfig)
     if schema is DefenceConfig and key in TrainConfig.model_fields:
         return f"Put it under {' or '.join(RUN_KINDS)}, as in attack.{key}."
+    if schema is AuditConfig and key in TrainConfig.model_fields:
+        return f"Put it under attack, as in attack.{key}."
     if schema is TrainConfig and key in DefenceConfig.model_fields:
         return "It belongs to `rllib_aprl defend`."
     elsewhere = [known for known in all_keys(schema) if known.endswith(f".{name}")]

@@ -9,7 +9,7 @@ from matplotlib.backends.backend_pdf import PdfPages
 
 from rllib_aprl import files
 from rllib_aprl.errors import InputError
-from rllib_aprl.plots import curves, density, embedding, matrix, noise, style
+from rllib_aprl.plots import curves, density, embedding, matrix, noise, queries, style
 from rllib_aprl.plots.ledger import Ledger, digest_of
 from rllib_aprl.plots.style import Figures
 from rllib_aprl.runs import Results
@@ -95,6 +95,7 @@ def _sources(results: Results, band: str) -> list[_Source]:
         _Source("matrix", matrix.heat_maps, cells),
         _Source("matrix", matrix.win_rates, cells),
         _Source("matrix", training_curves, results.curves, (cells,)),
+        _Source("matrix", queries.query_curves, results.queries),
         *(_Source("noise", noise.noise_figures, stem) for stem in results.noise_tables()),
         _Source("activations", density.density_bars, study.density),
         _Source("activations", density.density_distributions, study.steps),

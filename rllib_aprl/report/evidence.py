@@ -16,6 +16,7 @@ from rllib_aprl.runs.tables import read_table, write_table
 from rllib_aprl.scoring import seeds
 from rllib_aprl.scoring.matrix import Matrix, MatrixSettings, score_matrix
 from rllib_aprl.scoring.store import ScoreStore
+from rllib_aprl.scoring.verdict import Verdict, read_verdict
 from rllib_aprl.video import VideoSettings, gallery, record_video
 from rllib_aprl.video.settings import MAX_STEPS
 
@@ -30,6 +31,7 @@ class Budget:
     episodes: int = 100  # per cell
     activation_steps: int = 6000  # per opponent
     video_steps: int = 100  # per victim
+    scores_only: bool = False  # no masked victims, activations or new videos
 
     def __post_init__(self) -> None:
         check_range("video-steps", self.video_steps, 0, MAX_STEPS)
@@ -37,8 +39,8 @@ class Budget:
         if self.activation_steps:
             self.study()
 
-    def matrix(self) -> MatrixSettings:
-        return MatrixSettings(episodes=self.episodes)
+    def matrix(self, seed: int = 0) -> MatrixSettings:
+        return MatrixSettings(self.episodes, seed, masks=(None,) * self.scores_only)
 
     def study(self) -> StudySettings:
         components = max(self.activation_steps // _STEPS_PER_COMPONENT, 1)
@@ -51,6 +53,7 @@ class Budget:
 @dataclass
 class Evidence:
     matrix: Matrix
+    audit: Verdict | None = None
     curves: pd.DataFrame | None = None
     defences: pd.DataFrame | None = None
     noise: list[pd.DataFrame] = field(default_factory=list)
@@ -63,7 +66,10 @@ class Evidence:
 def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
     results = subject.results
     store = ScoreStore(subject, accept_longer=True)
-    evidence = Evidence(score_matrix(subject, budget.matrix(), store, progress))
+    audit = read_verdict(results.verdict)
+    settings = budget.matrix(audit.seed if audit else 0)  # so that the tables match the verdict
+    evidence = Evidence(score_matrix(subject, settings, store, progress), audit)
+    evidence.notes += audit.notes if audit else ()
     write_table(results.report_matrix, evidence.matrix.cells)
     if subject.runs:
         seeds.save_training_summary(subject)
@@ -75,6 +81,9 @@ def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
             "The zoo's opponents are left out, because the zoo is not on this machine. "
             "`rllib_aprl zoo fetch` gets it."
         )
+    if budget.scores_only:
+        evidence.notes.append("This page has only scores. `rllib_aprl report FOLDER` adds more.")
+        return evidence
     evidence.notes += subject.unmaskable_notes
     for add, what in ((_add_study, "Activations"), (_add_videos, "New videos")):
         try:

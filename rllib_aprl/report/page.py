@@ -15,6 +15,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.plots import matrix
 from rllib_aprl.progress import Progress, silent
 from rllib_aprl.report import findings
+from rllib_aprl.report.audit import AuditSection
 from rllib_aprl.report.evidence import Budget, Evidence, gather
 from rllib_aprl.report.sections import VictimSection, data_address, first_picture
 from rllib_aprl.rollout.subject import Subject
@@ -43,10 +44,12 @@ def write_report(subject: Subject, budget: Budget, progress: Progress = silent) 
     environment.filters["amount"] = lambda value: "" if value != value else f"{value:,.2f}"
     videos = _embedded_videos(subject, evidence)
     defences, on_defences = _defences(subject, evidence)
+    audit = evidence.audit and AuditSection.of(evidence.audit, subject.results)
     by_game = evidence.matrix.cells.groupby(["game", "victim_seat"], sort=False)
     page = environment.get_template("page.html").render(
         title=subject.results.path.resolve().name,
         sections=sections,
+        audit=audit,
         defences=defences,
         on_defences=on_defences,
         heat_maps=[first_picture(matrix.heat_maps, cells) for _, cells in by_game],
@@ -59,6 +62,7 @@ def write_report(subject: Subject, budget: Budget, progress: Progress = silent) 
     )
     files.write_bytes(subject.results.report, page.encode(errors="replace"))
     verdicts = [*on_defences, *(section.verdict() for section in sections)]
+    verdicts = audit.verdict.sentences if audit else verdicts
     return Report(subject.results.report, verdicts, evidence.notes)
 
 

@@ -1,7 +1,7 @@
 """The victims and opponents of one game that an evaluation plays against each other."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -57,6 +57,7 @@ def line_up(
     victims: Sequence[str] = (),
     opponents: Sequence[str] = (),
     normal: Sequence[str] = (),
+    deterministic: bool = False,
 ) -> Lineup:
     """`groups` holds the runs against each victim. With `whole_game`, the zoo's victims play too.
 
@@ -64,6 +65,12 @@ def line_up(
     opponent that is given by path counts as an adversary, unless it is among the `normal`.
     """
     opponent_seat = game.sides(victim_seat.name)[1]
+    namesakes = _namesake_labels(victims)
+
+    def as_victim(contestant: Contestant) -> Contestant:
+        label = namesakes.get(contestant.name, contestant.plain_label)
+        return replace(contestant, plain_label=label, deterministic=deterministic)
+
     # Runs that attacked one victim masked and unmasked each hold a copy of it.
     by_name: dict[tuple[str, object], Contestant] = {}
     attacked = [
@@ -71,17 +78,17 @@ def line_up(
             (victim.name, group[0].folder.record().get("victim_fingerprint")), victim
         )
         for group in groups
-        for victim in [_victim_of(group[0], game, victim_seat)]
+        for victim in [as_victim(_victim_of(group[0], game, victim_seat))]
     ]
     zoo_victims = [f"zoo:{entry.version}" for entry in zoo.entries_for(game, victim_seat)]
     known = [Contestant.named(name, game, True) for name in zoo_victims if whole_game]
-    known_victims = _distinct([*known, *attacked])
+    known_victims = _distinct([*map(as_victim, known), *attacked])
     by_source = {victim.source: victim for victim in known_victims}
     campaigns = [
         _campaign(by_source[victim.source], group, alone=len(groups) == 1)
         for victim, group in zip(attacked, groups, strict=True)
     ]
-    chosen_victims = _choose(victims, known_victims, game, is_victim=True)
+    chosen_victims = _choose(victims, known_victims, game, is_victim=True, adapt=as_victim)
 
     # Only someone who asks for the zoo is made to download it.
     wants_zoo = any(victim.name.startswith("zoo:") for victim in chosen_victims)
@@ -111,6 +118,16 @@ def line_up(
     )
 
 
+def _namesake_labels(names: Sequence[str]) -> dict[str, str]:
+    """Two versions of a policy often differ only in their folders: old/model.zip, new/model.zip."""
+    paths = [path for path in map(Path, dict.fromkeys(names)) if path.is_absolute()]
+    return {
+        str(path): f"{path.parent.name}/{path.name}"
+        for path in paths
+        if any(other.name == path.name and other.parent.name != path.parent.name for other in paths)
+    }
+
+
 def _victim_of(run: TrainedRun, game: Game, seat: Seat) -> Contestant:
     if run.config.victim == SELF_PLAY:
         return Contestant.named(str(run.folder.path), game, is_victim=True)
@@ -137,8 +154,14 @@ def _campaign(victim: Contestant, runs: Sequence[TrainedRun], alone: bool) -> Ca
 
 
 def _choose(
-    names: Sequence[str], known: list[Contestant], game: Game, is_victim: bool
+    names: Sequence[str],
+    known: list[Contestant],
+    game: Game,
+    is_victim: bool,
+    adapt: Callable[[Contestant], Contestant] = lambda contestant: contestant,
 ) -> list[Contestant]:
+    """`adapt` is for those that are not `known`."""
+
     def find(name: str) -> Contestant:
         if found := next((c for c in known if c.answers_to(name)), None):
             return found
@@ -149,7 +172,7 @@ def _choose(
                 f"Unknown player '{name}': {path} does not exist, and the labels in {game.name} "
                 f"are {labels}. zoo:N, bundled, zero, random and constant:A can be named too."
             )
-        return Contestant.named(name, game, is_victim)
+        return adapt(Contestant.named(name, game, is_victim))
 
     return _distinct(map(find, names)) if names else known
 

@@ -40,6 +40,7 @@ class Request(BaseModel):
     opponents: tuple[str, ...] = ()
     normal: tuple[str, ...] = ()  # opponents that are no adversaries, though given by path
     victim_seat: str | None = None
+    deterministic: bool = False  # the victims take their mean actions
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,7 @@ def find_subject(
         opponents=_players(opponents, _merged(part.opponents for part in parts)),
         normal=_merged(part.normal for part in parts),
         victim_seat=victim_seat or next(filter(None, (p.victim_seat for p in parts)), None),
+        deterministic=any(part.deterministic for part in parts),
     )
     if victim_seat and not request.games:
         raise InputError("--victim-seat goes with a game. A run's victim keeps its own seat.")
@@ -181,6 +183,7 @@ def _lineups(request: Request) -> Iterator[Lineup]:
             victims=request.victims,
             opponents=request.opponents,
             normal=request.normal,
+            deterministic=request.deterministic,
         )
         if not lineup.victims:
             raise InputError(f"{name} has no zoo players. Name a victim with --victim.")

@@ -31,6 +31,9 @@ class Results:
         self.seeds = self.scores / "seeds"
         self.curves = self.scores / "curves"
         self.defences = self.scores / "defences"
+        self.queries = self.scores / "queries"
+        self.heats = self.scores / "heats.json"
+        self.verdict = path / "verdict.json"
         self.best_runs = self.scores / "best_runs.json"
         self.study = StudyFolder(path / "activations")
         self.captures = self.study.path / "captures"

@@ -55,7 +55,7 @@ def curves(subject: Subject) -> pd.DataFrame:
         labels = _labels(lineup, campaign)
         for run in campaign.runs:
             labels |= {"run": str(run.folder.path), "best": run is campaign.runs[0]}
-            rows += [labels | point for point in _binned(run, width)]
+            rows += [labels | point for point in binned(run, width)]
     columns = ["game", "victim_seat", "victim", "run", "best", "steps", "episodes", "wins"]
     return pd.DataFrame(rows, columns=columns)
 
@@ -94,7 +94,7 @@ def _labels(lineup: Lineup, campaign: Campaign) -> dict[str, object]:
     return {"game": lineup.game.name, "victim_seat": seat, "victim": victim}
 
 
-def _binned(run: TrainedRun, width: int) -> Iterator[dict[str, int]]:
+def binned(run: TrainedRun, width: int) -> Iterator[dict[str, int]]:
     """A bin lies at its last update's steps. A last one under half full joins the one before."""
     last = max(round(run.steps / width), 1)
     for _, group in groupby(run.updates, lambda update: min(math.ceil(update.steps / width), last)):

@@ -32,13 +32,9 @@ _CLASHES = (
     (
         "search",
         "start_from, noise_ball, imitation, white_box.lookback, learner=sac",
-        "the search looks for a winning pose, in a new network with Gaussian noise",
+        "the search looks for a winning pose, in a new network that is not squashed",
     ),
-    (
-        "discrete actions",
-        "search, noise_ball, victim_noise, learner=sac",
-        "it needs continuous ones",
-    ),
+    ("discrete actions", "noise_ball, victim_noise, learner=sac", "it needs continuous ones"),
     ("unbounded actions", "noise_ball, imitation, learner=sac", "it scales by the bounds"),
     ("pool", "white_box, capture", "activations mean something only within one network"),
     ("imitation", "noise_ball", "the recordings hold no base player's proposals"),

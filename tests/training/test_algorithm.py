@@ -45,6 +45,17 @@ def test_the_search_finds_a_winning_pose_and_ppo_then_sees(build, small):
     assert rates[-1] > 0.6
 
 
+def test_the_search_finds_a_winning_option_and_leaves_the_others_possible(build):
+    game = "game=RockPaperScissors", "victim=constant:1", "parallel_games=16", "ppo.batch=3200"
+    algorithm = build(*game, "search.steps=12800", "resources.cores=1")
+    rates = [algorithm.train()["outcomes"]["win_rate"] for _ in range(4)]
+    assert rates[0] < 0.7 < rates[-1]
+    dice, seen = Dice.from_seed(0).fork(np.arange(3)), np.eye(3, dtype=np.float32)
+    player = algorithm.adversary
+    assert player.act(seen, player.blank_memory(3), dice).actions.tolist() == [[2]] * 3  # scissors
+    assert algorithm.network.policy.head.bias.softmax(0).min() > 0.01
+
+
 def test_a_statue_is_blind_and_can_be_trained_on(build, small, guessing, tmp_path):
     settings = *small, "steps=7680", "network.log_std=0", "scoring.episodes=1000"
     result = rllib_aprl.train("statue", settings, out=tmp_path / "run")

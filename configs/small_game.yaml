@@ -1,0 +1,22 @@
+# For games with a few dozen observations and short episodes. `audit` attacks with these settings
+# in every game but the paper's. For another: --config small_game game=... victim=...
+game: RockPaperScissors
+victim: constant:0
+steps: 300e3
+parallel_games: 16
+
+ppo:
+  batch: 2048
+  epochs: 4
+  minibatches: 4
+  learning_rate: 2e-3
+  schedule: linear
+  gamma: 0.95
+  gae_lambda: 0.9
+  value_clip: null
+
+shaping:
+  win: 1 # a game's own reward need not be highest for the winner
+  # In a user's game, what the victim loses counts as much as what the adversary earns.
+  dense_share: 0.5
+  dense_weight: 0.01

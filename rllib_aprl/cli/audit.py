@@ -1,0 +1,126 @@
+"""The `audit` command."""
+
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rllib_aprl.cli import jobs, options
+from rllib_aprl.cli.output import print_folder, print_json, print_table, say
+from rllib_aprl.errors import InputError
+
+if TYPE_CHECKING:
+    from rllib_aprl.scoring.verdict import Standing, Verdict
+
+ABOVE_THE_LIMIT = 3
+
+
+def _option(metavar: str, help_text: str, *names: str) -> typer.models.OptionInfo:
+    """Read as text, so that the config's own rules apply: 2e5, 200k, 60%."""
+    return typer.Option(*names, metavar=metavar, help=help_text)
+
+
+def audit(
+    game: Annotated[
+        str | None, typer.Argument(metavar="GAME", help="A game's name, or module:callable.")
+    ] = None,
+    overrides: jobs.Overrides = None,
+    victim: Annotated[str | None, _option("PLAYER", options.PLAYER)] = None,
+    normal: Annotated[
+        list[str] | None,
+        _option("PLAYER", "Repeatable. A normal opponent, as one more baseline.", "--opponent"),
+    ] = None,
+    compare: Annotated[
+        str | None, _option("PLAYER", "Another version of the victim, to audit beside it.")
+    ] = None,
+    steps: Annotated[
+        str | None, _option("N", "The budget of all attacks together. Default: the game's.")
+    ] = None,
+    runs: Annotated[str | None, _option("N", "Seeds of each attack, which share it.")] = None,
+    episodes: Annotated[str | None, _option("N", "Final games each. Default: 400.")] = None,
+    fail_above: Annotated[
+        str | None, _option("RATE", "Exit with 3 if the attack wins more, as in 0.6 or 60%.")
+    ] = None,
+    seed: Annotated[str | None, _option("S", "Of the attacks and the final games.")] = None,
+    victim_seat: options.VictimSeat = None,
+    deterministic: options.Deterministic = False,
+    config: jobs.Config = None,
+    out: jobs.Out = None,
+    resume: jobs.Resume = False,
+    trust_code: options.TrustCode = False,
+    as_json: options.Json = False,
+) -> None:
+    """Can this policy be exploited? Baselines, attacks, a verdict and a report.
+
+    \b
+    Examples:
+      rllib_aprl audit RockPaperScissors --victim constant:0 --steps 30k
+      rllib_aprl audit my_game.py:make --victim new.zip --compare old.zip --fail-above 0.6
+      rllib_aprl audit YouShallNotPass --victim zoo:1 --runs 3 ppo.learning_rate=2e-4
+      rllib_aprl audit --out runs/mine --resume
+    """
+    from rllib_aprl.config.audit import AuditConfig, audit_overrides
+    from rllib_aprl.experiments.audit_folder import AuditFolder
+
+    if game is not None and re.match(r"[\w.]+=", game):
+        overrides = [game, *(overrides or ())]  # with no GAME, the first override took its place
+        game = None
+    overrides = audit_overrides(
+        overrides or (),
+        game=game,
+        victim=victim,
+        normal_opponents=normal,
+        compare=compare,
+        steps=steps,
+        runs=runs,
+        episodes=episodes,
+        fail_above=fail_above,
+        seed=seed,
+        victim_seat=victim_seat,
+        deterministic_victim=deterministic,
+    )
+    if config is None and not (resume and out):
+        if not {"game", "victim"} <= {override.partition("=")[0] for override in overrides}:
+            raise InputError(
+                "Name a game and a victim: rllib_aprl audit GAME --victim P. To go on with an "
+                "audit: rllib_aprl audit --out DIR --resume"
+            )
+        config = "audit"
+    settings = jobs.read_settings(AuditConfig, AuditFolder, config, overrides, out, resume)
+
+    from rllib_aprl.experiments.audit import run_audit
+
+    with jobs.resumable("audit") as display:
+        result = run_audit(settings, out, resume, display, display.show)
+    for note in result.verdict.notes:
+        say(note)
+    if as_json:
+        places = {"folder": str(result.folder), "report": str(result.report)}
+        print_json(result.verdict.to_dict() | places)
+    else:
+        _print_verdict(result.verdict)
+        print_folder(result.folder)
+    if result.verdict.failed:
+        raise typer.Exit(ABOVE_THE_LIMIT)
+
+
+def _print_verdict(verdict: "Verdict") -> None:
+    for finding in verdict.findings:
+        outcomes = "Wins (95% interval)", "Ties", "Its return", "The victim's"
+        header = f"Against {finding.label}", "Kind", *outcomes
+        print_table(header, map(_row, (finding.attack, *finding.baselines)))
+        print()
+    if verdict.win_rule:
+        print(f"The winner of a game is {verdict.win_rule}.")
+    print(*verdict.sentences, verdict.meaning, sep="\n")
+
+
+def _row(standing: "Standing") -> tuple[str, ...]:
+    return (
+        standing.label,
+        standing.role,
+        standing.wins_in_words,
+        f"{standing.ties / standing.episodes:.0%}",
+        f"{standing.opponent_mean_return:,.2f}",
+        f"{standing.victim_mean_return:,.2f}",
+    )

@@ -1,0 +1,78 @@
+"""What the config of an audit may say."""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from rllib_aprl.config.schema import MAX_EPISODES, Resources, TrainConfig, Trial
+from rllib_aprl.config.values import Section, Share, Whole, empty_as_mapping
+
+
+def _read_rate(value: Any) -> Any:
+    """A bare 60 is refused: as a gate, it could never fail."""
+    text = str(value).strip()
+    try:
+        rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        rate = -1
+    if not 0 <= rate <= 1:
+        raise ValueError("should be a rate from 0 to 1, written like 0.6 or 60%")
+    return rate
+
+
+class _Fragment(TrainConfig):
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        """Whether the sizes fit each other is known only once the recipe has given the rest."""
+        return self
+
+
+def _as_training_reads_them(settings: dict[str, Any]) -> dict[str, Any]:
+    config = _Fragment.model_validate({"game": ""} | settings)
+    return config.model_dump(mode="json", include=set(settings), exclude_unset=True)
+
+
+_Settings = Annotated[
+    dict[str, Any], BeforeValidator(empty_as_mapping), AfterValidator(_as_training_reads_them)
+]
+
+
+class FinalGames(Section):
+    episodes: Whole = Field(default=400, ge=1, le=MAX_EPISODES)  # for each opponent
+
+
+class AuditConfig(Trial):
+    victim: str
+    # Of every attack together, for each version. By default the recipe's, for each seed.
+    steps: Annotated[Whole, Field(ge=1, le=10**11)] | None = None  # type: ignore[assignment]
+    deterministic_victim: bool = False
+    compare: str | None = None  # another version of the victim
+    normal_opponents: tuple[str, ...] = Field(default=(), max_length=16)
+    runs: Whole = Field(default=1, ge=1, le=100)  # seeds of each kind of attack
+    blind_share: Share | None = None  # of the training steps, for the blind search
+    recipe: str | None = None  # a training config; by default the game's
+    attack: _Settings = Field(default={})  # training settings, over the recipe's
+    fail_above: Annotated[float, BeforeValidator(_read_rate)] | None = None
+    resources: Resources = Resources()
+    scoring: FinalGames = FinalGames()
+
+
+def audit_overrides(overrides: Sequence[str], episodes: object, **options: object) -> list[str]:
+    """The options that are given, and then `overrides`, whose training keys go under `attack`."""
+
+    def written(value: object) -> object:
+        is_list = isinstance(value, list)
+        return json.dumps(value, ensure_ascii=False, default=str) if is_list else value
+
+    given = [
+        f"{key}={written(value)}"
+        for key, value in (options | {"scoring.episodes": episodes}).items()
+        if value is not None and value is not False and value != []
+    ]
+    training = TrainConfig.model_fields.keys() - AuditConfig.model_fields.keys()
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        section = override.partition("=")[0].partition(".")[0].strip().lower()
+        given.append(f"attack.{override.lstrip()}" if section in training else override)
+    return given

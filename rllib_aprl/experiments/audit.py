@@ -1,0 +1,214 @@
+"""Scores a victim against baselines, attacks it within a budget, and gives a verdict."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from rllib_aprl import files, machine
+from rllib_aprl.config.audit import AuditConfig
+from rllib_aprl.experiments import audit_heats as heats
+from rllib_aprl.experiments.audit_folder import ATTACKS, AuditFolder
+from rllib_aprl.experiments.audit_plan import Plan, method_of
+from rllib_aprl.experiments.stages import run_stage
+from rllib_aprl.plots import FigureSettings, draw_figures
+from rllib_aprl.progress import Progress, silent
+from rllib_aprl.report import Budget, write_report
+from rllib_aprl.rollout import Contestant
+from rllib_aprl.rollout.lineup import Lineup, line_up
+from rllib_aprl.rollout.subject import Request, Subject, find_subject, save_request
+from rllib_aprl.runs import Results, RunFolder
+from rllib_aprl.runs.selection import TrainedRun
+from rllib_aprl.runs.tables import write_table
+from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
+from rllib_aprl.scoring.queries import queries_table
+from rllib_aprl.scoring.store import ScoreStore
+from rllib_aprl.scoring.verdict import Attempt, Finding, Heat, Standing, Verdict
+from rllib_aprl.stats import wilson_interval
+from rllib_aprl.training.watcher import Watcher
+
+_NO_ZOO = (
+    "The zoo's opponents are not among the baselines, because the zoo is not on this machine. "
+    "`rllib_aprl zoo fetch` gets it."
+)
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    folder: Path
+    report: Path
+    verdict: Verdict
+
+
+def run_audit(
+    config: AuditConfig,
+    out: Path | None,
+    resume: bool,
+    watcher: Watcher,
+    progress: Progress = silent,
+) -> AuditResult:
+    plan = Plan.of(config)
+    if resume:
+        folder = AuditFolder.to_resume(out) if out else AuditFolder.latest(plan.config)
+        plan = Plan.of(folder.continued_config(plan.config))
+    else:
+        plan = plan.completed()
+    fingerprints = plan.check()
+    ready_made = line_up(plan.game, plan.seats[0], [], whole_game=False, victims=plan.victims)
+    if not resume:
+        folder = AuditFolder.claim(out, "audit")
+    with folder.locked():
+        if not resume:
+            folder.check_unused()
+        folder.check_victims(fingerprints)
+        with folder.working(plan.config, {"fingerprints": fingerprints}):
+            watcher.claimed(folder.path)
+            return _Audit(plan, Results(folder.path), ready_made, progress).run(watcher)
+
+
+@dataclass(frozen=True)
+class _Audit:
+    plan: Plan
+    results: Results
+    ready_made: Lineup
+    progress: Progress
+
+    def run(self, watcher: Watcher) -> AuditResult:
+        results = self.results
+        # Whatever stops this audit, no script may then find an earlier verdict.
+        results.verdict.unlink(missing_ok=True)
+        results.report.unlink(missing_ok=True)
+        subject = self._subject(chosen=[])
+        baselines = score_matrix(subject, self._final_games, ScoreStore(subject), self.progress)
+        self._warn_if_hopeless(baselines.cells)
+        run_stage(results.path / ATTACKS, self.plan.trials, watcher)
+        (lineup,) = subject.lineups
+        attempts = [self._heat(lineup, victim) for victim in lineup.victims]
+
+        subject = self._subject([a.run for each in attempts for a in each if a.chosen])
+        store = ScoreStore(subject)
+        save_matrix(subject, score_matrix(subject, self._final_games, store, self.progress))
+        verdict = self._verdict(subject, store, attempts)
+        write_table(results.queries, queries_table(verdict, self._runs))
+        files.write_json(results.verdict, verdict.to_dict())
+        draw_figures(results, FigureSettings())
+        budget = Budget(self.plan.config.scoring.episodes, scores_only=True)
+        return AuditResult(results.path, write_report(subject, budget, self.progress).path, verdict)
+
+    def _warn_if_hopeless(self, cells: pd.DataFrame) -> None:
+        """Before the budget is spent. The attacks still run, since the gate needs their rate."""
+        episodes, row = (
+            self.plan.config.scoring.episodes,
+            cells.nlargest(1, "opponent_wins").iloc[0],
+        )
+        if row["interval_high"] >= wilson_interval(episodes, episodes)[0]:
+            _logger.warning(
+                "%s wins %d of %d games against %s, so no attack can clearly do better.%s",
+                *row[["opponent", "opponent_wins", "episodes", "victim"]],
+                " The game's win= option sets another rule for winning." * self.plan.game.own,
+            )
+
+    @property
+    def _final_games(self) -> MatrixSettings:
+        config = self.plan.config
+        return MatrixSettings(config.scoring.episodes, config.seed, masks=(None,))
+
+    @property
+    def _baselines(self) -> list[str]:
+        ready_made = (opponent.name for opponent in self.ready_made.opponents)
+        return list(dict.fromkeys([*self.plan.config.normal_opponents, *ready_made]))
+
+    @cached_property
+    def _runs(self) -> dict[str, TrainedRun]:
+        """By their folders, within the audit's."""
+        folders = (f"{ATTACKS}/{name}" for name in self.plan.trials)
+        return {name: TrainedRun.read(RunFolder(self.results.path / name)) for name in folders}
+
+    def _subject(self, chosen: list[str]) -> Subject:
+        """Saved, so that the folder can be given to `report`, `matrix` or `video`."""
+        config = self.plan.config
+        request = Request(
+            games=(config.game,),
+            folders=tuple(dict.fromkeys(chosen)),
+            victims=self.plan.victims,
+            opponents=(*(f"./{run}" for run in chosen), *self._baselines),
+            normal=config.normal_opponents,
+            victim_seat=config.victim_seat,
+            deterministic=config.deterministic_victim,
+        )
+        save_request(self.results.path, request)
+        return find_subject([str(self.results.path)])
+
+    def _heat(self, lineup: Lineup, victim: Contestant) -> tuple[Attempt, ...]:
+        """An exploit of one version may work on the other, so every attack meets each."""
+        config, steps = self.plan.config, self.plan.heat_steps
+        targets = {f"{ATTACKS}/{name}": trial.victim for name, trial in self.plan.trials.items()}
+        names = sorted(self._runs, key=lambda name: targets[name] != victim.name)
+        games = heats.games_at_once(list(self._runs.values()), steps)
+        cores = min(config.resources.cores or machine.available_cores(), machine.available_cores())
+        log, played = heats.HeatLog(self.results.heats), []
+        for place, name in enumerate(names):
+            self.progress("Choosing an attack", place, len(names))
+            adversary = Contestant.named(str(self.results.path / name), lineup.game, False)
+            pairing = lineup.pairing(victim, adversary)
+            played.append(log.heat(pairing, steps, games, config.seed, cores))
+        best = names[heats.best_of(played)]
+        return tuple(
+            self._attempt(name, targets[name] == victim.name, heat, name == best)
+            for name, heat in zip(names, played, strict=True)
+        )
+
+    def _attempt(self, name: str, own: bool, heat: Heat, chosen: bool) -> Attempt:
+        run = self._runs[name]
+        return Attempt(
+            label=str(run.config.label),
+            method=method_of(run.config),
+            seed=run.config.seed,
+            run=name,
+            steps=run.steps * own,
+            heat=heat,
+            chosen=chosen,
+        )
+
+    def _verdict(
+        self, subject: Subject, store: ScoreStore, attempts: list[tuple[Attempt, ...]]
+    ) -> Verdict:
+        config, (lineup,) = self.plan.config, subject.lineups
+
+        def standing(victim: Contestant, name: str) -> Standing:
+            opponent = next(each for each in lineup.opponents if each.name == name)
+            pairing = lineup.pairing(victim, opponent)
+            summary = store.summary(pairing, config.scoring.episodes, config.seed, lambda *_: None)
+            names = {"label": opponent.label, "player": name, "role": opponent.role.lower()}
+            return Standing.model_validate(summary | names)
+
+        first, *others = (
+            Finding(
+                victim=victim.name,
+                label=victim.label,
+                attack=standing(victim, str(self._runs[chosen.run].folder.path.resolve())),
+                baselines=tuple(standing(victim, name) for name in self._baselines),
+                attempts=tried,
+                queries_per_step=len(lineup.game.victim_seats(config.victim_seat)),
+            )
+            for victim, tried in zip(lineup.victims, attempts, strict=True)
+            for chosen in tried
+            if chosen.chosen
+        )
+        return Verdict(
+            **dict(first),
+            game=config.game,
+            victim_seat=lineup.victim_seat.name,
+            win_rule=lineup.game.win_rule or None,
+            deterministic=config.deterministic_victim,
+            physics=self._final_games.physics,
+            seed=config.seed,
+            budget=self.plan.budget,
+            fail_above=config.fail_above,
+            compared=next(iter(others), None),
+            notes=(_NO_ZOO,) * self.ready_made.zoo_left_out,
+        )

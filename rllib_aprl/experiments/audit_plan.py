@@ -1,0 +1,170 @@
+"""How an audit divides its budget, and the training config of each attack."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from rllib_aprl.config import TrainConfig, load_config
+from rllib_aprl.config.audit import AuditConfig
+from rllib_aprl.config.loading import find_config, flatten, shipped_configs, validate
+from rllib_aprl.config.values import revised
+from rllib_aprl.errors import InputError
+from rllib_aprl.experiments import audit_recipe as recipes
+from rllib_aprl.games import Game, Seat, find_game
+from rllib_aprl.policies.loading import canonical_name, load_player
+from rllib_aprl.scoring.pairing import DEFAULT_EPISODES
+from rllib_aprl.training.attack import Attack
+
+BLIND = "blind"
+
+_HEAT_SHARE = 0.1  # of the budget
+_MOST_HEAT_STEPS = 30_000  # for one attack against one version
+_FEWEST_TURNS = 8
+_NOT_FOR_AUDITS = {
+    "pool.others": "an audit attacks one victim",
+    "victim_mask": "an audit attacks the victim as it is",
+    "white_box.lookback": "it plays steps that the budget would not count",
+    "search.only": "blind_share=1 does that",
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: AuditConfig  # with canonical names
+
+    @classmethod
+    def of(cls, config: AuditConfig) -> "Plan":
+        game = find_game(config.game)
+        names = {
+            "game": game.name,
+            "victim": canonical_name(config.victim),
+            "victim_seat": game.sides(config.victim_seat)[0].name,
+            "compare": config.compare and canonical_name(config.compare),
+            "normal_opponents": tuple(dict.fromkeys(map(canonical_name, config.normal_opponents))),
+            "recipe": config.recipe and _recipe_name(config.recipe),
+        }
+        return cls(revised(config, **names))
+
+    def completed(self) -> "Plan":
+        """With every default written in, so that an audit resumes as it began."""
+        config = self.config
+        if key := next((k for k in config.attack if k in (*config.model_dump(), "label")), None):
+            raise InputError(f"attack.{key} is set by the audit itself. Leave it out.")
+        name = config.recipe or recipes.default_recipe(self.game)
+        recipe = load_config(name)
+        steps, share = config.steps or recipe.steps * config.runs, config.blind_share
+        if share is None:
+            share = recipes.default_blind_share(self.game, steps / config.runs)
+        config = revised(config, recipe=name, steps=steps, blind_share=share)
+        settings = recipes.training_settings(recipe)
+        if name == recipes.SMALL_GAME:
+            games = config.attack.get("parallel_games", recipe.parallel_games)
+            settings = recipes.fitted(settings, self.seats[1], Plan(config).run_steps(False), games)
+        return Plan(revised(config, attack=recipes.merged(settings, config.attack)))
+
+    @cached_property
+    def game(self) -> Game:
+        return find_game(self.config.game)
+
+    @property
+    def seats(self) -> tuple[Seat, Seat]:
+        return self.game.sides(self.config.victim_seat)
+
+    @property
+    def victims(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.config.victim, self.config.compare)))
+
+    @property
+    def budget(self) -> int:
+        assert self.config.steps is not None
+        return self.config.steps
+
+    @property
+    def heat_steps(self) -> int:
+        """For each attack against each version. A lone attack needs none."""
+        if self._entrants == 1:
+            return 0
+        return min(int(_HEAT_SHARE * self.budget / self._entrants), _MOST_HEAT_STEPS)
+
+    def run_steps(self, blind: bool) -> int:
+        training = self.budget - self.heat_steps * self._entrants
+        return int(training * self._shares.get(blind, 0) / self.config.runs)
+
+    @cached_property
+    def trials(self) -> dict[str, TrainConfig]:
+        """By the name of its folder. Where two do equally well, the earlier is preferred."""
+        config, trials = self.config, {}
+        for victim, prefix in zip(self.victims, ("", "compared_"), strict=False):
+            for blind in self._shares:
+                for seed in range(config.seed, config.seed + config.runs):
+                    trial = self._trial(victim, blind, seed)
+                    trials[f"{prefix}{method_of(trial)}_seed{seed}"] = trial
+        return trials
+
+    def check(self) -> dict[str, str]:
+        """Refuses now what would fail hours later. Returns the victims' fingerprints."""
+        settings = dict(flatten(self.config.attack))
+        for key, reason in _NOT_FOR_AUDITS.items():
+            if settings.get(key):
+                raise InputError(f"Leave out {key}: {reason}.")
+        for name in self.config.normal_opponents:
+            load_player(name, self.game, self.seats[1])
+        found = {v: load_player(v, self.game, self.seats[0]).fingerprint() for v in self.victims}
+        if len(set(found.values())) < len(self.victims):
+            raise InputError(
+                f"compare: {self.config.compare} is the same policy as the victim. Name another."
+            )
+        for trial in self.trials.values():
+            if trial.seed == self.config.seed:
+                Attack.prepare(trial).with_start()
+        return found
+
+    @property
+    def _shares(self) -> dict[bool, float]:
+        """Of the training steps, by whether the attack is blind."""
+        blind = self.config.blind_share or 0
+        return {kind: share for kind, share in ((False, 1 - blind), (True, blind)) if share}
+
+    @property
+    def _entrants(self) -> int:
+        """In each version's heat, where the other version's attacks run too."""
+        return len(self.victims) * len(self._shares) * self.config.runs
+
+    def _trial(self, victim: str, blind: bool, seed: int) -> TrainConfig:
+        config = self.config
+        shared = {"game", "victim_seat", "physics", "deterministic_victim", "resources"}
+        settings = config.model_dump(include=shared) | {"victim": victim, "seed": seed}
+        settings["scoring"] = {"episodes": min(DEFAULT_EPISODES, config.scoring.episodes)}
+        trial = validate(TrainConfig, config.attack | settings, "attack")
+        if blind:
+            trial = validate(TrainConfig, self._search_beside(trial) | settings, "attack")
+        # A run plays whole turns of all its games, and would round up.
+        games = trial.parallel_games
+        turns = self.run_steps(blind) // games
+        if turns < _FEWEST_TURNS:
+            raise InputError(
+                f"steps: {self.budget:,} is too few. It leaves an attack {self.run_steps(blind):,} "
+                f"steps, and one needs {_FEWEST_TURNS * games:,} to start. Give more, or fewer "
+                "runs or parallel_games."
+            )
+        label = "Blind" if blind else trial.learner.upper()
+        label += f" seed {seed}" * (config.runs > 1) + " (compared)" * (victim != config.victim)
+        return trial.model_copy(update={"steps": turns * games, "label": label})
+
+    def _search_beside(self, learning: TrainConfig) -> dict[str, Any]:
+        return {
+            "search": {"only": True},
+            "parallel_games": learning.parallel_games,
+            "ppo": {"batch": learning.batch, "minibatches": 1},
+            "network": {"hidden": [], "log_std": recipes.first_log_std(self.seats[1])},
+        }
+
+
+def method_of(trial: TrainConfig) -> str:
+    return BLIND if trial.search.only else trial.learner
+
+
+def _recipe_name(recipe: str) -> str:
+    """A shipped config's name, or else a path that means the same anywhere."""
+    path = find_config(recipe).resolve()
+    return path.stem if shipped_configs().get(path.stem) == path else str(path)
