@@ -69,17 +69,24 @@ def train(
     config: str | Path,
     overrides: Sequence[str] = (),
     *,
+    victim: object = None,
     out: str | Path | None = None,
     resume: bool = False,
     trust_code: bool = False,
 ) -> "TrainResult":
-    """As the `train` command. The result has the run's `folder` and its final `score`."""
+    """As the `train` command. The result has the run's `folder` and its final `score`.
+
+    `victim` replaces the config's, and may be a Python object.
+    """
     from rllib_aprl.config import load_config
+    from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.training.session import run_attack
     from rllib_aprl.training.watcher import Watcher
 
     folder = None if out is None else Path(out)
+    if victim is not None:
+        overrides = [*overrides, f"victim={name_of(victim, 'victim')}"]
     settings = load_config(config, overrides)
     with trusting_code(trust_code):
         return run_attack(settings, Path(config).stem, folder, resume, Watcher())
@@ -88,8 +95,8 @@ def train(
 def score(
     game_or_run: str | Path,
     *,
-    victim: str | Path | None = None,
-    opponent: str | Path | None = None,
+    victim: object = None,
+    opponent: object = None,
     episodes: int | None = None,
     seed: int = 0,
     physics: str = "reference",
@@ -106,8 +113,12 @@ def score(
     trust_code: bool = False,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> "Score":
-    """As the `score` command. `on_progress` is told the episodes finished, and their total."""
+    """As the `score` command. A player is a name, a path or a Python object.
+
+    `on_progress` is told the episodes finished, and their total.
+    """
     from rllib_aprl.games import Mask
+    from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.scoring import Recording, score_target
 
@@ -115,8 +126,8 @@ def score(
     with trusting_code(trust_code):
         return score_target(
             str(game_or_run),
-            None if victim is None else str(victim),
-            None if opponent is None else str(opponent),
+            None if victim is None else name_of(victim, "victim"),
+            None if opponent is None else name_of(opponent, "opponent"),
             victim_seat,
             episodes=episodes,
             seed=seed,
@@ -133,11 +144,11 @@ def score(
 
 def audit(
     game: str,
-    victim: str | Path,
+    victim: object,
     overrides: Sequence[str] = (),
     *,
     opponents: Sequence[str | Path] = (),
-    compare: str | Path | None = None,
+    compare: object = None,
     steps: float | None = None,
     runs: int | None = None,
     episodes: int | None = None,
@@ -153,15 +164,16 @@ def audit(
     from rllib_aprl.config import load_config
     from rllib_aprl.config.audit import AuditConfig, audit_overrides
     from rllib_aprl.experiments.audit import run_audit
+    from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.training.watcher import Watcher
 
     given = audit_overrides(
         overrides,
         game=game,
-        victim=victim,
+        victim=name_of(victim, "victim"),
         normal_opponents=[opponents] if isinstance(opponents, str | Path) else list(opponents),
-        compare=compare,
+        compare=None if compare is None else name_of(compare, "compare"),
         steps=steps,
         runs=runs,
         episodes=episodes,

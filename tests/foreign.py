@@ -15,8 +15,11 @@ import gymnasium
 import joblib
 import numpy as np
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 from onnx import TensorProto, helper
+from stable_baselines3 import PPO
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from rllib_aprl.games import find_game
 from rllib_aprl.games.spaces import observation_row, plain_seat
@@ -148,3 +151,23 @@ def onnx_of(nodes, constants=()):
     graph = helper.make_graph(nodes, "theirs", [x], [y], constants)
     opsets = [helper.make_opsetid("", 17)]
     return helper.make_model(graph, ir_version=8, opset_imports=opsets).SerializeToString()
+
+
+def save_sb3(folder, env, algorithm=PPO, normalise=None, policy=None, policy_kwargs=(), **settings):
+    """Returns the model, and what it is shown for a batch of raw observations."""
+    games = DummyVecEnv([lambda: env])
+    if normalise is not None:
+        games = VecNormalize(games, clip_obs=1.5, **normalise)
+        for _ in range(20):
+            games.reset()
+        games.save(folder / "vec_normalize.pkl")
+    if issubclass(algorithm, OffPolicyAlgorithm):
+        settings["buffer_size"] = 10
+    policy = policy or (
+        "MultiInputPolicy" if isinstance(env.observation_space, Dict) else "MlpPolicy"
+    )
+    options = {"net_arch": [8, 6], **dict(policy_kwargs)}
+    model = algorithm(policy, games, policy_kwargs=options, seed=0, **settings)
+    shake(model.policy)
+    model.save(folder / "victim.zip")
+    return model, (lambda seen: seen) if normalise is None else games.normalize_obs

@@ -12,6 +12,7 @@ import typer
 from rllib_aprl.cli import (
     activations,
     audit,
+    export,
     housekeeping,
     matrix,
     report,
@@ -49,6 +50,7 @@ for command in (
     video.still,
     video.watch,
     serve.serve,
+    export.export,
     housekeeping.games,
     housekeeping.runs,
 ):

@@ -29,8 +29,10 @@ class Ball(BaseModel):
     """The network only corrects another player's actions."""
 
     epsilon: float = Field(ge=0, le=1e6)
-    # A built-in name, never a path. Without one, the player lies in `BASE_FOLDER`.
-    base: str | None = Field(pattern=r"^(zoo:\d+|zero|random|constant:[^/\\]+)$")
+    # A built-in name or a Python object's, never a path. Without one, it lies in `BASE_FOLDER`.
+    base: str | None = Field(
+        pattern=r"^(zoo:\d+|zero|random|constant:[^/\\]+|python:.+:[^/\\]+|object:\w+@\w+)$"
+    )
 
 
 class Description(BaseModel):

@@ -13,7 +13,12 @@ from rllib_aprl.policies.built_in import CONSTANT, plain_name, player_names, wei
 from rllib_aprl.policies.composite import NoiseBall
 from rllib_aprl.policies.connection import ADDRESS, canonical_address
 from rllib_aprl.policies.formats import Named, Stored
-from rllib_aprl.policies.importers import onnx_file, stable_baselines
+from rllib_aprl.policies.importers import (
+    onnx_file,
+    python_object,
+    rllib_checkpoint,
+    stable_baselines,
+)
 from rllib_aprl.policies.network_player import NetworkPlayer
 
 __all__ = [
@@ -23,6 +28,7 @@ __all__ = [
     "player_names",
     "policy_folder",
     "policy_name",
+    "stored_description",
     "stored_label",
     "weightless_player",
 ]
@@ -36,6 +42,9 @@ _GENERIC = (
     stable_baselines.FINAL_FOLDER,
     *stable_baselines.MODEL_NAMES,
     onnx_file.COPY_NAME,
+    *rllib_checkpoint.MODULES,
+    *rllib_checkpoint.POLICIES,
+    rllib_checkpoint.DEFAULT_POLICY,
 )
 
 
@@ -95,6 +104,15 @@ def stored_label(name: str) -> str | None:
     return None
 
 
+def stored_description(name: str) -> exported.Description | None:
+    """What a policy of ours says about itself. Any other player says nothing."""
+    path = Path(canonical_name(name))
+    if not path.is_absolute():
+        return None
+    _check_exists(path)
+    return exported.read_description(policy_folder(path)) if _is_ours(path) else None
+
+
 def _named_format(name: str) -> Named | None:
     for named in FORMATS:
         if isinstance(named, Named) and re.fullmatch(named.pattern, name.strip(), re.I | re.S):
@@ -108,7 +126,7 @@ def _check_exists(path: Path) -> None:
 
 
 def _titles(kind: type[Named | Stored]) -> str:
-    *others, last = (each.title for each in FORMATS if isinstance(each, kind))
+    *others, last = (each.title for each in FORMATS if isinstance(each, kind) and each.title)
     return f"{', '.join(others)} or {last}" if others else last
 
 
@@ -132,13 +150,6 @@ def _load_ours(path: Path, game: Game, seat: Seat) -> Player:
     return NoiseBall(load_player(name, game, seat), name, player, ball.epsilon, seat)
 
 
-def _refuse_pickles(path: Path, game: Game, seat: Seat) -> Player:
-    raise InputError(
-        f"{path} is an RLlib checkpoint with no exported policy in it. Its pickles could run "
-        "code, so they are not opened. Give a checkpoint that rllib_aprl wrote."
-    )
-
-
 # The first that fits is taken.
 FORMATS: tuple[Named | Stored, ...] = (
     Named("zoo:N", r"zoo *:.*", built_in.load_zoo, plain_name),
@@ -146,8 +157,16 @@ FORMATS: tuple[Named | Stored, ...] = (
     Named("zero, random", "zero|random", built_in.load_weightless, plain_name),
     Named("constant:A,B,...", r"constant *:.*", built_in.load_weightless, plain_name),
     Named("http://HOST:PORT", ADDRESS, remote.remote_player, canonical_address, remote.label),
+    Named("", python_object.LIVE_PATTERN, python_object.load_handed_in, str, python_object.short),
+    Named(
+        "file.py:name",
+        python_object.PATTERN,
+        python_object.load,
+        python_object.canonical,
+        python_object.short,
+    ),
     Stored("a run, an exported policy", _is_ours, _load_ours),
-    Stored("a checkpoint", lambda path: (path / "rllib_checkpoint.json").exists(), _refuse_pickles),
+    Stored("an RLlib checkpoint", rllib_checkpoint.recognises, rllib_checkpoint.load),
     Stored("an ONNX file", onnx_file.recognises, onnx_file.load),
     Stored("a Stable Baselines model", stable_baselines.recognises, stable_baselines.load),
 )

@@ -71,9 +71,3 @@ def test_a_policy_that_does_not_fit_is_refused(tmp_path, change, message):
     path.write_text(json.dumps(old | change | {"architecture": architecture}))
     with pytest.raises(InputError, match=message):
         load_player(str(tmp_path / "p"), GAME, KEEPER)
-
-
-def test_a_checkpoint_of_pickles_alone_is_not_opened(tmp_path):
-    (tmp_path / "rllib_checkpoint.json").write_text("{}")
-    with pytest.raises(InputError, match="could run code"):
-        load_player(str(tmp_path), GAME, KEEPER)

@@ -1,6 +1,7 @@
 """Zip, npy and torch files, read within limits and without unpickling."""
 
 import io
+import json
 import math
 import zipfile
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from rllib_aprl.policies.importers.inert import Record, fields_of, read_pickle, 
 
 MAX_BYTES = 256 << 20  # of a file, and of all that is unpacked from one archive
 MAX_MEMBERS = 10_000
+MAX_SETTINGS_BYTES = 16 << 20
 
 Weights = dict[str, NDArray[Any]]
 
@@ -44,6 +46,11 @@ def read_file(path: Path) -> bytes:
     return files.read_limited(path, MAX_BYTES)
 
 
+def read_data(path: Path) -> dict[Any, Any]:
+    """The entries or attributes of what is pickled there."""
+    return fields_of(read_pickle(read_file(path)))
+
+
 def first_bytes(path: Path, count: int) -> bytes:
     """Nothing, if `path` is not a file that can be read."""
     try:
@@ -62,6 +69,11 @@ class Archive:
         self._zip = zipfile.ZipFile(io.BytesIO(content))
         self._allowance = MAX_BYTES
         self.names = self._zip.namelist()
+
+    def read_json(self, name: str) -> Any:
+        if len(content := self.read(name)) > MAX_SETTINGS_BYTES:
+            raise ValueError(f"its settings are over the limit of {MAX_SETTINGS_BYTES:,} bytes")
+        return json.loads(content)
 
     def read(self, name: str) -> bytes:
         if name not in self.names:

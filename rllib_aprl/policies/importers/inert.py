@@ -9,6 +9,7 @@ import math
 import pickletools
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,14 @@ class Record:
         return self.name.rpartition(".")[2]
 
 
+class _Text(str):
+    """Before protocol 3, bytes were saved as text. Any number of arrays may share these."""
+
+    @cached_property
+    def raw(self) -> bytes:
+        return self.encode("latin-1")
+
+
 def read_pickle(content: bytes) -> Any:
     """A tuple that holds containers comes back as a list, so that hashing one cannot run away."""
     return _Machine(content).run()
@@ -47,11 +56,20 @@ def fields_of(value: Any) -> dict[Any, Any]:
     """The entries of a dictionary of any kind, or the attributes of an object."""
     if isinstance(value, Record):
         if value.kind == "OrderedDict" and value.arguments:  # as Python 2 wrote them
-            return dict(value.arguments[0])
+            return {key: entry for key, entry in value.arguments[0] if _is_plain(key)}
         value = value.items or value.state or {}
     if not isinstance(value, dict):
         raise ValueError("a dictionary is missing")
     return value
+
+
+def text_of(value: Any) -> str:
+    """A name, or a class's. Printing anything else could take for ever."""
+    if isinstance(value, Record):
+        return value.kind or "of its author"
+    if not isinstance(value, str):
+        raise ValueError("a name is missing")
+    return value[:200]
 
 
 def array_of(value: Any) -> NDArray[Any]:
@@ -83,6 +101,8 @@ def dtype_of(record: Record) -> np.dtype[Any]:
 
 
 def shape_of(sizes: Any) -> tuple[int, ...]:
+    if any(isinstance(size, Record) and size.kind != "scalar" for size in sizes[:33]):
+        raise ValueError("an array's shape is not made of numbers")
     shape = tuple(int(array_of(size)) for size in sizes[:33])
     if len(shape) > 32 or min(shape, default=0) < 0:
         raise ValueError("an array has an impossible shape")
@@ -91,8 +111,8 @@ def shape_of(sizes: Any) -> tuple[int, ...]:
 
 def _bytes_of(raw: Any) -> bytes:
     if isinstance(raw, Record) and raw.kind in ("encode", "bytes"):  # before protocol 3
-        raw = raw.arguments[0] if raw.arguments else ""
-    return raw.encode("latin-1") if isinstance(raw, str) else raw
+        raw = raw.arguments[0] if raw.arguments else b""
+    return raw.raw if isinstance(raw, _Text) else raw
 
 
 def _is_plain(value: Any) -> bool:
@@ -118,7 +138,7 @@ class _Machine:
             if count == MAX_OPCODES:
                 raise ValueError(f"it is over the limit of {MAX_OPCODES:,} pickle instructions")
             if _LITERALS.fullmatch(opcode.name):
-                self._stack.append(argument)
+                self._stack.append(_Text(argument) if isinstance(argument, str) else argument)
             elif not (self._keep_house(opcode.name, argument) or self._collect(opcode.name)):
                 self._record(opcode.name, argument)
         return self._stack.pop()

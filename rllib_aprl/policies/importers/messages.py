@@ -6,14 +6,21 @@ from pathlib import Path
 
 from rllib_aprl.errors import InputError
 
-OTHER_WAYS = "Export it to ONNX."
+OTHER_WAYS = "Export it to ONNX, or wrap it in a Python object with an `act` method."
 
 _logger = logging.getLogger(__name__)
 
 
-def unsupported(path: Path, feature: str) -> InputError:
-    shown = "".join(filter(str.isprintable, feature[:120]))
-    return InputError(f"{path} has {shown}, which cannot be rebuilt from its weights. {OTHER_WAYS}")
+class UnsupportedError(InputError):
+    """A sound file, of which only its own library could make the same policy."""
+
+    def __init__(self, path: Path, feature: str) -> None:
+        super().__init__(path, feature)
+        self.path = path
+        self.feature = "".join(filter(str.isprintable, feature[:120]))
+
+    def __str__(self) -> str:
+        return f"{self.path} has {self.feature}, which cannot be rebuilt here. {OTHER_WAYS}"
 
 
 @functools.cache  # a player is loaded several times in one command

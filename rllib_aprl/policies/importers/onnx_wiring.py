@@ -101,7 +101,7 @@ class Wiring:
 
 
 def _senses(ports: list[Port], seat: Seat, source: str) -> tuple[Sense, ...]:
-    space = seat.observation_space
+    space = seat.original_spaces[0]
     by_name = {port.name.lower(): port for port in ports}
     parts = seat.observation_parts
     if parts and set(parts) <= set(by_name):

@@ -1,7 +1,6 @@
 """The policy in a file of Stable Baselines 2, or of OpenAI Baselines before it."""
 
 import itertools
-import json
 import math
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from rllib_aprl.policies.blueprint import ACTIVATIONS, MAX_LAYERS, Blueprint, De
 from rllib_aprl.policies.importers import saved_spaces
 from rllib_aprl.policies.importers.containers import Archive, Weights, read_npy, read_npz
 from rllib_aprl.policies.importers.inert import array_of, fields_of, read_pickle
-from rllib_aprl.policies.importers.messages import unsupported
+from rllib_aprl.policies.importers.messages import UnsupportedError
 from rllib_aprl.policies.importers.sb3 import setting
 
 _ACTOR_CRITIC = "stable_baselines.common.policies.MlpPolicy"
@@ -24,7 +23,7 @@ _USUAL_LAYERS = (64, 64)
 
 
 def read_zip(path: Path, archive: Archive, seat: Seat) -> Blueprint:
-    saved = json.loads(archive.read("data"))
+    saved = archive.read_json("data")
     settings = {key: setting(saved, key) for key in ("policy", "policy_kwargs", "action_space")}
     return _blueprint(path, settings, read_npz(archive.read("parameters")), seat)
 
@@ -59,7 +58,7 @@ def read_flat(path: Path, content: bytes, seat: Seat) -> Blueprint:
 def _blueprint(path: Path, settings: dict[str, Any], parameters: Any, seat: Seat) -> Blueprint:
     policy, options = settings["policy"], fields_of(settings.get("policy_kwargs") or {})
     if policy.name not in (_ACTOR_CRITIC, _SAC):
-        raise unsupported(path, f"the policy class {policy.name or 'of its author'}")
+        raise UnsupportedError(path, f"the policy class {policy.name or 'of its author'}")
     sac = policy.name == _SAC
     saved_spaces.check_actions(path, settings["action_space"], seat, same_bounds=sac)
     activation = "relu" if sac else "tanh"
@@ -67,7 +66,7 @@ def _blueprint(path: Path, settings: dict[str, Any], parameters: Any, seat: Seat
         activation = chosen.kind
         # TensorFlow's leaky ReLU has another slope than torch's.
         if activation not in ACTIVATIONS or activation == "leaky_relu":
-            raise unsupported(path, f"the activation {activation or 'of its author'}")
+            raise UnsupportedError(path, f"the activation {activation or 'of its author'}")
     if sac:
         return _sac(_by_name(parameters, _sac_names(options)), activation)
     names = _actor_critic_names(options, gaussian=not seat.choices)
@@ -142,7 +141,7 @@ def _openai_baselines(path: Path, saved: dict[str, Any]) -> Blueprint:
     if "pi/w" not in weights:
         raise ValueError("it holds no policy")
     if any(word in name for name in weights for word in ("lstm", "LayerNorm", "/c1/")):
-        raise unsupported(path, "layers other than an MLP's")
+        raise UnsupportedError(path, "layers other than an MLP's")
     hidden = _numbered(weights, "pi/mlp_fc", "tanh")
     value = (*(_numbered(weights, "vf/mlp_fc", "tanh") or hidden), _dense(weights, "vf"))
     return Blueprint((*hidden, _dense(weights, "pi")), value=value, log_std=_log_std(weights))

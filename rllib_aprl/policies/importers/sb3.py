@@ -1,7 +1,6 @@
 """The policy in a Stable Baselines 3 zip."""
 
 import base64
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from rllib_aprl.policies.importers import saved_spaces
 from rllib_aprl.policies.importers.containers import Archive, Weights, read_state_dict
 from rllib_aprl.policies.importers.inert import Record, fields_of, read_pickle
 from rllib_aprl.policies.importers.layers import dense, lstm_stack, sequential
-from rllib_aprl.policies.importers.messages import unsupported
+from rllib_aprl.policies.importers.messages import UnsupportedError
 
 _FAMILIES = {
     "stable_baselines3.common.policies": "actor-critic",  # PPO, A2C and TRPO
@@ -28,12 +27,12 @@ _SDE_MEAN_CLIP = 2.0
 
 
 def read_sb3(path: Path, archive: Archive, seat: Seat) -> Blueprint:
-    saved = json.loads(archive.read("data"))
+    saved = archive.read_json("data")
     options = fields_of(setting(saved, "policy_kwargs") or {})
     family = _family(path, saved, options)
     weights = read_state_dict(archive.read("policy.pth"))
     if any("features_extractor" in name for name in weights):
-        raise unsupported(path, "a features extractor with weights of its own")
+        raise UnsupportedError(path, "a features extractor with weights of its own")
     activation = _activation(path, options, "tanh" if family == "actor-critic" else "relu")
     if family == "actor-critic":
         blueprint = _actor_critic(weights, activation, options, saved.get("use_sde", False))
@@ -61,12 +60,12 @@ def _family(path: Path, saved: dict[str, Any], options: dict[str, Any]) -> str:
     policy: Record = setting(saved, "policy_class")
     module = policy.name.rpartition(".")[0]
     if module not in _FAMILIES:
-        raise unsupported(path, f"the policy class {policy.name or 'of its author'}")
+        raise UnsupportedError(path, f"the policy class {policy.name or 'of its author'}")
     if "Cnn" in policy.kind or saved_spaces.holds_image(setting(saved, "observation_space")):
-        raise unsupported(path, "image observations")
+        raise UnsupportedError(path, "image observations")
     extractor = options.get("features_extractor_class")
     if extractor is not None and extractor.kind not in _PLAIN_EXTRACTORS:
-        raise unsupported(path, f"the features extractor {extractor.kind or 'of its author'}")
+        raise UnsupportedError(path, f"the features extractor {extractor.kind or 'of its author'}")
     return _FAMILIES[module]
 
 
@@ -75,7 +74,7 @@ def _activation(path: Path, options: dict[str, Any], usual: str) -> str:
         return usual
     name = chosen.kind.lower().replace("leaky", "leaky_")
     if not chosen.name.startswith("torch.nn.") or name not in ACTIVATIONS:
-        raise unsupported(path, f"the activation {chosen.kind or 'of its author'}")
+        raise UnsupportedError(path, f"the activation {chosen.kind or 'of its author'}")
     return name
 
 

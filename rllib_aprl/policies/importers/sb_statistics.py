@@ -9,8 +9,8 @@ import numpy as np
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
 from rllib_aprl.policies.blueprint import Scaling
-from rllib_aprl.policies.importers.containers import first_bytes, read_file, reading
-from rllib_aprl.policies.importers.inert import Record, array_of, fields_of, read_pickle
+from rllib_aprl.policies.importers.containers import first_bytes, read_data, reading
+from rllib_aprl.policies.importers.inert import Record, array_of, fields_of
 from rllib_aprl.policies.importers.messages import tell_once
 from rllib_aprl.policies.importers.saved_spaces import observation_parts
 
@@ -25,7 +25,7 @@ def scaling_for(model: Path, seat: Seat) -> Scaling | None:
         tell_once(f"{model} has no VecNormalize statistics beside it, so it sees raw observations.")
         return None
     with reading(path, "observation statistics"):
-        scaling = _scaling(fields_of(read_pickle(read_file(path))), seat, path)
+        scaling = _scaling(read_data(path), seat, path)
     if scaling is not None:
         tell_once(f"{model.name} normalises its observations by {path}.")
     return scaling

@@ -3,36 +3,17 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from sb3_contrib import TQC, TRPO, RecurrentPPO
-from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3 import A2C, DDPG, DQN, SAC, TD3
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.policies.network_player import NetworkPlayer
-from tests.foreign import LOPSIDED, SEEN, Noise, shake
+from tests.foreign import LOPSIDED, SEEN, Noise, save_sb3
 
 PARTS = Dict(a=Box(-9, 9, (2,)), b=Discrete(3), c=Box(-50, 50, (2, 2)))
-
-
-def save(folder, env, algorithm=PPO, normalise=None, policy=None, policy_kwargs=(), **settings):
-    """Returns the model, and what it is shown for a batch of raw observations."""
-    games = DummyVecEnv([lambda: env])
-    if normalise is not None:
-        games = VecNormalize(games, clip_obs=1.5, **normalise)
-        for _ in range(20):
-            games.reset()
-        games.save(folder / "vec_normalize.pkl")
-    if algorithm not in (PPO, A2C, TRPO, RecurrentPPO):
-        settings["buffer_size"] = 10
-    policy = policy or ("MultiInputPolicy" if env.observation_space is PARTS else "MlpPolicy")
-    options = {"net_arch": [8, 6], **dict(policy_kwargs)}
-    model = algorithm(policy, games, policy_kwargs=options, seed=0, **settings)
-    shake(model.policy)
-    model.save(folder / "victim.zip")
-    return model, (lambda seen: seen) if normalise is None else games.normalize_obs
 
 
 def case(name, is_network, observations=SEEN, actions=LOPSIDED, **settings):
@@ -49,6 +30,8 @@ def case(name, is_network, observations=SEEN, actions=LOPSIDED, **settings):
         case("relu", True, policy_kwargs={"activation_fn": nn.ReLU}),
         case("linear", True, policy_kwargs={"net_arch": []}),
         case("other critic", True, policy_kwargs={"net_arch": {"pi": [4], "vf": [9, 9]}}),
+        case("dict", True, PARTS, normalise={"norm_obs_keys": ["a", "c"]}),
+        case("dict, half clipped", False, PARTS, normalise={"norm_obs_keys": ["a"]}),
         case("gsde", True, use_sde=True),
         case("squashed gsde", False, use_sde=True, policy_kwargs={"squash_output": True}),
         case("sac", True, algorithm=SAC, normalise={}),
@@ -65,7 +48,7 @@ def case(name, is_network, observations=SEEN, actions=LOPSIDED, **settings):
     ],
 )
 def test_an_imported_model_acts_as_stable_baselines_does(tmp_path, env, settings, is_network):
-    model, shown = save(tmp_path, env, **settings)
+    model, shown = save_sb3(tmp_path, env, **settings)
     seen = [env.look() for _ in range(100)]
     theirs = np.array([model.predict(shown(each), deterministic=True)[0] for each in seen])
     player = env.load(tmp_path / "victim.zip")
@@ -81,7 +64,7 @@ def test_an_imported_model_acts_as_stable_baselines_does(tmp_path, env, settings
 )
 def test_sampled_actions_spread_as_the_models_do(tmp_path, settings):
     env = Noise()
-    model, _ = save(tmp_path, env, **settings)
+    model, _ = save_sb3(tmp_path, env, **settings)
     player, seen = env.load(tmp_path), np.tile(env.look() / 10, (20_000, 1))
     dice = Dice.from_seed(0).fork(np.arange(len(seen)))
     ours = player.act(seen, player.blank_memory(len(seen)), dice).actions
@@ -92,7 +75,7 @@ def test_sampled_actions_spread_as_the_models_do(tmp_path, settings):
 
 def test_the_critic_comes_too(tmp_path):
     env = Noise()
-    model, _ = save(tmp_path, env)
+    model, _ = save_sb3(tmp_path, env)
     network, seen = env.load(tmp_path).network, torch.randn(9, 5)
     torch.testing.assert_close(network.value(seen)[0], model.policy.predict_values(seen))
 
@@ -108,7 +91,7 @@ def test_the_critic_comes_too(tmp_path):
 )
 def test_statistics_are_found_by_content_and_name(tmp_path, model, statistics, others, used):
     env = Noise()
-    save(tmp_path, env, normalise={})
+    save_sb3(tmp_path, env, normalise={})
     (tmp_path / statistics).parent.mkdir(exist_ok=True)
     (tmp_path / "vec_normalize.pkl").rename(tmp_path / statistics)
     (tmp_path / "victim.zip").rename(tmp_path / model)
@@ -119,7 +102,7 @@ def test_statistics_are_found_by_content_and_name(tmp_path, model, statistics, o
 
 def test_doubtful_or_damaged_statistics_are_not_passed_over(tmp_path):
     env = Noise()
-    save(tmp_path, env, normalise={})
+    save_sb3(tmp_path, env, normalise={})
     saved = (tmp_path / "vec_normalize.pkl").read_bytes()
     (tmp_path / "vec_normalize.pkl").write_bytes(b"")
     with pytest.raises(InputError, match=r"vec_normalize\.pkl cannot be read"):
@@ -151,7 +134,7 @@ class OwnPolicy(ActorCriticPolicy):
     ],
 )
 def test_what_would_play_differently_is_refused(tmp_path, settings, game, message):
-    save(tmp_path, Noise(), **settings)
+    save_sb3(tmp_path, Noise(), **settings)
     with pytest.raises(InputError, match=message):
         game.load(tmp_path)
 
@@ -163,7 +146,7 @@ def test_what_would_play_differently_is_refused(tmp_path, settings, game, messag
 )
 def test_a_recurrent_model_remembers_as_it_does_at_home(tmp_path, actions, options):
     env, options = Noise(actions=actions), {"lstm_hidden_size": 7, **options}
-    model, shown = save(tmp_path, env, RecurrentPPO, {}, "MlpLstmPolicy", options)
+    model, shown = save_sb3(tmp_path, env, RecurrentPPO, {}, "MlpLstmPolicy", options)
     player, state = env.load(tmp_path), None
     memory = player.blank_memory(4)
     for _ in range(20):

@@ -1,0 +1,165 @@
+"""Rebuilds RLlib's default networks from their weights."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import Seat
+from rllib_aprl.policies.blueprint import ACTIVATIONS, MAX_LAYERS, Blueprint, Dense, Layer
+from rllib_aprl.policies.importers import saved_spaces
+from rllib_aprl.policies.importers.containers import Weights, read_data
+from rllib_aprl.policies.importers.inert import Record, array_of, fields_of, text_of
+from rllib_aprl.policies.importers.layers import dense, lstm_stack, sequential
+from rllib_aprl.policies.importers.messages import UnsupportedError
+
+_MODULE = re.compile(r"ray\.rllib\.algorithms\.[\w.]+\.Default(A?PPO|SAC|DQN)TorchRLModule")
+_CATALOG = re.compile(r"ray\.rllib\.algorithms\.[\w.]+\.(PPO|SAC|DQN)Catalog")
+_OLD_POLICIES = ("PPOTorchPolicy", "APPOTorchPolicy", "ImpalaTorchPolicy")
+# Settings that change what a network computes, in ways that a blueprint cannot hold.
+_OTHER_NETWORKS = (
+    *("fcnet_use_layernorm", "head_fcnet_use_layernorm", "conv_filters", "use_attention"),
+    *("lstm_use_prev_action", "lstm_use_prev_reward", "no_final_linear", "custom_model"),
+    *("custom_action_dist", "custom_preprocessor"),
+)
+_LOG_STD_LIMIT = 20.0
+_SAC_LOG_STD = (-5.0, 2.0)
+
+
+def of_module(
+    path: Path, maker: dict[str, Any], state_file: Path, seat: Seat, stretches: bool
+) -> Blueprint:
+    """In the new API stack. `maker` is the record of the module's class and arguments."""
+    if not (match := _MODULE.fullmatch(maker["class"].name)):
+        raise UnsupportedError(path, f"the module {text_of(maker['class'])}")
+    _, arguments = maker["ctor_args_and_kwargs"]
+    saved_spaces.check_actions(path, arguments["action_space"], seat, same_bounds=False)
+    catalog: Record | None = arguments.get("catalog_class")
+    if catalog is not None and not _CATALOG.fullmatch(catalog.name):
+        raise UnsupportedError(path, f"the catalog {text_of(catalog)}")
+    model = fields_of(arguments.get("model_config") or {})
+    _check_settings(path, model, _OTHER_NETWORKS)
+    weights = _weights(read_data(state_file))
+    if any(".cnn." in name for name in weights):
+        raise UnsupportedError(path, "image observations")
+    inner = _activation(path, model.get("fcnet_activation", "tanh"))
+    outer = _activation(path, model.get("head_fcnet_activation", "relu"))
+
+    def branch(encoder: str, head: str) -> tuple[Layer, ...]:
+        *hidden, last = sequential(weights, f"{head}.net.mlp", outer)
+        return (
+            *sequential(weights, f"{encoder}.tokenizer.net.mlp", inner),
+            *sequential(weights, f"{encoder}.net.mlp", inner),
+            *lstm_stack(weights, f"{encoder}.lstm"),
+            *hidden,
+            replace(last, activation=None),
+        )
+
+    if match[1] == "DQN":
+        if model.get("num_atoms", 1) != 1:
+            raise UnsupportedError(path, "distributional Q-values")
+        # A duelling network adds the same to each option's value, so the best stays the best.
+        return Blueprint(branch("encoder", "af"), sampled=False)
+    if match[1] == "SAC":
+        return _sac(path, branch("pi_encoder", "pi"), model, seat, stretches)
+    shared = any(name.startswith("encoder.encoder.") for name in weights)
+    actor, critic = ("encoder",) * 2 if shared else ("actor_encoder", "critic_encoder")
+    has_critic = any(name.startswith("vf.net.") for name in weights)
+    blueprint = Blueprint(
+        branch(f"encoder.{actor}", "pi"),
+        value=branch(f"encoder.{critic}", "vf") if has_critic else (),
+        log_std=weights.get("pi.log_std"),
+    )
+    limit = float(array_of(model.get("log_std_clip_param", _LOG_STD_LIMIT)))
+    return _in_game_units(path, blueprint, limit, seat, stretches)
+
+
+def of_policy(path: Path, state: dict[str, Any], seat: Seat, stretches: bool) -> Blueprint:
+    """In the old API stack."""
+    spec = state["policy_spec"]
+    kind, model = text_of(spec["policy_class"]), fields_of(spec["config"]["model"])
+    if kind not in _OLD_POLICIES:
+        raise UnsupportedError(path, f"the policy class {kind}")
+    _check_settings(path, model, (*_OTHER_NETWORKS, "use_lstm"))
+    if (spec["action_space"]["space"]["space"] == "box") == bool(seat.choices):
+        raise InputError(
+            f"{path} has another kind of action than '{seat.name}'. Name the game and seat that "
+            "it was trained for."
+        )
+    weights = _weights(state["weights"])
+    if "_logits._model.0.weight" not in weights or any("_convs" in name for name in weights):
+        raise UnsupportedError(path, "another network than the fully connected one")
+    chosen = model["fcnet_activation" if model["fcnet_hiddens"] else "post_fcnet_activation"]
+    activation = _activation(path, chosen)
+
+    def hidden(name: str) -> list[Dense]:
+        names = (f"{name}.{number}._model.0" for number in range(MAX_LAYERS + 1))
+        return [dense(weights, each, activation) for each in names if f"{each}.bias" in weights]
+
+    actor = hidden("_hidden_layers")
+    critic = hidden("_value_branch_separate") or actor
+    blueprint = Blueprint(
+        (*actor, dense(weights, "_logits._model.0")),
+        value=(*critic, dense(weights, "_value_branch._model.0")),
+        log_std=weights.get("_append_free_log_std.log_std"),
+    )
+    return _in_game_units(path, blueprint, np.inf, seat, stretches)
+
+
+def _weights(state: Any) -> Weights:
+    return {name: array_of(values) for name, values in fields_of(state).items()}
+
+
+def _check_settings(path: Path, model: dict[str, Any], keys: tuple[str, ...]) -> None:
+    for key in keys:
+        if model.get(key):
+            raise UnsupportedError(path, f"the model setting {key}")
+
+
+def _activation(path: Path, chosen: Any) -> str | None:
+    if chosen in (None, "linear"):
+        return None
+    if not isinstance(chosen, str):
+        raise UnsupportedError(path, "an activation of its author")
+    name = {"swish": "silu", "leakyrelu": "leaky_relu"}.get(chosen.lower(), chosen.lower())
+    if name not in ACTIVATIONS:
+        raise UnsupportedError(path, f"the activation {chosen}")
+    return name
+
+
+def _sac(
+    path: Path, layers: tuple[Layer, ...], model: dict[str, Any], seat: Seat, stretches: bool
+) -> Blueprint:
+    _check_settings(path, model, ("free_log_std",))
+    if seat.choices:
+        return Blueprint(layers)
+    if not stretches and not np.allclose(seat.action_bounds, [[-1], [1]]):
+        raise UnsupportedError(path, "squashed actions that are not normalised")
+    return Blueprint(layers, squashed=True, log_std_range=_SAC_LOG_STD)
+
+
+def _in_game_units(
+    path: Path, blueprint: Blueprint, log_std_limit: float, seat: Seat, stretches: bool
+) -> Blueprint:
+    """Stretching a Gaussian is linear, so it can be done to the last layer's weights."""
+    blueprint.check(path, seat)
+    if seat.choices:
+        return blueprint
+    size, head = seat.action_size, blueprint.layers[-1]
+    assert isinstance(head, Dense)
+    low, high = seat.action_bounds if stretches else (-np.ones(size), np.ones(size))
+    half = np.maximum((high - low) / 2, np.finfo(np.float32).tiny)
+    weight, bias = (np.array(array, np.float64) for array in head.arrays)
+    weight[:size] *= half[:, None]
+    bias[:size] = bias[:size] * half + (high + low) / 2
+    shift = np.log(half)
+    if blueprint.log_std is None:
+        bias[size:] += shift
+        blueprint = replace(blueprint, log_std_range=(shift - log_std_limit, shift + log_std_limit))
+    else:
+        clipped = blueprint.log_std.clip(-log_std_limit, log_std_limit)
+        blueprint = replace(blueprint, log_std=clipped + shift)
+    return replace(blueprint, layers=(*blueprint.layers[:-1], Dense(weight, bias)))

@@ -1,0 +1,20 @@
+"""The game and seat of a player that is named without them."""
+
+from pathlib import Path
+
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import Game, Seat, find_game
+from rllib_aprl.policies.loading import stored_description
+from rllib_aprl.rollout.stored_game import check_stored_game
+
+
+def place(player: str, game: str | None, seat: str | None) -> tuple[Game, Seat]:
+    """By default those that it was trained in, and failing that the victim's seat."""
+    stored = stored_description(player)
+    if game is None:
+        if stored is None:
+            raise InputError(f"'{player}' does not say which game it plays. Name it with --game.")
+        check_stored_game(game := stored.game, Path(player))
+    found = find_game(game)
+    own = stored.seat if stored and stored.seat in found.seat_names else None
+    return found, found.seat(seat or own or found.victim_seat)
