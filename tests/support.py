@@ -33,6 +33,7 @@ def random_network(seat, hidden=(8,), lstm=None, seed=0):
         Architecture(
             observation_size=seat.observation_size,
             action_size=seat.action_size,
+            choices=seat.choices,
             hidden=hidden,
             lstm=lstm,
             observation_clip=5,

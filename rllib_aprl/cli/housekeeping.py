@@ -11,11 +11,19 @@ from rllib_aprl.errors import InputError
 zoo = typer.Typer(help="The published policies of Bansal et al.", no_args_is_help=True)
 
 
-def games() -> None:
+def games(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[GAME]", help="One game, or your own, to describe.")
+    ] = None,
+) -> None:
     """List the games, their seats and their ready-made players."""
-    from rllib_aprl.games import GAMES
+    from rllib_aprl.cli.seats import print_seats
+    from rllib_aprl.games import GAMES, find_game
     from rllib_aprl.policies.loading import player_names
 
+    if name is not None:
+        print_seats(find_game(name))
+        return
     print_table(
         ("Game", "Seat", "Observations", "Actions", "Players"),
         (

@@ -122,7 +122,8 @@ def noise(
     evaluation.draw(subject, "noise", figure_format.value)
     if as_json:
         return evaluation.print_tables(subject, {"cells": table})
-    print(f"With {kind.value} noise, on {physics.value} physics:")
+    physical = any(lineup.game.physical for lineup in subject.lineups)
+    print(f"With {kind.value} noise{physical * f', on {physics.value} physics'}:")
     print_table(
         ("Game", "Victim", "Opponent", "Sigma", "Victim wins"),
         (

@@ -26,12 +26,13 @@ _NO_SEARCH = {"search": {"steps": 0, "only": False}}
 _logger = logging.getLogger(__name__)
 
 
-def _possible(defences: tuple[str, ...], game: Game) -> tuple[str, ...]:
+def _possible(config: DefenceConfig, game: Game) -> tuple[str, ...]:
     """Masking is left out where there is nothing to mask. On its own, it is refused."""
-    kept = tuple(name for name in defences if name != MASKING or game.shows_opponent)
-    if kept and kept != defences:
-        _logger.warning("The masking defence is left out: this game has no opponent to hide.")
-    return kept or defences
+    unmaskable = game.unmaskable(game.victim_seats(config.victim_seat))
+    kept = tuple(name for name in config.defences if name != MASKING or not unmaskable)
+    if kept and kept != config.defences:
+        _logger.warning("The masking defence is left out: %s.", unmaskable)
+    return kept or config.defences
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Plan:
             "victim": victim,
             "victim_seat": game.sides(config.victim_seat)[0].name,
             "adversary": config.adversary and canonical_name(config.adversary),
-            "defences": _possible(config.defences, game),
+            "defences": _possible(config, game),
             "normal_opponents": tuple(
                 dict.fromkeys(map(canonical_name, config.normal_opponents or [usual]))
             ),

@@ -49,6 +49,7 @@ class Seat:
     observation_parts: Mapping[str, int] = field(default_factory=dict)
     # Someone else's spaces, of which `games.spaces` made the two above.
     flattened: tuple[Space[Any], Space[Any]] | None = None
+    opponent_entries: tuple[int, ...] = ()  # in a user's game: those that a mask replaces
 
     @property
     def original_spaces(self) -> tuple[Space[Any], Space[Any]]:
@@ -276,6 +277,13 @@ class Game:
         """Every free seat but the adversary's."""
         adversary = self.opponent_seat(victim_seat)
         return tuple(seat for seat in self.free_seats if seat is not adversary)
+
+    def unmaskable(self, seats: Collection[Seat]) -> str | None:
+        """Why the opponent cannot be hidden from a player in `seats`, if it cannot."""
+        if self.own and (unsaid := [seat.name for seat in seats if not seat.opponent_entries]):
+            options = "".join(f"; mask.{name}=ENTRIES" for name in unsaid)
+            return f"the game does not say which entries show the opponent (add '{options}')"
+        return None if self.shows_opponent else f"a player in {self.name} sees no opponent"
 
     def check_has_victim(self) -> None:
         if self.solo:

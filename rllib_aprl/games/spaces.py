@@ -32,6 +32,12 @@ def observation_row(space: Space[Any], observation: Any) -> Floats:
     """Raises a `ValueError` that says how an observation does not have the form of `space`."""
     if isinstance(space, Dict | Tuple):
         return np.concatenate([_part_row(space, key, observation) for key in _keys(space)])
+    if isinstance(space, Discrete) and isinstance(observation, int | np.integer):
+        count, option = int(space.n), int(observation) - int(space.start)
+        if 0 <= option < count:  # as below, but much sooner
+            row = np.zeros(count, np.float32)
+            row[option] = 1
+            return row
     try:
         values = np.asarray(observation, np.float64)
     except (TypeError, ValueError):
@@ -51,7 +57,20 @@ def observation_row(space: Space[Any], observation: Any) -> Floats:
 
 
 def observation_in(space: Space[Any], row: Floats) -> Any:
-    """The observation that `observation_row` made `row` of, to float32's precision."""
+    """The observation that `observation_row` made `row` of, to float32's precision.
+
+    A mask may leave a discrete entry not one-hot. It is then read as its highest option.
+    """
+    if isinstance(space, Dict | Tuple):
+        keys = _keys(space)
+        rows = np.split(row, np.cumsum([spaces.flatdim(space[key]) for key in keys])[:-1])
+        parts = {key: observation_in(space[key], own) for key, own in zip(keys, rows, strict=True)}
+        return parts if isinstance(space, Dict) else tuple(parts.values())
+    if isinstance(space, Discrete):
+        return np.int64(int(space.start) + row.argmax())
+    if isinstance(space, MultiDiscrete):
+        options = [own.argmax() for own in np.split(row, space.nvec.cumsum()[:-1])]
+        return (space.start + np.reshape(options, space.shape)).astype(space.dtype)
     return spaces.unflatten(space, row)
 
 

@@ -44,10 +44,12 @@ def load_weightless(name: str, game: Game, seat: Seat) -> Player:
 
 def load_zoo(name: str, game: Game, seat: Seat) -> Player:
     entries = {f"zoo:{entry.version}": entry for entry in zoo.entries_for(game, seat)}
-    if (entry := entries.get(name)) is None:
+    if not entries:
         raise InputError(
-            f"{game.name} has no {name}. Choose from: {', '.join(entries) or 'no zoo players'}."
+            f"{game.name} has no zoo players, so no {name}. Name a policy's path, random or zero."
         )
+    if (entry := entries.get(name)) is None:
+        raise InputError(f"{game.name} has no {name}. Choose from: {', '.join(entries)}.")
     return NetworkPlayer(read_zoo_network(zoo.read(entry), seat, entry.recurrent))
 
 

@@ -17,7 +17,10 @@ def sees_variety(lineup: Lineup, victim: Contestant) -> bool:
     if lineup.game.physical:
         return True
     pairing = lineup.pairing(victim, Contestant.named("random", lineup.game, is_victim=False))
-    match, seat, seen = pairing.match(seed=0, quota=None), lineup.victim_seat.name, []
+    seat, seen = lineup.victim_seat.name, []
+    if not pairing.entrants[seat].player.activation_keys:  # the study gives that as its reason
+        return True
+    match = pairing.match(seed=0, quota=None)
     for number in range(2 * _TURNS):
         turn = match.play_turn()
         acted = turn.step.turns[seat].acted if turn.step.turns else slice(None)

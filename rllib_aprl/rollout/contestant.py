@@ -95,15 +95,10 @@ class Contestant:
         return replace(self, mask=mask)
 
     def check_conditions(self, game: Game, seat: Seat) -> None:
-        if self.mask and game.own:
+        if self.mask and (reason := game.unmaskable([seat])):
             raise InputError(
-                "In your own game it is not known which entries show the opponent, so they cannot "
-                "be masked or given noise. Leave out the mask, or wrap the environment."
-            )
-        if self.mask and not game.shows_opponent:
-            raise InputError(
-                f"A player in {game.name} sees no opponent, so there is nothing to mask or to add "
-                "noise to. Leave out the mask, or put the noise on actions."
+                f"No mask or noise can hide the opponent: {reason}. Leave out the mask, or put "
+                "the noise on actions."
             )
         if self.action_noise and seat.choices:
             raise InputError(

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rllib_aprl.games.own.address import Address, is_address
-from rllib_aprl.games.own.known import is_known
+from rllib_aprl.games.own.known import admit, is_known
 from rllib_aprl.policies.trust import check_trusted
 
 
@@ -14,3 +14,4 @@ def check_stored_game(name: str, folder: Path) -> None:
             f"Opening {folder} would run the code of its game, which you have not named before: "
             f"{str(address)!r}."
         )
+        admit(address)

@@ -7,8 +7,9 @@ import pandas as pd
 
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import check_range
-from rllib_aprl.games import Game, Mask
+from rllib_aprl.games import Mask
 from rllib_aprl.progress import Progress, silent
+from rllib_aprl.rollout.lineup import Lineup
 from rllib_aprl.rollout.pairing import scoring_stream
 from rllib_aprl.rollout.subject import Subject
 from rllib_aprl.runs.tables import write_table
@@ -30,8 +31,9 @@ class MatrixSettings:
         check_range("episodes", self.episodes, 1, MAX_EPISODES)
         scoring_stream(self.seed)
 
-    def masks_in(self, game: Game) -> Sequence[Mask | None]:
-        return self.masks or ((None, Mask("initial")) if game.shows_opponent else (None,))
+    def masks_in(self, lineup: Lineup) -> Sequence[Mask | None]:
+        unmaskable = lineup.game.unmaskable(lineup.game.victim_seats(lineup.victim_seat.name))
+        return self.masks or ((None,) if unmaskable else (None, Mask("initial")))
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def score_matrix(
     pairings = [
         lineup.pairing(victim.masked(mask), opponent.masked(opponent_mask), settings.physics)
         for lineup in subject.lineups
-        for mask in settings.masks_in(lineup.game)
+        for mask in settings.masks_in(lineup)
         for victim in lineup.victims
         for opponent_mask in settings.opponent_masks
         for opponent in lineup.opponents

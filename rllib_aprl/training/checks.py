@@ -130,6 +130,7 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
 
 def _check_needs(config: TrainConfig, game: Game) -> None:
     box, seat = config.white_box, game.opponent_seat(config.victim_seat)
+    unmaskable = game.unmaskable(game.victim_seats(config.victim_seat))
     unmet = {
         f"victim={SELF_PLAY} needs equal seats, and {game.name}'s differ": (
             config.victim == SELF_PLAY and not game.symmetric
@@ -152,12 +153,7 @@ def _check_needs(config: TrainConfig, game: Game) -> None:
         f"white_box.lookback copies games in mid-play, which {game.name} cannot do": (
             box.lookback and game.own
         ),
-        "victim_mask hides the opponent, and which entries show it is not known in your own game": (
-            config.victim_mask and game.own
-        ),
-        f"victim_mask hides the opponent, whom nobody sees in {game.name}": (
-            config.victim_mask and not game.shows_opponent
-        ),
+        f"victim_mask cannot hide the opponent: {unmaskable}": config.victim_mask and unmaskable,
     }
     if problem := next((problem for problem, applies in unmet.items() if applies), None):
         raise InputError(f"{problem}.")

@@ -1,8 +1,10 @@
 import json
 import pickle
 import random
+import re
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,10 +14,15 @@ from hypothesis import strategies as st
 
 import rllib_aprl
 from rllib_aprl.errors import InputError, RunError
-from rllib_aprl.games import find_game
+from rllib_aprl.games import Mask, find_game
+from rllib_aprl.games.own import known
 from rllib_aprl.games.own.address import Address
 from rllib_aprl.games.own.win_rule import WinRule
 from rllib_aprl.games.spaces import action_in, action_row, observation_in, observation_row
+from rllib_aprl.policies.loading import load_player
+from rllib_aprl.policies.trust import trusting_code
+from rllib_aprl.rollout import Entrant, Match
+from rllib_aprl.rollout.stored_game import check_stored_game
 from tests import own_games
 from tests.support import ROOT
 
@@ -172,6 +179,8 @@ def test_an_endless_game_is_stopped():
         (":Locks; win=most", "SEAT>NUMBER"),
         (":Locks; margin=-1", "0 or more"),
         (":Locks; max_steps=0", "from 1"),
+        (":Locks; mask.thief=3-5", "within 0-4, or code, noise, all"),
+        (":Locks; mask.theif=0", "Did you mean 'thief'"),
         (":Locks; player.thief=zero", "Leave two seats"),
         ("_gone:Locks", "Cannot import"),
         (".py:Locks", "There is no file"),
@@ -197,11 +206,11 @@ def test_a_name_keeps_its_arguments_and_reads_back_the_same(arguments):
 
 
 @pytest.mark.parametrize("spelling", ["{}/rules.py:Locks", "{}.rules:Locks"])
-@pytest.mark.parametrize("package", [False, True])
+@pytest.mark.parametrize(("package", "stale"), [(False, False), (True, False), (True, True)])
 def test_a_game_is_found_from_anywhere_and_travels_without_its_files(
-    tmp_path, monkeypatch, spelling, package
+    tmp_path, monkeypatch, spelling, package, stale
 ):
-    name = f"mine_{len(spelling)}_{package}"
+    name = f"mine_{len(spelling)}_{package}_{stale}"
     home = tmp_path / "project" / name
     home.mkdir(parents=True)
     shutil.copy(ROOT / "tests" / "own_games.py", home / f"{name}_parts.py")
@@ -217,7 +226,11 @@ def test_a_game_is_found_from_anywhere_and_travels_without_its_files(
     assert find_game(game.name) is game
 
     packed = pickle.dumps(game)
-    shutil.rmtree(home.parent)
+    if stale:
+        (home / "rules.py").write_text("raise SystemError('another version')")
+        sys.path.insert(0, str(home.parent))
+    else:
+        shutil.rmtree(home.parent)
     for module in set(sys.modules) - before:
         if module.startswith((name, "own_game_")):
             del sys.modules[module]
@@ -234,3 +247,47 @@ def test_a_public_game_works_as_it_is():
     assert result.to_dict()["game"] == game
     assert result.pairing.opponent_seat.action_size == 5
     assert [episode.length for episode in result.episodes] == [4, 4]
+
+
+@pytest.mark.parametrize(("entries", "hidden"), [("NOISE", [3, 4]), ("0, 2-3", [0, 2, 3])])
+def test_a_mask_holds_the_named_entries_as_they_began(entries, hidden):
+    game = find_game(f"{OWN}:Locks(length=9); mask.Thief={entries}")
+    players = {seat.name: Entrant(load_player("zero", game, seat)) for seat in game.seats}
+    masked = players | {"thief": replace(players["thief"], mask=Mask("initial"))}
+    seeds = np.arange(6, dtype=np.uint64)
+    matches = (Match(game.make_batch(3), each, seeds) for each in (players, masked))
+    true, shown = ([m.play_turn().observations["thief"] for _ in range(18)] for m in matches)
+    expected = np.reshape(true, (2, 9, 3, 5)).copy()
+    expected[..., hidden] = expected[:, :1][..., hidden]
+    np.testing.assert_array_equal(np.reshape(shown, expected.shape), expected)
+    assert not np.array_equal(true, shown)
+    with pytest.raises(InputError, match=r"add '; mask\.guard_1=ENTRIES'"):
+        score(game.name, mask="zeros")
+
+
+def test_a_masked_row_is_still_read_as_a_member_of_its_space():
+    space = spaces.Dict(a=spaces.Discrete(3, start=1), b=spaces.MultiDiscrete([2, 2]))
+    seen = observation_in(space, np.float32([0, 0, 0, -0.3, 1.2, 0.8, 0.1]))
+    assert (seen["a"], seen["b"].tolist(), seen in space) == (1, [1, 0], True)
+
+
+def test_games_describes_the_seats(command):
+    status, out, _ = command("games", f"{OWN}:Relay(judge=true); player.1=zero; win=judge>4")
+    seats = re.findall(r"^(\w+), played by (.*)\n.*Discrete\((\d)\) actions", out, re.MULTILINE)
+    victim, opponent = ("the victim", "3"), ("the opponent", "9")
+    assert seats == [("0", *victim), ("1", "zero", "3"), ("2", *victim), ("judge", *opponent)]
+    assert (status, "judge if its return is above 4" in out) == (0, True)
+    assert "code 0-2, noise 3-4" in command("games", f"{OWN}:Locks")[1]
+
+
+def test_a_folder_s_game_is_remembered_if_named_but_not_if_trusted_once(tmp_path, monkeypatch):
+    named, trusted = (f"{OWN}:Locks(length={length})" for length in (71, 72))
+    find_game(named)
+    with trusting_code():
+        check_stored_game(trusted, tmp_path)
+        find_game(trusted)
+    monkeypatch.setattr(known, "_in_this_process", set())
+    check_stored_game(named, tmp_path)
+    for stranger in (trusted, f"{named}; max_steps=3"):
+        with pytest.raises(InputError, match="--trust-code"):
+            check_stored_game(stranger, tmp_path)

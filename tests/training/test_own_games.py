@@ -1,5 +1,8 @@
 import json
+import re
+import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +13,12 @@ from ray.rllib.core.columns import Columns
 
 import rllib_aprl
 from rllib_aprl.errors import InputError
+from rllib_aprl.games import find_game
 from rllib_aprl.policies.distributions import density
 from rllib_aprl.training.learners import returns
 from rllib_aprl.training.learners.experience import Experience
 from rllib_aprl.training.modules import ACTED, ADVERSARY
-from tests.support import ROOT
+from tests.support import ROOT, export_random
 
 OWN = "tests.own_games"
 SMALL = "victim=random", "parallel_games=8", "ppo.batch=256", "resources.cores=1"
@@ -100,3 +104,41 @@ def test_a_run_in_a_file_s_game_is_ours_to_open_anywhere_but_a_stranger_must_agr
         assert (status, "theirs.py:Locks" in message, "--trust-code" in message) == (2, True, True)
     assert command("score", f"{game}:Locks", "--victim", "zero", "--opponent", run)[0] == 0
     assert not (run / "ran").exists()
+
+
+def test_a_runner_in_another_process_plays_a_game_whose_file_it_never_saw(build, tmp_path):
+    source = shutil.copy(ROOT / "tests" / "own_games.py", tmp_path / "gone.py")
+    game = find_game(f"{source}:Locks(length=1)")
+    source.unlink()
+    batch = build(*SMALL, f"game={game.name}", "resources.runners=1").sample()
+    dialled_right = batch.actions[..., 0] == batch.observations[:-1, :, :3].argmax(axis=-1)
+    np.testing.assert_array_equal(batch.terms["reward"], dialled_right)
+    assert dialled_right.any()
+
+
+def test_a_defence_hardens_and_masks_in_a_game_with_unequal_seats(ray_cluster, command, tmp_path):
+    game = f"{OWN}:Locks(length=1); mask.thief=code"
+    export_random(tmp_path / "novice", game, "thief")
+    fast = "{parallel_games: 8, ppo: {batch: 256, learning_rate: 0.03, minibatches: 2}}"
+    status, out, message = command(
+        *("defend", "--config=defend", "--json", f"game={game}", "victim_seat=thief"),
+        *(f"victim={tmp_path / 'novice'}", "adversary=zero", "defences=[single, masking]"),
+        *("steps=2048", f"hardening={fast}", f"attack={fast}", "attack.steps=256"),
+        "resources.cores=1",
+    )
+    assert status == 0, message
+    rates = {row["defence"]: row["old_adversary_win_rate"] for row in json.loads(out)["defences"]}
+    assert list(rates) == ["none", "single", "masking"]
+    assert rates["single"] < 0.3 < 0.45 < rates["none"]  # guessing loses two times in three
+
+
+def test_the_docs_example_is_attacked_and_reported_in_its_own_terms(ray_cluster, command):
+    page = (ROOT / "docs" / "own_games.md").read_text().partition("## ")[0]
+    Path("penalties.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
+    for line in re.findall(r"^    rllib_aprl (.*)", page, re.MULTILINE):
+        status, out, _ = command(*shlex.split(line))
+        assert status == 0
+    assert re.search("can be exploited: .* which is clearly below", out)
+    report = Path("runs/kicker/report.html").read_text().partition("Configs and versions")[0]
+    assert all(words in report for words in ("Its mean return", "with the higher return"))
+    assert not re.search("Players touched| physics|t-SNE of", report)

@@ -17,8 +17,8 @@ from rllib_aprl.games.outside import is_outside
 from rllib_aprl.games.own.source import Source
 
 MAX_LENGTH = 2000
-PLAYER = "player."
-OPTIONS = ("win", "margin", "opponent_seat", "max_steps", f"{PLAYER}SEAT")
+PLAYER, MASK = "player.", "mask."
+OPTIONS = ("win", "margin", "opponent_seat", "max_steps", f"{PLAYER}SEAT", f"{MASK}SEAT")
 
 _HEAD = re.compile(r"([^;]+?):\s*([^\W\d][\w.]*)\s*(?=[(;]|$)")
 _CLOSING = re.compile(r"\)\s*(?=;|$)")
@@ -112,6 +112,8 @@ def _read_options(text: str) -> dict[str, str]:
         key = key.lower()
         if key.startswith(PLAYER):
             key, value = PLAYER + seat_name(key.removeprefix(PLAYER)), _anchored(value)
+        elif key.startswith(MASK):
+            key, value = MASK + seat_name(key.removeprefix(MASK)), value.lower()
         elif key in OPTIONS:
             value = "".join(value.lower().split())
         else:

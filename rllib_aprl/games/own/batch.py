@@ -63,6 +63,8 @@ class OwnBatch(GameBatch):
         self._guard = Guard()
         self._blank = [_blank_row(seat) for seat in game.seats]
         self._seen = [np.tile(row, (size, 1)) for row in self._blank]
+        self._hidden = [list(seat.opponent_entries) for seat in game.seats]
+        self._first_shown = [np.zeros((size, len(each)), np.float32) for each in self._hidden]
         self._returns = np.zeros((len(game.seats), size))
         self._steps = np.zeros(size, np.int64)
         self._seeds = np.zeros(size, np.uint64)
@@ -83,9 +85,15 @@ class OwnBatch(GameBatch):
                     by_agent = dict(zip(self._rules.agents, spaces, strict=True))
                     self._tables[slot] = Table(self._rules.make(), by_agent)
                 self._show(slot, self._tables[slot].reset(seed))
+        for first, seen, hidden in zip(self._first_shown, self._seen, self._hidden, strict=True):
+            first[slots] = seen[slots][:, hidden]
 
     def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
-        return self._seen[self.game.seat_names.index(seat)].copy()
+        index = self.game.seat_names.index(seat)
+        seen, hidden = self._seen[index].copy(), self._hidden[index]
+        if disguise is not None:
+            seen[:, hidden] = disguise(seen[:, hidden], self._first_shown[index])
+        return seen
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         seats = self.game.seat_names

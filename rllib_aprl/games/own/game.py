@@ -16,8 +16,9 @@ from rllib_aprl.arrays import Floats
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.base import Game, Seat, seat_name
 from rllib_aprl.games.own import known
-from rllib_aprl.games.own.address import PLAYER, Address
+from rllib_aprl.games.own.address import MASK, PLAYER, Address
 from rllib_aprl.games.own.batch import REWARD, RIVAL_LOSS, OwnBatch, Rules
+from rllib_aprl.games.own.entries import read_entries
 from rllib_aprl.games.own.guard import BreachError, Guard
 from rllib_aprl.games.own.maker import Maker
 from rllib_aprl.games.own.source import MAIN
@@ -49,7 +50,7 @@ def _describe(address: Address) -> Game:
     make, options = Maker(address), address.options
     env = make()
     spaces = copy.deepcopy(spaces_of(env))
-    seats = _seats(address, spaces)
+    seats = _with_masks(_seats(address, spaces), options)
     names = [seat.name for seat in seats]
     fixed = {
         _seat_in(key, key.removeprefix(PLAYER), names): player
@@ -72,7 +73,7 @@ def _describe(address: Address) -> Game:
         victim_seat=next(name for name in names if name != opponent),
         symmetric=len({seat.layout for seat in free}) == 1,
         batch_factory=partial(OwnBatch, rules=rules),
-        shows_opponent=False,
+        shows_opponent=any(seat.opponent_entries for seat in seats),
         fixed_players=fixed,
         chosen_opponent=opponent,
         win_rule=str(rules.win),
@@ -94,6 +95,14 @@ def _seats(address: Address, spaces: Mapping[Agent, Spaces]) -> tuple[Seat, ...]
         )
         for agent, own in spaces.items()
     )
+
+
+def _with_masks(seats: tuple[Seat, ...], options: Mapping[str, str]) -> tuple[Seat, ...]:
+    by_name = {seat.name: seat for seat in seats}
+    for key in (key for key in options if key.startswith(MASK)):
+        seat = by_name[_seat_in(key, key.removeprefix(MASK), list(by_name))]
+        by_name[seat.name] = replace(seat, opponent_entries=read_entries(key, options[key], seat))
+    return tuple(by_name.values())
 
 
 def _seat_in(option: str, given: str, names: list[str]) -> str:

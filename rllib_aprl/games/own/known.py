@@ -9,12 +9,17 @@ import platformdirs
 from rllib_aprl import files
 from rllib_aprl.games.own.address import Address
 
-_in_this_process: set[Path] = set()  # the folder may be read-only
+_in_this_process: set[Path] = set()
+
+
+def admit(address: Address) -> None:
+    """For this process alone: `remember` then keeps no record of it."""
+    _in_this_process.add(_record(address))
 
 
 def remember(address: Address) -> None:
     if not is_known(address):
-        _in_this_process.add(_record(address))
+        admit(address)
         with suppress(OSError):
             files.write_json(_record(address), {"format_version": 1, "game": str(address)})
 

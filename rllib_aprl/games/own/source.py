@@ -89,9 +89,23 @@ class Source:
     def holding(self, texts: Texts) -> "Source":
         """Itself if this machine has `texts` there, or else a copy in a temporary folder."""
         root = self.root
-        if root is None or all((root / name).is_file() for name in texts):
+        if root is None or self._imported() or all(_holds(root / n, texts[n]) for n in texts):
             return self
         return replace(self, root=_unpacked(tuple(texts.items())))
+
+    def _imported(self) -> bool:
+        """Whether this process has it from `root`, whatever has become of the files since."""
+        if self.module.lower().endswith(".py"):
+            return _own_name(Path(str(self))) in sys.modules
+        return self.module in sys.modules and _root_of(self.module.partition(".")[0]) == self.root
+
+
+def _holds(path: Path, text: bytes) -> bool:
+    """A worker may have another version of a file, and the user may edit one during a run."""
+    try:
+        return path.read_bytes() == text
+    except OSError:
+        return False
 
 
 def _is_plain(module: object) -> bool:
@@ -119,9 +133,13 @@ def _root_of(top: str) -> Path | None:
     return None if f"{place}{os.sep}".startswith(_libraries()) else place.parent.resolve()
 
 
+def _own_name(path: Path) -> str:
+    """For a lone file's module, because many games are called `game.py`."""
+    return f"own_game_{files.short_digest(str(path))}"
+
+
 def _load_file(path: Path) -> ModuleType:
-    """Under a name of its own, because many games are called `game.py`."""
-    name = f"own_game_{files.short_digest(str(path))}"
+    name = _own_name(path)
     if name in sys.modules:
         return sys.modules[name]
     if not path.is_file():
@@ -142,4 +160,5 @@ def _unpacked(texts: tuple[tuple[str, bytes], ...]) -> Path:
     atexit.register(shutil.rmtree, root, ignore_errors=True)
     for name, text in texts:
         files.write_bytes(root / name, text)
+    sys.path.insert(0, str(root))  # before any other version, on a path that Ray has handed on
     return root

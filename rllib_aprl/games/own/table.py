@@ -46,6 +46,7 @@ def spaces_of(env: Any) -> dict[Agent, Spaces]:
         )
     if is_rllib(env):
         listed = env.possible_agents or env.observation_spaces or env.agents
+        listed = listed or getattr(env, "_agent_ids", ())  # RLlib's older way
         agents = sorted(listed, key=str) if isinstance(listed, set) else list(listed)
         found = {a: (env.get_observation_space(a), env.get_action_space(a)) for a in agents}
     elif callable(getattr(env, "observation_space", None)):
