@@ -14,6 +14,7 @@ from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.policies.exported import export_policy, needs_copy
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.progress import Progress, silent
+from rllib_aprl.rollout import Contestant
 from rllib_aprl.rollout.subject import Request, find_subject, save_request
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.defences import Standing, compare_defences
@@ -111,8 +112,10 @@ class _Study:
             player = load_player(config.adversary, self.plan.game, seat)
             if needs_copy(player, config.adversary):
                 export_policy(copy, player, self.plan.game, seat, None, label)
+        given = self._given_adversary()  # one that has no copy keeps its own label
+        label = Contestant.named(given, self.plan.game, is_victim=False).label
         self.standings.append(Standing("none", self.plan.victim_label(), label))
-        return self._given_adversary()
+        return given
 
     def _single(self, adversary: str) -> None:
         trials = self.plan.hardenings(self.plan.config.victim, "S", [adversary])
