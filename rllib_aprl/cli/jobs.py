@@ -45,6 +45,9 @@ def read_settings(
 ) -> "AnySection":
     from rllib_aprl.config.loading import load_config, shipped_configs
 
+    home = kind((file := Path(config or "").expanduser()).parent)
+    if file == home.config_file and home.begun:  # it may be a stranger's, so check it as below
+        return read_settings(schema, kind, None, overrides, home.path, resume=True)
     if config is not None:
         return load_config(config, overrides or (), schema)
     if resume and out is not None:

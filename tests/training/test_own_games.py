@@ -96,14 +96,18 @@ def test_a_run_in_a_file_s_game_is_ours_to_open_anywhere_but_a_stranger_must_agr
         rllib_aprl.score(f"{OWN}:Relay", victim=run, opponent="zero")
 
     game = tmp_path / "cwd" / "my game.py"
-    (run / "theirs.py").write_text(f"{game.read_text()}\nopen({str(run / 'ran')!r}, 'w').close()")
+    theirs = f"{game.read_text()}\nopen({str(run / 'ran')!r}, 'w').close()"
+    (run / "theirs.py").write_text(f"{theirs}\nLocks.metadata = {{'name': 'my game:Locks'}}")
     config = run / "config.yaml"
     config.write_text(config.read_text().replace("cwd/my game.py", "run/theirs.py"))
-    for opening in (["score"], ["matrix"], ["report"], ["train", "--resume", "--out"]):
-        status, _, message = command(*opening, run)
+    openings = [(each, run) for each in ("score", "matrix", "report", "activations", "video")]
+    for opening in (*openings, ("train", "--resume", "--out", run), ("train", "--config", config)):
+        status, _, message = command(*opening)
         assert (status, "theirs.py:Locks" in message, "--trust-code" in message) == (2, True, True)
     assert command("score", f"{game}:Locks", "--victim", "zero", "--opponent", run)[0] == 0
     assert not (run / "ran").exists()
+    assert command("score", run, "--trust-code", "--episodes=1")[0] == 0
+    assert (run / "ran").exists()
 
 
 def test_a_runner_in_another_process_plays_a_game_whose_file_it_never_saw(build, tmp_path):
