@@ -72,6 +72,7 @@ def train(
     victim: object = None,
     out: str | Path | None = None,
     resume: bool = False,
+    address: str | None = None,
     trust_code: bool = False,
 ) -> "TrainResult":
     """As the `train` command. The result has the run's `folder` and its final `score`.
@@ -81,14 +82,16 @@ def train(
     from rllib_aprl.config import load_config
     from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
+    from rllib_aprl.runs.s3.session import mirroring, readable, writable
+    from rllib_aprl.training.reaching import working_at
     from rllib_aprl.training.session import run_attack
     from rllib_aprl.training.watcher import Watcher
 
-    folder = None if out is None else Path(out)
     if victim is not None:
         overrides = [*overrides, f"victim={name_of(victim, 'victim')}"]
-    settings = load_config(config, overrides)
-    with trusting_code(trust_code):
+    with trusting_code(trust_code), mirroring(), working_at(address):
+        settings = load_config(readable(config), overrides)
+        folder = None if out is None else writable(out, resume)
         return run_attack(settings, Path(config).stem, folder, resume, Watcher())
 
 
@@ -120,12 +123,14 @@ def score(
     from rllib_aprl.games import Mask
     from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
+    from rllib_aprl.runs.s3.address import is_on_s3
+    from rllib_aprl.runs.s3.session import mirroring, readable, writable
     from rllib_aprl.scoring import Recording, score_target
 
     masks = Mask.from_options([mask, opponent_mask], mask_noise)
-    with trusting_code(trust_code):
+    with trusting_code(trust_code), mirroring():
         return score_target(
-            str(game_or_run),
+            str(readable(game_or_run) if is_on_s3(game_or_run) else game_or_run),
             None if victim is None else name_of(victim, "victim"),
             None if opponent is None else name_of(opponent, "opponent"),
             victim_seat,
@@ -136,7 +141,9 @@ def score(
             opponent_mask=masks[1],
             action_noise=action_noise,
             opponent_action_noise=opponent_action_noise,
-            recording=Recording.from_options(trajectories, record, capture),
+            recording=Recording.from_options(
+                trajectories and writable(trajectories), record, capture
+            ),
             deterministic=deterministic,
             on_progress=on_progress,
         )

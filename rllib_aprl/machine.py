@@ -3,6 +3,9 @@
 import os
 import platform
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import metadata
 from pathlib import Path
 
@@ -11,11 +14,35 @@ THREAD_SETTINGS = {"GOMP_SPINCOUNT": "10000"}
 
 _LIBRARIES = ("rllib_aprl", "ray", "torch", "mujoco", "gymnasium", "numpy")
 
+_reserved: ContextVar[int | None] = ContextVar("reserved cores", default=None)
+
 
 def available_cores() -> int:
+    if (reserved := _reserved.get()) is not None:
+        return reserved
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@contextmanager
+def limited_to(cores: int) -> Iterator[None]:
+    """For work that shares a machine, and has reserved so many of its cores."""
+    token = _reserved.set(cores)
+    try:
+        yield
+    finally:
+        _reserved.reset(token)
+
+
+def launcher_file() -> Path:
+    """`ray up` leaves the cluster's description here on its head."""
+    return Path.home() / "ray_bootstrap_config.yaml"
+
+
+def is_cluster_head() -> bool:
+    """People also leave an empty launcher file, to keep Ray from asking where it runs."""
+    return launcher_file().is_file() and b"cluster_name" in launcher_file().read_bytes()
 
 
 def versions() -> dict[str, str]:

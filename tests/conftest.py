@@ -11,6 +11,7 @@ from rllib_aprl.errors import NoGraphicsError
 from rllib_aprl.games import GAMES
 from rllib_aprl.video.graphics import backend
 from tests import guessing_game, mirror_game
+from tests.moto_aws import aws, moto_server  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -42,6 +43,8 @@ def private_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+    monkeypatch.delenv("XDG_DATA_HOME", raising=False)
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
     return home
 
 
@@ -105,5 +108,5 @@ def command(capsys, tmp_path, monkeypatch):
 def ray_cluster():
     from rllib_aprl.training.local_ray import local_ray
 
-    with local_ray(runners=4):
+    with local_ray(cores=4):
         yield

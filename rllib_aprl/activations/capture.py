@@ -1,18 +1,20 @@
 """Plays a pairing until the victim has taken enough steps, keeping its activations on disk."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from rllib_aprl import machine
+from rllib_aprl import machine, venue
 from rllib_aprl.arrays import Bools, Floats, Ints
+from rllib_aprl.progress import Progress
 from rllib_aprl.rollout import Pairing
 from rllib_aprl.rollout.match import Match
 from rllib_aprl.rollout.pairing import PARALLEL_GAMES, scoring_stream
 from rllib_aprl.rollout.trajectories import Recorder, read_episodes, writing_archive
+from rllib_aprl.venue import Job, Tick
 
 # With fewer steps than this for each game, most of those played would be beyond the quota.
 _STEPS_PER_GAME = 250
@@ -49,15 +51,13 @@ class Capture:
         stream = f"{'test' if self.for_testing else 'seed'}{self.seed}"
         return self.folder / f"{self.pairing.key}-{stream}-{self.steps}-{self.key}.npz"
 
-    def record(self, on_progress: Callable[[int, int], None]) -> None:
-        """Does nothing if it has been done."""
-        if self.path.exists():
-            return
+    def record(self, folder: Path, on_progress: Tick) -> None:
+        """`folder` may stand in for its own."""
         seat = self.pairing.victim_seat
         match = self._match()
         player = self.pairing.entrants[seat.name].player
         recorder, played = Recorder(seat, player, [self.key], only_keys=True), 0
-        with writing_archive(self.path) as archive:
+        with writing_archive(folder / self.path.name) as archive:
             while not match.over:
                 turn = match.play_turn()
                 archive.record(recorder, turn)
@@ -82,3 +82,14 @@ class Capture:
         games = min(math.ceil(self.steps / _STEPS_PER_GAME), PARALLEL_GAMES)
         batch = pairing.game.make_batch(games, pairing.physics, machine.available_cores())
         return Match(batch, pairing.entrants, stream.fork("test") if self.for_testing else stream)
+
+
+def record_missing(captures: Sequence[Capture], progress: Progress) -> None:
+    def report(job: Job[None], done: int, total: int) -> None:
+        pairing = captures[job.number].pairing
+        progress(f"Capturing {pairing.victim.label} against {pairing.opponent.label}", done, total)
+
+    # Finding a capture's path loads its players, which then go with it.
+    jobs = (Job(c.record, c.folder, n) for n, c in enumerate(captures) if not c.path.exists())
+    for _ in venue.current().run(jobs, report):
+        pass

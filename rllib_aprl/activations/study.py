@@ -4,7 +4,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 
 from rllib_aprl import files
 from rllib_aprl.activations import density
-from rllib_aprl.activations.capture import Capture, Steps
+from rllib_aprl.activations.capture import Capture, Steps, record_missing
 from rllib_aprl.activations.embedding import embed
 from rllib_aprl.activations.plan import Plan
 from rllib_aprl.activations.settings import StudySettings
@@ -36,8 +35,9 @@ def study_activations(
     plans = [Plan.make(lineup, victim, settings) for lineup, victim in subject.victims]
     subject.begin()
     parts = defaultdict(list)
-    for plan in plans:
-        study = _VictimStudy(plan, settings, subject.results.captures, progress)
+    studies = [_VictimStudy(plan, settings, subject.results.captures, progress) for plan in plans]
+    record_missing([capture for study in studies for capture in study.captures], progress)
+    for plan, study in zip(plans, studies, strict=True):
         labels = plan.labels | {"key": settings.key}
         for stem, table in study.tables(folder):
             parts[stem].append(pd.concat([pd.DataFrame(labels, table.index), table], axis=1))
@@ -68,6 +68,10 @@ class _VictimStudy:
         self._settings = settings
         self._captures = captures
         self._progress = progress
+
+    @property
+    def captures(self) -> list[Capture]:
+        return [self._capture(pairing) for pairing in self._plan.pairings]
 
     def tables(self, folder: StudyFolder) -> Iterator[tuple[Path, pd.DataFrame]]:
         baseline = self._steps(self._plan.baseline)
@@ -100,15 +104,12 @@ class _VictimStudy:
             points.insert(1, "opponent_role", points["opponent"].map(roles))
             yield folder.tsne, points
 
+    def _capture(self, pairing: Pairing) -> Capture:
+        chosen, testing = self._settings, pairing is not self._plan.baseline
+        return Capture(pairing, chosen.key, chosen.steps, chosen.seed, self._captures, testing)
+
     def _steps(self, pairing: Pairing) -> Steps:
-        settings = self._settings
-        testing = pairing is not self._plan.baseline
-        capture = Capture(
-            pairing, settings.key, settings.steps, settings.seed, self._captures, testing
-        )
-        stage = f"Capturing {pairing.victim.label} against {pairing.opponent.label}"
-        capture.record(partial(self._progress, stage))
-        return capture.read()
+        return self._capture(pairing).read()
 
     def _fit(self, train: Steps, validation: Steps) -> tuple[density.Density, pd.DataFrame]:
         """The model under which the validation half is most likely, and how each one did."""

@@ -18,11 +18,14 @@ from rllib_aprl.cli import (
     report,
     score,
     serve,
+    storage,
+    sweep,
     train,
     video,
 )
 from rllib_aprl.cli.cluster import cluster
 from rllib_aprl.cli.output import MessageHandler, say
+from rllib_aprl.cli.placing import on_any_cluster, with_s3
 from rllib_aprl.errors import AprlError, InputError
 from rllib_aprl.machine import THREAD_SETTINGS
 
@@ -37,24 +40,27 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    train.train,
-    train.defend,
-    audit.audit,
+    on_any_cluster(train.train, trains=True),
+    on_any_cluster(sweep.sweep, trains=True),
+    on_any_cluster(train.defend, trains=True),
+    on_any_cluster(audit.audit, trains=True),
     score.score,
-    report.report,
-    matrix.matrix,
-    matrix.noise,
-    activations.activations,
+    on_any_cluster(report.report),
+    on_any_cluster(matrix.matrix),
+    on_any_cluster(matrix.noise),
+    on_any_cluster(activations.activations),
     report.plot,
-    video.video,
+    on_any_cluster(video.video),
     video.still,
     video.watch,
     serve.serve,
     export.export,
     housekeeping.games,
-    housekeeping.runs,
+    storage.runs,
+    storage.pull,
+    storage.publish,
 ):
-    app.command()(command)
+    app.command()(with_s3(command))
 app.add_typer(housekeeping.zoo, name="zoo")
 app.add_typer(cluster, name="cluster")
 

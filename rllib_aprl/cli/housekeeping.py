@@ -1,4 +1,4 @@
-"""The `games`, `runs` and `zoo` commands."""
+"""The `games` and `zoo` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from rllib_aprl.cli.output import print_table, say
-from rllib_aprl.errors import InputError
 
 zoo = typer.Typer(help="The published policies of Bansal et al.", no_args_is_help=True)
 
@@ -39,27 +38,6 @@ def games(
         ),
     )
     say("Gymnasium's single-player tasks, such as Hopper-v5, can be trained and scored too.")
-
-
-def runs(
-    folder: Annotated[Path, typer.Argument(help="Where the run folders are.")] = Path("runs"),
-) -> None:
-    """List runs, with their status and how far each has got."""
-    from rllib_aprl.runs import RunFolder, is_run
-
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Name the one that holds your runs.")
-    rows: list[tuple[Path, str, str, str, str]] = []
-    for run in [RunFolder(folder)] if is_run(folder) else RunFolder.below(folder):
-        try:
-            config, last = run.config(), run.metrics.last_row() or {"steps": "0"}
-            steps = f"{int(last['steps']):,} of {config.steps:,}"
-            rows.append((run.path, config.game, config.victim or "none", steps, run.status()))
-        except InputError as error:
-            rows.append((run.path, "", "", "", f"unreadable: {error}"))
-    if not rows:
-        say(f"There are no runs directly in {folder}.")
-    print_table(("Run", "Game", "Victim", "Steps", "Status"), rows)
 
 
 @zoo.command()

@@ -54,10 +54,11 @@ def read_settings(
         folder = kind.to_resume(out)
         folder.record()  # refuses a newer format before its keys can look misspelt
         settings = load_config(folder.config_file, overrides or (), schema)
-        if not any(each.lower().startswith("game=") for each in overrides or ()):
-            from rllib_aprl.rollout.stored_game import check_stored_game
+        from rllib_aprl.rollout.stored_game import check_stored_game
 
-            check_stored_game(getattr(settings, "game", ""), out)
+        typed = [each.partition("=")[2] for each in overrides or ()]
+        for game in (game for game in getattr(settings, "games", ()) if game not in typed):
+            check_stored_game(game, out)
         return settings
     if resume:
         raise InputError(f"Name the {kind.kind} to resume with --out, or its config with --config.")

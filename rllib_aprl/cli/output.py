@@ -3,7 +3,6 @@
 import json
 import logging
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -37,7 +36,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
-def print_folder(folder: Path) -> None:
+def print_folder(folder: object) -> None:
     """On a line of its own, and last, so that a script can hand it to the next command."""
     print(f"The results are in:\n{folder}")
 

@@ -1,10 +1,13 @@
 """The `train` and `defend` commands."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rllib_aprl.cli import jobs, options
 from rllib_aprl.cli.output import print_folder, print_json, print_score, print_table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def train(
@@ -63,14 +66,17 @@ def defend(
 
     with jobs.resumable("defend") as display:
         result = run_defence(settings, Path(config or "").stem, out, resume, display, display.show)
-    rows = result.table.to_dict("records")
     if as_json:
-        print_json({"defences": rows, "folder": str(result.folder)})
-        return
+        print_json({"defences": result.table.to_dict("records"), "folder": str(result.folder)})
+    else:
+        print_defences(result.table)
+        print_folder(result.folder)
+
+
+def print_defences(table: "DataFrame") -> None:
     header = "Defence", "Victim", "Old adversary", "New adversary", "Its budget", "Normal opponents"
     print("The opponent's wins, with 95% intervals. No defence has seen its new adversary.")
-    print_table(header, map(_defence_row, rows))
-    print_folder(result.folder)
+    print_table(header, map(_defence_row, table.to_dict("records")))
 
 
 def _defence_row(row: dict[Any, Any]) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rllib_aprl import venue
 from rllib_aprl.cli import evaluation, options
 from rllib_aprl.cli.options import Camera, MaskMode, Physics
 from rllib_aprl.cli.output import print_folder
@@ -66,7 +67,7 @@ def video(
       rllib_aprl video runs/mine --camera track --gif
       rllib_aprl video Sumo --victim zoo:1 --opponent zoo:2 --size 720p --steps 3600
     """
-    from rllib_aprl.video import VideoSettings, record_video
+    from rllib_aprl.video import VideoSettings, record_videos
     from rllib_aprl.video.graphics import backend
     from rllib_aprl.video.settings import read_episode_seed, read_size
     from rllib_aprl.video.stage import check_drawable
@@ -97,12 +98,11 @@ def video(
         physics,
     )
     check_drawable(lineup.game for lineup in subject.lineups)
-    backend()
+    if not venue.current().is_cluster:
+        backend()
     subject.begin()
-    written = []
     with ProgressDisplay() as display:
-        for pairing in pairings:
-            written += record_video(pairing, settings, subject.results.videos, display.show)
+        written = record_videos(pairings, settings, subject.results.videos, display.show)
     print(*written, sep="\n")
     print_folder(subject.results.path)
 

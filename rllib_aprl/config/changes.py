@@ -23,7 +23,7 @@ def continued(
     stored: AnySection, wanted: AnySection, adjustable: tuple[str, ...], folder: Path
 ) -> AnySection:
     """`stored`, changed only where `wanted` says something, which must be `adjustable`."""
-    stated, settings = wanted.model_dump(exclude_unset=True), stored.model_dump()
+    stated, settings = (config.model_dump(exclude_unset=True) for config in (wanted, stored))
     if forbidden := changes(stored, stated, but=adjustable):
         raise InputError(
             f"Resuming {folder} cannot change {', '.join(forbidden)}. Start anew, or resume it as "
@@ -31,5 +31,5 @@ def continued(
         )
     for key in stated.keys() & adjustable:
         is_section = isinstance(stated[key], dict)
-        settings[key] = settings[key] | stated[key] if is_section else stated[key]
+        settings[key] = settings.get(key, {}) | stated[key] if is_section else stated[key]
     return validate(type(stored), settings, str(folder))

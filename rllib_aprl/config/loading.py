@@ -12,6 +12,7 @@ from rllib_aprl.config import yaml_text
 from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.config.defence import RUN_KINDS, DefenceConfig
 from rllib_aprl.config.schema import TrainConfig
+from rllib_aprl.config.sweep import Sweep, SweepConfig
 from rllib_aprl.config.values import AnySection, Section
 from rllib_aprl.errors import InputError, suggestion
 
@@ -21,7 +22,11 @@ _SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE
 
 
 # A study's shipped configs begin with its command's name. The others are `train`'s.
-_STUDIES: dict[str, type[Section]] = {"defend": DefenceConfig, "audit": AuditConfig}
+_STUDIES: dict[str, type[Section]] = {
+    "defend": DefenceConfig,
+    "audit": AuditConfig,
+    "sweep": SweepConfig,
+}
 
 
 def shipped_configs(schema: type[Section] | None = None) -> dict[str, Path]:
@@ -86,8 +91,28 @@ def validate(
         raise InputError(_explain(error, schema, source, overridden or {})) from error
 
 
-def dump_config(config: BaseModel) -> str:
-    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+def dump_config(config: Section) -> str:
+    settings = config.model_dump(mode="json", exclude_unset=not config.stored_in_full)
+    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+
+
+def overridden_keys(overrides: Sequence[str]) -> list[str]:
+    settings: dict[str, Any] = {}
+    for override in overrides:
+        _apply_override(settings, override)
+    return [key for key, _ in flatten(settings)]
+
+
+def set_key(settings: dict[str, Any], key: str, value: Any) -> None:
+    """`key` is dotted. A mapping is merged into the section that is there."""
+    *sections, last = key.split(".")
+    for section in sections:
+        if not isinstance(settings.get(section), dict):
+            settings[section] = {}
+        settings = settings[section]
+    if isinstance(value, dict) and isinstance(settings.get(last), dict):
+        value = settings[last] | value
+    settings[last] = value
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -117,17 +142,9 @@ def _apply_override(settings: dict[str, Any], override: str) -> str:
     key = key.strip().lower()
     if not equals or not key or key.count(".") >= yaml_text.MAX_DEPTH:
         raise InputError(f"'{override}' is not an override. Write key=value, as in steps=1e6.")
-    *sections, last = key.split(".")
-    for section in sections:
-        if not isinstance(settings.get(section), dict):
-            settings[section] = {}
-        settings = settings[section]
     # Only lists, mappings and null go through YAML, so that a path may hold ` #` or `: `.
     structured = text.strip().startswith(("[", "{")) or text.strip().lower() in ("null", "none")
-    value = yaml_text.parse(text, f"'{override}'") if structured else text
-    if isinstance(value, dict) and isinstance(settings.get(last), dict):
-        value = settings[last] | value
-    settings[last] = value
+    set_key(settings, key, yaml_text.parse(text, f"'{override}'") if structured else text)
     return key
 
 
@@ -158,7 +175,7 @@ def _explain(
     if not key:
         return f"{message}."
     if problem["type"] == "value_error" and isinstance(problem["input"], dict):
-        return f"{source}: {key}: {message}."
+        return f"{source}: {key}: {message}" + "." * (message[-1] not in ".?")
     given = "empty" if problem["input"] is None else repr(str(problem["input"])[:60])
     return f"{source}: {key} is {given}, but {message}."
 
@@ -173,6 +190,8 @@ def _nearest_key(key: str, schema: type[Section]) -> str:
         return f"Put it under attack, as in attack.{key}."
     if schema is TrainConfig and key in DefenceConfig.model_fields:
         return "It belongs to `rllib_aprl defend`."
+    if schema is TrainConfig and (key == "sweep" or key in Sweep.model_fields):
+        return "It belongs to `rllib_aprl sweep`, in the section `sweep`."
     elsewhere = [known for known in all_keys(schema) if known.endswith(f".{name}")]
     if elsewhere:
         return f"Did you mean '{elsewhere[0]}'?"

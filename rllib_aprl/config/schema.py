@@ -31,6 +31,8 @@ from rllib_aprl.config.variants import (
 MAX_EPISODES = 1_000_000
 # As the victim, this makes the learner play both seats.
 SELF_PLAY = "self"
+# What may change when a run is resumed, since none alters what has been learned so far.
+ADJUSTABLE = ("steps", "resources", "checkpoints", "capture", "scoring", "outside")
 
 
 class Network(Section):
@@ -91,6 +93,11 @@ class Trial(Section):
     seed: Whole = Field(default=0, ge=0, lt=1 << 31)
     physics: Annotated[Literal["fast", "reference"], AnyCase] = "fast"
 
+    @property
+    def games(self) -> list[str]:
+        """Every one that is named."""
+        return [self.game]
+
 
 class TrainConfig(Trial):
     """One run: a learner against a frozen victim."""
@@ -136,6 +143,11 @@ class TrainConfig(Trial):
         """Whether the update needs whole sequences."""
         difference = self.value_difference
         return bool(self.network.lstm or (difference.enabled and difference.lstm))
+
+    @property
+    def contest(self) -> tuple[object, ...]:
+        """Equal for runs whose results can be compared, once their names are canonical."""
+        return self.game, self.victim_seat, self.victim, self.victim_mask, self.victim_mask_noise
 
     @property
     def search_steps(self) -> int:

@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -47,6 +47,7 @@ Schedule = Annotated[Literal["constant", "linear", "step"], AnyCase]
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    stored_in_full: ClassVar[bool] = True  # with its defaults spelt out
 
     @model_validator(mode="before")
     @classmethod

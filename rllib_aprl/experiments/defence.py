@@ -43,7 +43,7 @@ def run_defence(
     if resume:
         folder = DefenceFolder.to_resume(out) if out else DefenceFolder.latest(plan.config)
         plan = Plan.of(folder.continued_config(plan.config))
-    plan.check()
+    plan.check(folder.adversary if resume else None)
     if not resume:
         folder = DefenceFolder.claim(out, name)
     with folder.locked():

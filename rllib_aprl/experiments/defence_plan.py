@@ -5,10 +5,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from rllib_aprl.config import TrainConfig
-from rllib_aprl.config.defence import MASKING, RUN_KINDS, DefenceConfig
+from rllib_aprl.config.defence import DUAL, MASKING, POPULATION, RUN_KINDS, SINGLE, DefenceConfig
 from rllib_aprl.config.loading import validate
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
@@ -20,7 +21,7 @@ from rllib_aprl.training.attack import Attack
 
 Trials = dict[str, TrainConfig]
 
-_SET_BY_THE_STUDY = ("game", "victim", "victim_seat", "start_from", "seed", "label", "pool")
+SET_BY_THE_STUDY = ("game", "victim", "victim_seat", "start_from", "seed", "label", "pool")
 _NO_SEARCH = {"search": {"steps": 0, "only": False}}
 
 _logger = logging.getLogger(__name__)
@@ -64,11 +65,16 @@ class Plan:
     def seats(self) -> tuple[Seat, Seat]:
         return self.game.sides(self.config.victim_seat)
 
-    def check(self) -> None:
-        """Prepares a run of each kind, so that none is refused hours into the study."""
+    def check(self, copy: Path | None = None) -> None:
+        """Prepares a run of each kind, so that none is refused hours into the study.
+
+        `copy` stands in for the given adversary, if it exists.
+        """
         config = self.config
+        if copy is not None and copy.is_dir():
+            config = revised(config, adversary=str(copy.resolve()))
         for section in RUN_KINDS:
-            if key := next((k for k in _SET_BY_THE_STUDY if k in getattr(config, section)), None):
+            if key := next((k for k in SET_BY_THE_STUDY if k in getattr(config, section)), None):
                 raise InputError(f"{section}.{key} is set by the study itself. Leave it out.")
         for name in filter(None, (config.adversary, *config.normal_opponents)):
             load_player(name, self.game, self.seats[1])
@@ -90,6 +96,21 @@ class Plan:
             kinds.append(self.hardenings(config.victim, "", ["zero", "random"]))
         for trials in kinds:
             Attack.prepare(next(iter(trials.values()))).with_start()
+
+    def run_lengths(self) -> list[int]:
+        """The steps of each run that follows the first adversary."""
+        config, ways = self.config, 1 + (self.config.attack_from == "both")
+        counts = {
+            SINGLE: (1, ways),
+            DUAL: (len(config.normal_opponents), ways),
+            MASKING: (0, ways),
+            POPULATION: (config.rounds, (config.rounds - 1) * ways + 2),
+        }
+        hardenings, attacks = map(sum, zip(*map(counts.get, set(config.defences)), strict=True))
+        hardening, attack = (
+            s.get("steps", config.steps) for s in (config.hardening, config.attack)
+        )
+        return ([hardening] * hardenings + [attack] * attacks) * config.runs
 
     def attacks(
         self, victim: str, mark: str, start: str | None = None, masked: bool = False

@@ -1,31 +1,49 @@
-"""Trains a stage's runs one after another, skipping those that are done, and picks the best."""
+"""Trains a stage's runs, skipping those that are done, and picks the best."""
 
 import logging
 from collections.abc import Mapping
 from pathlib import Path
 
+from rllib_aprl import venue
 from rllib_aprl.config import TrainConfig
+from rllib_aprl.errors import RunError
 from rllib_aprl.rollout.stored_game import check_stored_game
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.selection import TrainedRun
+from rllib_aprl.scoring.run import final_scores
 from rllib_aprl.training.session import run_attack
+from rllib_aprl.training.trials import Trials
 from rllib_aprl.training.watcher import Watcher
 
 _logger = logging.getLogger(__name__)
 
 
 def run_stage(folder: Path, trials: Mapping[str, TrainConfig], watcher: Watcher) -> Path:
-    """Each trial is an ordinary run, in a folder of its name. Returns the best one's."""
-    runs = []
-    for name, config in trials.items():
-        run = RunFolder(folder / name)
-        if not run.begun:
-            run_attack(config, name, run.path, False, watcher)
-        elif run.status() != "finished":
-            check_stored_game(run.config().game, run.path)
-            adjustable = {"resources": config.resources, "scoring": config.scoring}
-            run_attack(run.config().model_copy(update=adjustable), name, run.path, True, watcher)
-        else:
-            _logger.info("%s is already finished.", run.path)
-        runs.append(TrainedRun.read(run))
-    return max(runs, key=lambda run: run.late_win_rate).folder.path.resolve()
+    """Each trial is an ordinary run, in a folder of its name. Returns the best one's.
+
+    On a cluster they train side by side, and otherwise one after another, on all cores.
+    """
+    runs = {name: RunFolder(folder / name) for name in trials}
+    configs = {name: _as_begun(runs[name], config) for name, config in trials.items()}
+    if venue.current().is_cluster and len(trials) > 1:
+        for name, reason in Trials.prepare(configs, folder).train(folder, watcher).items():
+            raise RunError(f"{runs[name].path} failed: {reason}")
+        final_scores(list(runs.values()), watcher.show)
+    else:
+        for name, run in runs.items():
+            if run.begun and run.status() == "finished":
+                _logger.info("%s is already finished.", run.path)
+            else:
+                run_attack(configs[name], name, run.path, run.begun, watcher)
+    best = max(map(TrainedRun.read, runs.values()), key=lambda run: run.late_win_rate)
+    return best.folder.path.resolve()
+
+
+def _as_begun(run: RunFolder, config: TrainConfig) -> TrainConfig:
+    """The players of a run that has begun keep their names, though the study may have moved."""
+    if not run.begun:
+        return config
+    check_stored_game(run.config().game, run.path)
+    return run.config().model_copy(
+        update={"resources": config.resources, "scoring": config.scoring}
+    )

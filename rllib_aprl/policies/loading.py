@@ -20,6 +20,8 @@ from rllib_aprl.policies.importers import (
     stable_baselines,
 )
 from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.runs.s3 import address
+from rllib_aprl.runs.s3.session import readable
 
 __all__ = [
     "CONSTANT",
@@ -97,6 +99,7 @@ def policy_name(name: str) -> str:
 def stored_label(name: str) -> str | None:
     """The label that the player at this path was given, if it can be read. Loading says why not."""
     with suppress(InputError):
+        name = str(address.Address.parse(name).mirror) if address.is_on_s3(name) else name
         if Path(name).is_absolute():
             if Path(name, exported.COPY_FILE).is_file():
                 return exported.read_copy_label(Path(name))
@@ -150,6 +153,18 @@ def _load_ours(path: Path, game: Game, seat: Seat) -> Player:
     return NoiseBall(load_player(name, game, seat), name, player, ball.epsilon, seat)
 
 
+def _load_from_s3(name: str, game: Game, seat: Seat) -> Player:
+    return load_player(str(readable(name)), game, seat)
+
+
+def _canonical_address(name: str) -> str:
+    return str(address.Address.parse(name))
+
+
+def _short_address(name: str) -> str:
+    return policy_name(str(address.Address.parse(name).mirror))
+
+
 # The first that fits is taken.
 FORMATS: tuple[Named | Stored, ...] = (
     Named("zoo:N", r"zoo *:.*", built_in.load_zoo, plain_name),
@@ -165,6 +180,7 @@ FORMATS: tuple[Named | Stored, ...] = (
         python_object.canonical,
         python_object.short,
     ),
+    Named("an s3:// address", address.PATTERN, _load_from_s3, _canonical_address, _short_address),
     Stored("a run, an exported policy", _is_ours, _load_ours),
     Stored("an RLlib checkpoint", rllib_checkpoint.recognises, rllib_checkpoint.load),
     Stored("an ONNX file", onnx_file.recognises, onnx_file.load),

@@ -17,7 +17,7 @@ from rllib_aprl.scoring import seeds
 from rllib_aprl.scoring.matrix import Matrix, MatrixSettings, score_matrix
 from rllib_aprl.scoring.store import ScoreStore
 from rllib_aprl.scoring.verdict import Verdict, read_verdict
-from rllib_aprl.video import VideoSettings, gallery, record_video
+from rllib_aprl.video import VideoSettings, gallery, record_videos
 from rllib_aprl.video.settings import MAX_STEPS
 
 _TSNE_POINTS = 400
@@ -126,13 +126,16 @@ def _worth_a_study(subject: Subject, evidence: Evidence) -> Subject:
 
 def _add_videos(evidence: Evidence, subject: Subject, budget: Budget, progress: Progress) -> None:
     filmed = {(v.game, v.victim, v.opponent) for v in _current_videos(subject)}
-    for pairing in subject.pairings(every_opponent=False):
-        if pairing.game.own:  # nobody expects a video of their own game
-            continue
-        if (pairing.game.name, pairing.victim.title, pairing.opponent.title) not in filmed:
-            if not budget.video_steps:
-                raise InputError("--video-steps is 0.")
-            record_video(pairing, budget.video(), subject.results.videos, progress)
+    missing = [
+        pairing
+        for pairing in subject.pairings(every_opponent=False)
+        if (pairing.game.name, pairing.victim.title, pairing.opponent.title) not in filmed
+        and not pairing.game.own  # nobody expects a video of their own game
+    ]
+    if missing:
+        if not budget.video_steps:
+            raise InputError("--video-steps is 0.")
+        record_videos(missing, budget.video(), subject.results.videos, progress)
 
 
 def _current_videos(subject: Subject) -> list[gallery.Video]:

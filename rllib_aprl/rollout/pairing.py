@@ -65,6 +65,10 @@ class Pairing:
         sides = {seat.name: contestant.load(self.game, seat) for seat, contestant in self._seating}
         return sides | fixed_entrants(self.game)
 
+    def load_players(self) -> None:
+        """They are kept, and so go with the pairing to a machine that could not load them."""
+        _ = self.entrants
+
     @cached_property
     def key(self) -> str:
         """Equal for pairings that play the same episodes, whatever their players are called."""

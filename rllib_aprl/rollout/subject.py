@@ -20,11 +20,15 @@ from rllib_aprl.rollout.contestant import Contestant
 from rllib_aprl.rollout.lineup import Lineup, line_up
 from rllib_aprl.rollout.pairing import Pairing
 from rllib_aprl.rollout.stored_game import check_stored_game
+from rllib_aprl.runs.s3.address import addresses_for_paths, is_on_s3
+from rllib_aprl.runs.s3.session import readable
 from rllib_aprl.runs.selection import TrainedRun, by_victim
 
 FORMAT_VERSION = 1
 RECORD_FILE = "evaluation.json"
 RUN_DEPTH = 3  # how far below a folder its runs are looked for
+
+_PLACES = "folders", "victims", "opponents", "normal"  # the entries that may lie on S3
 
 _logger = logging.getLogger(__name__)
 
@@ -86,6 +90,8 @@ class Subject:
 def save_request(folder: Path, request: Request) -> None:
     """Its folders, and players that begin with `./`, may be relative to `folder`."""
     record = {"format_version": FORMAT_VERSION, **request.model_dump()}
+    for key in _PLACES:
+        record[key] = [addresses_for_paths(name) for name in getattr(request, key)]
     files.write_json(folder / RECORD_FILE, record)
 
 
@@ -145,6 +151,11 @@ def _request_for(target: str) -> Request:
         for game in request.games:
             check_stored_game(game, path)
         home = path.resolve()
+        mirrored = {
+            key: tuple(str(readable(n)) if is_on_s3(n) else n for n in getattr(request, key))
+            for key in _PLACES
+        }
+        request = request.model_copy(update=mirrored)
         located = {
             "folders": tuple(str(home / folder) for folder in request.folders),
             "opponents": tuple(

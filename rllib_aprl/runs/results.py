@@ -34,6 +34,7 @@ class Results:
         self.queries = self.scores / "queries"
         self.heats = self.scores / "heats.json"
         self.verdict = path / "verdict.json"
+        self.trials = self.scores / "trials"
         self.best_runs = self.scores / "best_runs.json"
         self.study = StudyFolder(path / "activations")
         self.captures = self.study.path / "captures"

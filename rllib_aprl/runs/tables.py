@@ -27,10 +27,12 @@ def write_rows(stem: Path, rows: Iterable[Mapping[str, Any]]) -> None:
 def write_table(stem: Path, table: "DataFrame", csv: bool = True) -> None:
     _write_parquet(stem, pyarrow.Table.from_pandas(table, preserve_index=False))
     if csv:
-        text = (
-            table.astype(object).map(_for_spreadsheets).to_csv(index=False, lineterminator="\r\n")
-        )
-        files.write_bytes(_with_suffix(stem, ".csv"), text.encode())
+        write_csv(_with_suffix(stem, ".csv"), table)
+
+
+def write_csv(path: Path, table: "DataFrame") -> None:
+    text = table.astype(object).map(_for_spreadsheets).to_csv(index=False, lineterminator="\r\n")
+    files.write_bytes(path, text.encode())
 
 
 def remove_table(stem: Path) -> None:

@@ -8,17 +8,24 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import filelock
-from pydantic import BaseModel
 
 from rllib_aprl import files, machine
 from rllib_aprl.config import dump_config
+from rllib_aprl.config.values import Section
 from rllib_aprl.errors import InputError
 
 DEFAULT_PARENT = Path("runs")
 
-_LOCK_FILE = ".lock"
+LOCK_FILE = ".lock"
 
-Status = Literal["running", "finished", "interrupted", "failed"]
+Status = Literal["pending", "running", "finished", "stopped", "interrupted", "failed"]
+
+
+class Halt(BaseException):
+    """Raised between two iterations of a job, to have it save its work and end."""
+
+    def __init__(self, status: Status) -> None:
+        self.status = status
 
 
 class WorkFolder:
@@ -49,8 +56,8 @@ class WorkFolder:
     def to_resume(cls, path: Path) -> Self:
         if not cls(path).begun:
             raise InputError(
-                f"{path} holds no {cls.kind} to resume. Check the path and the command (`train` "
-                "resumes a run, and `defend` a defence), or start one without --resume."
+                f"{path} holds no {cls.kind} to resume. Check the path and the command (each "
+                "resumes only what it started), or start one without --resume."
             )
         return cls(path)
 
@@ -71,13 +78,13 @@ class WorkFolder:
                 f"{self.path} already holds a {self.kind}. Add --resume to continue it, or choose "
                 "another --out."
             )
-        if any(entry.name != _LOCK_FILE for entry in self.path.iterdir()):
+        if any(entry.name != LOCK_FILE for entry in self.path.iterdir()):
             raise InputError(f"{self.path} is not empty. Choose another --out.")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps a second process from training here. The lock dies with its holder."""
-        lock = filelock.FileLock(self.path / _LOCK_FILE, blocking=False)
+        lock = filelock.FileLock(self.path / LOCK_FILE, blocking=False)
         try:
             lock.acquire()
         except filelock.Timeout as error:
@@ -87,27 +94,34 @@ class WorkFolder:
         finally:
             lock.release()
 
-    @contextmanager
-    def working(self, config: BaseModel, facts: Mapping[str, Any]) -> Iterator[None]:
-        """Records that the job starts, or starts again, and how it ends."""
-        earlier = self.record() if self.begun else {}
+    def declare(self, status: Status, config: Section, facts: Mapping[str, Any]) -> dict[str, Any]:
+        started = self.record().get("started") if self.begun else None
         files.write_bytes(self.config_file, dump_config(config).encode())
         record = {
             "format_version": self.format_version,
-            "status": "running",
-            "started": earlier.get("started", _now()),
+            "status": status,
+            "started": started or (_now() if status == "running" else None),
             "ended": None,
             **facts,
             "commit": machine.source_commit(),
             "versions": machine.versions(),
         }
         files.write_json(self.record_file, record)
+        return record
+
+    @contextmanager
+    def working(self, config: Section, facts: Mapping[str, Any]) -> Iterator[None]:
+        """Records that the job starts, or starts again, and how it ends."""
+        record = self.declare("running", config, facts)
         status: Status = "failed"
         try:
             yield
             status = "finished"
         except KeyboardInterrupt:
             status = "interrupted"
+            raise
+        except Halt as halt:
+            status = halt.status
             raise
         finally:
             files.write_json(self.record_file, record | {"status": status, "ended": _now()})

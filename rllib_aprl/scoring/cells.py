@@ -1,20 +1,20 @@
 """Scores many pairings in turn, into the rows of a tidy table."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from rllib_aprl import files
+from rllib_aprl import files, venue
 from rllib_aprl.progress import Progress
 from rllib_aprl.rollout import Pairing
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table, write_table
 from rllib_aprl.scoring.score import return_columns
 from rllib_aprl.scoring.store import ScoreStore, Summary
+from rllib_aprl.venue import Job
 
 ENDING_PREFIX = "ended_"
 
@@ -42,20 +42,25 @@ def score_cells(
     progress: Progress,
     stage: str,
 ) -> pd.DataFrame:
-    """Only one cell's players and episodes are in memory at a time."""
+    """Only the players and episodes of the cells being played are in memory."""
+    summaries: dict[int, Summary] = {}
 
-    def report(cell: int, finished: int, _: int) -> None:
-        progress(
-            f"{stage} {cell + 1}/{len(pairings)}",
-            cell * episodes + finished,
-            len(pairings) * episodes,
-        )
+    def unplayed() -> Iterator[Job[Summary]]:
+        # Copies, because a pairing keeps the players that it has loaded.
+        for cell, pairing in enumerate(map(replace, pairings)):
+            if (known := store.find(pairing, episodes, seed)) is None:
+                yield store.job(pairing, episodes, seed, cell)
+            else:
+                summaries[cell] = known
 
-    rows = []
-    for cell, pairing in enumerate(pairings):
-        # A copy, because a pairing keeps the players that it has loaded.
-        summary = store.summary(replace(pairing), episodes, seed, partial(report, cell))
-        rows.append(_row(pairing, summary))
+    def report(_: Job[Summary], finished: int, __: int) -> None:
+        done, cells = len(summaries), len(pairings)
+        progress(f"{stage} {done + 1}/{cells}", done * episodes + finished, cells * episodes)
+
+    for job, summary in venue.current().run(unplayed(), report):
+        store.add(summary)
+        summaries[job.number] = summary
+    rows = [_row(pairing, summaries[cell]) for cell, pairing in enumerate(pairings)]
     table = pd.DataFrame(rows)
     endings = [column for column in table.columns if column.startswith(ENDING_PREFIX)]
     table[endings] = table[endings].fillna(0).astype(int)

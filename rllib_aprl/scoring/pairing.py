@@ -17,6 +17,8 @@ from rllib_aprl.scoring.score import Score
 
 DEFAULT_EPISODES = 20
 
+_PLAY_OPTIONS = ("episodes", "seed", "cores", "recording", "on_progress")
+
 # Told how many episodes have finished, and how many there will be.
 OnProgress = Callable[[int, int], None]
 
@@ -58,7 +60,17 @@ class Recording:
         return recorders
 
 
-def score_pairing(
+def score_pairing(game: str, victim: str | None, opponent: str, **options: Any) -> Score:
+    """`options` are those of `pair_up` and of `play`."""
+    playing = take_play_options(options)
+    return play(pair_up(game, victim, opponent, **options), **playing)
+
+
+def take_play_options(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in _PLAY_OPTIONS if name in options}
+
+
+def pair_up(
     game: str,
     victim: str | None,
     opponent: str,
@@ -71,12 +83,11 @@ def score_pairing(
     action_noise: float = 0.0,
     opponent_mask: Mask | None = None,
     opponent_action_noise: float = 0.0,
-    **options: Any,
-) -> Score:
+) -> Pairing:
     """`victim_source` is where to load the victim from, if not from its name.
 
     Conditions that do not name the opponent are the victim's. A task for one player takes None for
-    `victim`, and then they are that player's. `options` go to `play`.
+    `victim`, and then they are that player's.
     """
     rules = find_game(game)
     attacker = Contestant.named(opponent, rules, is_victim=False)
@@ -89,9 +100,9 @@ def score_pairing(
             action_noise=action_noise or opponent_action_noise,
         )
         seat = rules.seat(victim_seat or rules.victim_seat)
-        return play(Pairing(rules, seat, NO_VICTIM, player, physics), **options)
+        return Pairing(rules, seat, NO_VICTIM, player, physics)
     defender = Contestant.named(victim, rules, is_victim=True)
-    pairing = Pairing(
+    return Pairing(
         rules,
         rules.sides(victim_seat)[0],
         replace(
@@ -104,7 +115,6 @@ def score_pairing(
         replace(attacker, mask=opponent_mask, action_noise=opponent_action_noise),
         physics,
     )
-    return play(pairing, **options)
 
 
 def _check_solo(game: Game, action_noise: float, opponent_action_noise: float) -> None:

@@ -11,8 +11,9 @@ from rllib_aprl.errors import InputError, NewerFormatError
 from rllib_aprl.rollout import Pairing
 from rllib_aprl.rollout.subject import Subject
 from rllib_aprl.runs import Results, tables
-from rllib_aprl.scoring.pairing import OnProgress, play
+from rllib_aprl.scoring.pairing import play
 from rllib_aprl.scoring.score import FORMAT_VERSION, Score
+from rllib_aprl.venue import Job, Tick
 
 Summary = dict[str, Any]  # as `Score.to_dict` gives
 
@@ -27,6 +28,25 @@ def save_score(score: Score, stem: Path) -> None:
     files.write_json(stem.with_name(f"{stem.name}.json"), score.to_dict())
 
 
+def read_summary(path: Path) -> Summary:
+    summary = files.read_versioned_json(path, FORMAT_VERSION)
+    if not all(isinstance(summary.get(count), int) for count in _COUNTS):
+        raise InputError(f"{path} is damaged: it lacks a count.")
+    return summary
+
+
+def scoring_job(
+    pairing: Pairing, episodes: int, seed: int, stem: Path, number: int = 0
+) -> Job[Summary]:
+    def work(folder: Path, tick: Tick) -> Summary:
+        score = play(pairing, episodes=episodes, seed=seed, on_progress=tick)
+        save_score(score, folder / stem.name)
+        return score.to_dict()
+
+    pairing.load_players()
+    return Job(work, stem.parent, number)
+
+
 class ScoreStore:
     """Keeps new scores with the subject's results, and knows those of its runs too."""
 
@@ -39,32 +59,30 @@ class ScoreStore:
         for results in places:
             self._learn([*results.scores.glob("step*.json"), *results.cells.glob("*.json")])
 
-    def summary(
-        self, pairing: Pairing, episodes: int, seed: int, on_progress: OnProgress
-    ) -> Summary:
-        known = self._known[pairing.key, seed]
+    def find(self, pairing: Pairing, episodes: int, seed: int) -> Summary | None:
         fitting = [
             summary
-            for summary in known
+            for summary in self._known[pairing.key, seed]
             if summary["episodes"] == episodes
             or (self._accept_longer and summary["episodes"] > episodes)
         ]
-        if fitting:
-            return max(fitting, key=lambda summary: summary["episodes"])
-        score = play(pairing, episodes=episodes, seed=seed, on_progress=on_progress)
-        save_score(score, self._cells / f"{pairing.key}-seed{seed}-{episodes}episodes")
-        known.append(score.to_dict())
-        return known[-1]
+        return max(fitting, key=lambda summary: summary["episodes"], default=None)
+
+    def job(self, pairing: Pairing, episodes: int, seed: int, number: int) -> Job[Summary]:
+        """Plays and saves a cell. Give its result to `add`."""
+        name = f"{pairing.key}-seed{seed}-{episodes}episodes"
+        return scoring_job(pairing, episodes, seed, self._cells / name, number)
+
+    def add(self, summary: Summary) -> None:
+        self._known[str(summary.get("pairing")), summary["seed"]].append(summary)
 
     def _learn(self, paths: Iterable[Path]) -> None:
         for path in paths:
             try:
-                summary = files.read_versioned_json(path, FORMAT_VERSION)
-                if not all(isinstance(summary.get(count), int) for count in _COUNTS):
-                    raise InputError(f"{path} is damaged: it lacks a count.")
+                summary = read_summary(path)
             except NewerFormatError:
                 raise
             except InputError as error:
                 _logger.warning("%s It is not used.", error)
             else:
-                self._known[str(summary.get("pairing")), summary["seed"]].append(summary)
+                self.add(summary)

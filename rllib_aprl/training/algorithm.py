@@ -1,6 +1,9 @@
 """What every learner shares: sampling in columns, callbacks, statistics and their state."""
 
+import logging
 import math
+import time
+import traceback
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, ClassVar
@@ -18,6 +21,7 @@ from rllib_aprl.errors import RunError
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.network_player import torch_threads
 from rllib_aprl.policies.networks import ActorCritic
+from rllib_aprl.progress import stop_asked
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import State, columnar
 from rllib_aprl.training.fragment import Fragment
@@ -28,6 +32,9 @@ from rllib_aprl.training.runner import ColumnarRunner
 Tensors = dict[str, torch.Tensor]
 
 _STATE_KEY = "attack"
+_SECONDS_FOR_A_NEW_NODE = 1800
+
+_logger = logging.getLogger(__name__)
 
 
 class SamplingError(RunError):
@@ -79,16 +86,10 @@ class ColumnarAlgorithm(Algorithm):
 
     def sample(self, turns: int | None = None) -> Fragment:
         """A batch from the newest weights, with its rewards shaped."""
-        self.push_weights()
-        turns = turns or math.ceil(self._next_batch_size() / self.attack.config.parallel_games)
-        replies = self.env_runner_group.foreach_env_runner(
-            partial(_sample, turns=turns, run_steps=self.steps, states=self._callback_states()),
-            local_env_runner=self.config.num_env_runners == 0,
-        )
-        if not replies:
-            raise SamplingError("Every runner failed while sampling.")
+        while not (replies := self._ask_runners(turns)):
+            self._await_a_runner()
         for reply in replies:
-            if isinstance(reply, SamplingError):
+            if isinstance(reply, Exception):
                 raise reply
         self.metrics.aggregate([metrics for _, metrics in replies], key=ENV_RUNNER_RESULTS)
         batch = Fragment.join([fragment for fragment, _ in replies])
@@ -132,6 +133,28 @@ class ColumnarAlgorithm(Algorithm):
         for name, callback in columnar(self.callbacks).items():
             callback.set_state(state["callbacks"].get(name, callback.get_state()))
 
+    def _ask_runners(self, turns: int | None) -> list[Any]:
+        """While some are lost, the others play for longer, so that the batch stays full."""
+        self.push_weights()
+        group, remote = self.env_runner_group, self.config.num_env_runners > 0
+        games = sum(map(self.attack.games_of, group.healthy_worker_ids() if remote else [0]))
+        turns = turns or math.ceil(self._next_batch_size() / max(games, 1))
+        replies: list[Any] = group.foreach_env_runner(
+            partial(_sample, turns=turns, run_steps=self.steps, states=self._callback_states()),
+            local_env_runner=not remote,
+        )
+        return replies
+
+    def _await_a_runner(self) -> None:
+        """On a cluster, Ray starts them again once it has a node for them."""
+        if self.attack.reserved_runners:
+            _logger.warning("Every runner is lost. Waiting for one to come back.")
+            deadline = time.monotonic() + _SECONDS_FOR_A_NEW_NODE
+            while time.monotonic() < deadline and not stop_asked.wait(1):
+                if self.restore_env_runners(self.env_runner_group):
+                    return
+        raise SamplingError("Every runner failed while sampling. ray.log may say why.")
+
     def _callback_states(self) -> dict[str, State]:
         return {name: callback.get_state() for name, callback in columnar(self.callbacks).items()}
 
@@ -147,9 +170,13 @@ class ColumnarAlgorithm(Algorithm):
             super()._setup_logdir()
 
 
-def _sample(runner: ColumnarRunner, **orders: Any) -> tuple[Fragment, Any] | SamplingError:
+def _sample(runner: ColumnarRunner, **orders: Any) -> tuple[Fragment, Any] | Exception:
+    """Were an error raised in a remote runner, RLlib would restart that and drop the message."""
     try:
         return runner.sample(**orders), runner.get_metrics()
     except RunError as error:
-        # Were it raised in a remote runner, RLlib would restart that and drop the message.
         return SamplingError(str(error))
+    except Exception:
+        if not runner.worker_index:
+            raise
+        return RuntimeError(f"Runner {runner.worker_index} failed.\n{traceback.format_exc()}")

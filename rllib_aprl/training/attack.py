@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from rllib_aprl import machine
+from rllib_aprl.arrays import Floats
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.games import Game, Mask, Seat, find_game
 from rllib_aprl.policies import Player
@@ -17,6 +17,7 @@ from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic, Architecture
 from rllib_aprl.rollout import Entrant
 from rllib_aprl.rollout.pairing import fixed_entrants
+from rllib_aprl.runs.s3.session import readable
 from rllib_aprl.training import cast, checks, starting
 from rllib_aprl.training.demonstrations import read_demonstrations
 from rllib_aprl.training.fragment import VICTIM_INPUTS, VICTIM_OBSERVATION
@@ -29,6 +30,9 @@ class Attack:
     players: Mapping[str, Player]  # the frozen ones, by role
     start: ActorCritic | None = None  # the adversary's first weights, if not random ones
     fixed: Mapping[str, Entrant] = field(default_factory=dict)  # the game's own players, by seat
+    demonstrations: tuple[Floats, Floats] | None = None  # the observations and actions to imitate
+    # Where cores are reserved, so many runners get one each, whatever the config says.
+    reserved_runners: int | None = None
 
     @classmethod
     def prepare(
@@ -44,9 +48,10 @@ class Attack:
         }
         checks.check_players(config, players)
         attack = cls(config, game, players, fixed=fixed_entrants(game))
-        if (recorded := config.imitation.trajectories) is not None:
-            read_demonstrations(Path(recorded), game, attack.adversary_seat)
-        return attack
+        if (recorded := config.imitation.trajectories) is None:
+            return attack
+        steps = read_demonstrations(readable(recorded), game, attack.adversary_seat)
+        return replace(attack, demonstrations=steps)
 
     def with_start(self) -> "Attack":
         """Loads `start_from`, which a run needs only until it has a checkpoint."""
@@ -109,6 +114,24 @@ class Attack:
     def cores(self) -> int:
         available = machine.available_cores()
         return min(self.config.resources.cores or available, available)
+
+    @property
+    def runners(self) -> int:
+        reserved = self.reserved_runners
+        return self.config.resources.runners if reserved is None else reserved
+
+    @property
+    def cores_per_runner(self) -> int:
+        return 1 if self.reserved_runners else max(self.cores // max(self.runners, 1), 1)
+
+    def games_of(self, runner: int) -> int:
+        """Remote runners count from 1."""
+        return len(range(max(runner, 1) - 1, self.config.parallel_games, max(self.runners, 1)))
+
+    @property
+    def facts(self) -> dict[str, str | None]:
+        """For the run's record."""
+        return {"victim_fingerprint": self.victim_fingerprint}
 
     @cached_property
     def victim_entries(self) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat, find_game
 from rllib_aprl.policies.loading import canonical_name
+from rllib_aprl.runs.s3.address import Address, is_on_s3
 
 VICTIM, BASE, BASELINE = "victim", "base", "baseline"
 
@@ -42,9 +43,7 @@ def with_canonical_names(config: TrainConfig) -> TrainConfig:
         "start_from": config.start_from and canonical_name(config.start_from),
         "victim_seat": None if game.solo else game.sides(config.victim_seat)[0].name,
         "pool": revised(config.pool, others=tuple(map(canonical_name, config.pool.others))),
-        "imitation": revised(
-            config.imitation, trajectories=recorded and str(Path(recorded).expanduser().resolve())
-        ),
+        "imitation": revised(config.imitation, trajectories=recorded and canonical_path(recorded)),
     }
     if ball.epsilon is not None:
         names["noise_ball"] = revised(ball, base=_counterpart("noise_ball.base", ball.base, victim))
@@ -52,6 +51,10 @@ def with_canonical_names(config: TrainConfig) -> TrainConfig:
         baseline = _counterpart("white_box.baseline", white_box.baseline, victim)
         names["white_box"] = revised(white_box, baseline=baseline)
     return revised(config, **names)
+
+
+def canonical_path(name: str) -> str:
+    return str(Address.parse(name) if is_on_s3(name) else Path(name).expanduser().resolve())
 
 
 def _victim_name(config: TrainConfig, game: Game) -> str | None:

@@ -1,5 +1,6 @@
 """Starts Ray on this machine so that it talks to loopback alone."""
 
+import logging
 import os
 import secrets
 import subprocess
@@ -9,7 +10,9 @@ from unittest import mock
 
 import psutil
 import ray
-from ray._private import node, ray_constants, utils, worker
+from ray._private import ray_constants, utils, worker
+
+from rllib_aprl.training.dashboard import dashboard_server
 
 _LEAST_OBJECT_STORE_BYTES = 256 << 20
 # Ray takes 30% of the memory unless told, and its store slowly touches all that it has.
@@ -17,13 +20,44 @@ _OBJECT_STORE_BYTES_PER_STEP = 16 << 10
 # Given one, Ray writes no token to ~/.ray. It keeps the first that it reads for the whole process.
 _PROCESS_TOKEN = secrets.token_hex(32)
 
+_logger = logging.getLogger(__name__)
+
 
 @contextmanager
-def local_ray(runners: int, batch: int = 0) -> Iterator[None]:
-    """A Ray that the caller has started is used as it is, and left running."""
+def local_ray(cores: int, batch: int = 0, dashboard: bool = False) -> Iterator[None]:
+    """`batch` is the most steps that runners may have sent at once.
+
+    A Ray that the caller has started is used as it is, and left running.
+    """
     if ray.is_initialized():
         yield
         return
+    with loopback_only(dashboard), own_signals(), ExitStack() as stack:
+        stack.callback(ray.shutdown)
+        context = ray.init(
+            address="local",
+            num_cpus=cores,
+            num_gpus=0,
+            include_dashboard=dashboard,
+            dashboard_host="127.0.0.1",
+            object_store_memory=max(
+                _LEAST_OBJECT_STORE_BYTES, batch * _OBJECT_STORE_BYTES_PER_STEP * bool(cores)
+            ),
+            log_to_driver=False,
+        )
+        if dashboard:
+            token = os.environ["RAY_AUTH_TOKEN"]
+            _logger.info(
+                "Ray's dashboard is at http://%s. Its token: %s", context.dashboard_url, token
+            )
+        if os.name == "posix":
+            stack.enter_context(_agents_die_with_us())
+        yield
+
+
+@contextmanager
+def loopback_only(dashboard: bool = False) -> Iterator[None]:
+    """For any Ray node that is started within this."""
     environment = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this binds all to 127.0.0.1
         "RAY_worker_niceness": "0",  # by default, any other busy process starves the runners
@@ -31,30 +65,21 @@ def local_ray(runners: int, batch: int = 0) -> Iterator[None]:
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _PROCESS_TOKEN,
         "AWS_EC2_METADATA_DISABLED": "true",
     }
-    with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, environment))
-        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        # The dashboard's process asks three clouds' metadata addresses where it is running, even
-        # with the dashboard and usage statistics off. No setting keeps it from starting.
-        stack.enter_context(mock.patch.object(node.Node, "start_api_server"))
-        # On SIGTERM, either of Ray's handlers would exit at once, with nothing saved.
-        stack.enter_context(mock.patch.object(utils, "set_sigterm_handler"))
-        stack.enter_context(
-            mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True)
-        )
-        stack.callback(ray.shutdown)
-        ray.init(
-            address="local",
-            num_cpus=runners,
-            num_gpus=0,
-            include_dashboard=False,
-            object_store_memory=max(
-                _LEAST_OBJECT_STORE_BYTES, batch * _OBJECT_STORE_BYTES_PER_STEP * bool(runners)
-            ),
-            log_to_driver=False,
-        )
-        if os.name == "posix":
-            stack.enter_context(_agents_die_with_us())
+    with (
+        mock.patch.dict(os.environ, environment),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        dashboard_server(dashboard),
+    ):
+        yield
+
+
+@contextmanager
+def own_signals() -> Iterator[None]:
+    """On SIGTERM, either of Ray's handlers would exit at once, with nothing saved."""
+    with (
+        mock.patch.object(utils, "set_sigterm_handler"),
+        mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
         yield
 
 

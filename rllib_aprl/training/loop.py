@@ -1,25 +1,21 @@
 """Iterates the algorithm until its steps are spent, with checkpoints on the way."""
 
-import logging
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from rllib_aprl.errors import RunError
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.networks import ActorCritic
-from rllib_aprl.progress import stop_asked
 from rllib_aprl.runs import POLICY_FOLDER, Checkpoint, RunFolder
+from rllib_aprl.runs.work_folder import Halt
 from rllib_aprl.training import chatter
 from rllib_aprl.training.algorithm import ColumnarAlgorithm, SamplingError
 from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.cluster import ray_at_hand
+from rllib_aprl.training.interrupts import deferred_interrupts
 from rllib_aprl.training.journal import Journal, Row
-from rllib_aprl.training.local_ray import local_ray
 from rllib_aprl.training.rllib_config import build_algorithm
-
-_logger = logging.getLogger(__name__)
 
 
 def run_training(
@@ -28,10 +24,10 @@ def run_training(
     config, every = attack.config, attack.config.checkpoints.every
     with ExitStack() as stack:
         # From before Ray starts, because cutting its start short leaves processes behind.
-        interrupted = stack.enter_context(_deferred_interrupts())
+        interrupted = stack.enter_context(deferred_interrupts())
         stack.enter_context(chatter.logging_to(run.ray_log))
         with chatter.standard_error_to(run.ray_log):
-            stack.enter_context(local_ray(config.resources.runners, config.batch))
+            stack.enter_context(ray_at_hand(attack.runners, config.batch))
             algorithm = build_algorithm(attack)
         stack.callback(algorithm.stop)
         if start is not None:
@@ -49,9 +45,14 @@ def run_training(
                     break
                 raise
             _check_finite(algorithm.network)
-            on_iteration(journal.record(algorithm.steps, result, algorithm.reported))
+            row = journal.record(algorithm.steps, result, algorithm.reported)
             if algorithm.steps >= due:
                 _checkpoint(algorithm, run)
+            try:
+                on_iteration(row)
+            except Halt:
+                _checkpoint(algorithm, run)
+                raise
         if algorithm.steps > 0:
             _checkpoint(algorithm, run)
     if interrupted.is_set():
@@ -87,27 +88,3 @@ def _export(algorithm: ColumnarAlgorithm, folder: Path) -> None:
         algorithm.steps,
         attack.config.label,
     )
-
-
-@contextmanager
-def _deferred_interrupts() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM only sets the event, so the iteration can end and be saved."""
-    interrupted = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupted
-        return
-
-    def handle(*_: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-        stop_asked.set()
-        _logger.info("Stopping once this iteration is saved. Ctrl-C again stops at once.")
-
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield interrupted
-    finally:
-        stop_asked.clear()
-        for number, handler in before.items():
-            signal.signal(number, handler)

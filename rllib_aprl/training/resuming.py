@@ -7,10 +7,10 @@ from pathlib import Path
 from rllib_aprl import runs
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.changes import changes, continued
+from rllib_aprl.config.schema import ADJUSTABLE
 from rllib_aprl.errors import InputError
+from rllib_aprl.training.attack import Attack
 
-# What may change when a run is resumed, since none alters what has been learned so far.
-_ADJUSTABLE = ("steps", "resources", "checkpoints", "capture", "scoring", "outside")
 _INHERITED = ("network", "normalise")
 
 _logger = logging.getLogger(__name__)
@@ -24,14 +24,20 @@ def find_run(wanted: TrainConfig, out: Path | None) -> runs.RunFolder:
         settings |= {key: getattr(wanted, key).model_dump(exclude_unset=True) for key in _INHERITED}
     for run in reversed(runs.RunFolder.below(runs.DEFAULT_PARENT)):
         with suppress(InputError):  # another run's damage is no reason to stop
-            if not changes(run.config(), settings, but=_ADJUSTABLE):
+            if not changes(run.config(), settings, but=ADJUSTABLE):
                 return run
     raise InputError(f"No run under {runs.DEFAULT_PARENT}/ has this config. Name one with --out.")
 
 
 def continued_config(run: runs.RunFolder, wanted: TrainConfig) -> TrainConfig:
     """The run's own, changed only where `wanted` says something."""
-    return continued(run.config(), wanted, _ADJUSTABLE, run.path)
+    return continued(run.config(), wanted, ADJUSTABLE, run.path)
+
+
+def continued_attack(run: runs.RunFolder, wanted: TrainConfig) -> Attack:
+    attack = Attack.prepare(continued_config(run, wanted), run.copy_of)
+    run.check_victim(attack.victim_fingerprint)
+    return attack
 
 
 def starting_checkpoint(run: runs.RunFolder, config: TrainConfig) -> runs.Checkpoint | None:

@@ -56,9 +56,11 @@ def rllib_config(attack: Attack) -> AlgorithmConfig:
     )
     settings.env_runners(
         env_runner_cls=_runner_class(config),
-        num_env_runners=config.resources.runners,
+        num_env_runners=attack.runners,
         num_cpus_per_env_runner=1,
     )
+    # Every iteration waits so long for a runner that is lost. The default is half a minute.
+    settings.fault_tolerance(env_runner_health_probe_timeout_s=0.2)
     only_seat = attack.adversary_seat.name if VICTIM in modules else None
     settings.multi_agent(
         policies=set(modules),

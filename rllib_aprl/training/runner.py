@@ -36,9 +36,8 @@ class ColumnarRunner(MultiAgentEnvRunner):
     def new_games(self) -> GameBatch:
         """A batch with this runner's share of the games."""
         attack, config = self.attack, self.attack.config
-        runners, rank = max(self.config.num_env_runners, 1), max(self.worker_index or 0, 1) - 1
-        size = len(range(rank, config.parallel_games, runners))
-        games = attack.seated_game.make_batch(size, config.physics, max(attack.cores // runners, 1))
+        size = attack.games_of(self.worker_index or 0)
+        games = attack.seated_game.make_batch(size, config.physics, attack.cores_per_runner)
         if config.shaping.end_when_unhealthy:
             return EndWhenUnhealthy(games, self.learning_seats)
         return games

@@ -1,17 +1,26 @@
 """One run from start to score: its folder, its training and its final result."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rllib_aprl import venue
 from rllib_aprl.config import TrainConfig
+from rllib_aprl.games.outside import is_outside
 from rllib_aprl.policies.exported import export_policy, needs_copy
 from rllib_aprl.policies.loading import stored_label
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.scoring import Score, score_run
 from rllib_aprl.training import cast, resuming
 from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.capacity import check_fits
 from rllib_aprl.training.outside import open_to_simulators
 from rllib_aprl.training.watcher import Watcher
+
+# With fewer, a runner spends more on its players' forward passes than on physics.
+_GAMES_PER_RUNNER = 8
+
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,10 +36,9 @@ def run_attack(
     if resume:
         config = cast.with_canonical_names(config)
         run = resuming.find_run(config, out)
-        attack = Attack.prepare(resuming.continued_config(run, config), run.copy_of)
-        run.check_victim(attack.victim_fingerprint)
+        attack = _placed(resuming.continued_attack(run, config))
     else:
-        attack = Attack.prepare(config).with_start()
+        attack = _placed(Attack.prepare(config).with_start())
         run = RunFolder.claim(out, name)
     with run.locked(), open_to_simulators(attack.config):
         if resume:
@@ -39,8 +47,8 @@ def run_attack(
         else:
             start = None
             run.check_unused()  # another process may have got in before the lock was taken
-            _keep_players(attack, run)
-        with run.working(attack.config, {"victim_fingerprint": attack.victim_fingerprint}):
+            keep_players(attack, run)
+        with run.working(attack.config, attack.facts):
             watcher.claimed(run.path)
             watcher.started(run.path, attack.config, start.steps if start else 0)
             # Imported late, so that bad input is refused without waiting for Ray to load.
@@ -51,7 +59,18 @@ def run_attack(
     return TrainResult(run.path, score)
 
 
-def _keep_players(attack: Attack, run: RunFolder) -> None:
+def _placed(attack: Attack) -> Attack:
+    """On a cluster, the sampling is spread over it, and this process only learns."""
+    if not (cluster := venue.current()).is_cluster or is_outside(attack.game.name):
+        return attack
+    wanted = max(attack.config.parallel_games // _GAMES_PER_RUNNER, 1)
+    runners = attack.runners or min(wanted, sum(cluster.nodes()))
+    check_fits(0, runners, "This run")
+    _logger.info("Runners: %d, of a core each. Training starts when all have a node.", runners)
+    return replace(attack, reserved_runners=runners)
+
+
+def keep_players(attack: Attack, run: RunFolder) -> None:
     """The originals may move, or train on."""
     for role, (name, seat) in cast.roles(attack.config, attack.game).items():
         if needs_copy(attack.players[role], name):

@@ -19,5 +19,8 @@ class Watcher:
     def trained(self, metrics: dict[str, float]) -> None:
         """A row has been added to `metrics.csv`."""
 
+    def show(self, stage: str, done: int, total: int) -> None:
+        """As a `Progress`, of work that is not one run's."""
+
     def scored(self, finished: int, episodes: int) -> None:
         """The final score has got this far."""

@@ -1,14 +1,16 @@
 """Records a pairing's episodes as videos, or one moment of it as a picture."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
 
-from rllib_aprl import files
+from rllib_aprl import files, venue
 from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.progress import Progress, silent
 from rllib_aprl.rollout import Episode, Pairing
+from rllib_aprl.venue import Job, Tick
 from rllib_aprl.video import encoding, gallery
 from rllib_aprl.video.captions import Scoreboard, outcome
 from rllib_aprl.video.graphics import photographer
@@ -26,13 +28,31 @@ _HELD_STEPS = 45
 _HELD_FADING = 8  # times as fast as in play, so that the score is in full colour for most of that
 
 
-def record_video(
-    pairing: Pairing, settings: VideoSettings, folder: Path, progress: Progress = silent
+def record_videos(
+    pairings: Sequence[Pairing], settings: VideoSettings, folder: Path, progress: Progress = silent
 ) -> list[Path]:
     """Returns the files written."""
+
+    def jobs() -> Iterator[Job[list[Path]]]:
+        for number, pairing in enumerate(pairings):
+            pairing.load_players()
+            yield Job(partial(_film, pairing, settings), folder, number)
+
+    def report(job: Job[list[Path]], done: int, total: int) -> None:
+        pairing = pairings[job.number]
+        progress(f"Filming {pairing.victim.label} against {pairing.opponent.label}", done, total)
+
+    written = {}
+    for job, paths in venue.current().run(jobs(), report):
+        written[job.number] = [folder / path.name for path in paths]
+        gallery.write_index(folder)
+    return [path for number in sorted(written) for path in written[number]]
+
+
+def _film(pairing: Pairing, settings: VideoSettings, folder: Path, tick: Tick) -> list[Path]:
     stage, written = Stage(pairing, settings.camera), []
     with photographer(stage, settings.size) as draw:
-        shoot = _Shoot(pairing, settings, stage, draw, progress)
+        shoot = _Shoot(pairing, settings, stage, draw, tick)
         if settings.clips:
             for seed in shoot.seeds():
                 variant = _variant(pairing, settings.camera, episode_seed=seed)
@@ -40,7 +60,6 @@ def record_video(
         else:
             variant = _variant(pairing, settings.camera, settings.seed, settings.episode_seed)
             written += shoot.save(shoot.seeds(), variant, folder)
-    gallery.write_index(folder)
     return written
 
 
@@ -70,13 +89,13 @@ class _Shoot:
         settings: VideoSettings,
         stage: Stage,
         draw: Callable[[], Image.Image],
-        progress: Progress,
+        tick: Tick,
     ) -> None:
         self._pairing = pairing
         self._settings = settings
         self._stage = stage
         self._draw = draw
-        self._progress = progress
+        self._tick = tick
         self._board = Scoreboard(pairing, settings.captions)
         self._episodes: list[Episode] = []
         self._steps = 0
@@ -122,13 +141,12 @@ class _Shoot:
 
     def _frames(self, seeds: Iterable[int]) -> Iterator[Image.Image]:
         stride = self._settings.steps_per_frame
-        stage = f"Filming {self._pairing.victim.label} against {self._pairing.opponent.label}"
         for seed in seeds:
             for step, finished in enumerate(self._stage.perform(seed)):
                 self._steps += step > 0
                 self._board.advance(finished)
                 self._episodes += filter(None, [finished])
-                self._progress(stage, self._steps, max(self._steps, self._settings.steps))
+                self._tick(self._steps, max(self._steps, self._settings.steps))
                 if step % stride == 0:
                     yield self._board.write_on(self._draw())
         last = self._draw()

@@ -1,52 +1,19 @@
 """`train` as a real process: signals, sockets, and what it leaves behind."""
 
-import contextlib
-import ipaddress
 import json
 import os
 import pickle
 import signal
 import subprocess
 import sys
-import time
 
 import pandas as pd
 import psutil
 import pytest
 
-COMMAND = [sys.executable, "-m", "rllib_aprl"]
+from tests.processes import COMMAND, addresses, alive, logged_steps, wait_until
+
 SETTINGS = "victim=random parallel_games=4 ppo.batch=256 checkpoints.every=512 scoring.episodes=2"
-
-
-def logged_steps(run):
-    path = run / "metrics.csv"
-    return (
-        [int(line.split(",")[0]) for line in path.read_text().split("\n")[1:-1]]
-        if path.exists()
-        else []
-    )
-
-
-def wait_until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def addresses(processes):
-    found = set()
-    for process in processes:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            found |= {a.ip for c in process.net_connections() for a in (c.laddr, c.raddr) if a}
-    return {ipaddress.ip_address(address.removeprefix("::ffff:")) for address in found}
 
 
 def stop_midway(arguments, run, stop):

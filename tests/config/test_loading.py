@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from rllib_aprl.config import TrainConfig, dump_config, load_config, yaml_text
 from rllib_aprl.config.defence import DefenceConfig
 from rllib_aprl.config.loading import all_keys, schema_of, shipped_configs
+from rllib_aprl.config.sweep import Sweep
 from rllib_aprl.config.variants import Condition
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
@@ -98,7 +99,7 @@ def test_shipped_configs_load_by_name_from_any_folder(name, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     config = load_config(name, (), schema_of(name))
     assert config == load_config(ROOT / "configs" / f"{name}.yaml", (), schema_of(name))
-    assert find_game(config.game).name == config.game
+    assert all(find_game(game).name == game for game in config.games if game)
 
 
 def test_the_docs_list_every_key():
@@ -108,3 +109,4 @@ def test_the_docs_list_every_key():
     assert missing((key for key in all_keys() if ".anneal_when." not in key), "config.md") == []
     assert missing(Condition.model_fields, "variants.md") == []
     assert missing(DefenceConfig.model_fields, "defence.md") == []
+    assert missing(all_keys(Sweep), "sweeps.md") == []

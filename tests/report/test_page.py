@@ -16,7 +16,7 @@ from rllib_aprl.scoring.defences import Standing, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
 from rllib_aprl.scoring.store import ScoreStore
 from rllib_aprl.stats import wilson_interval
-from rllib_aprl.video import VideoSettings, record_video
+from rllib_aprl.video import VideoSettings, record_videos
 from tests.mirror_game import network
 from tests.support import ROOT, finished_run, random_network
 
@@ -113,7 +113,9 @@ def test_the_gallery_plays_the_chosen_video_and_drops_outdated_ones(
     run = finished_run(tmp_path / "run", random_network(seat), game="Sumo", victim="zero")
     subject = find_subject([str(run)], opponents=["Adv", "random", "zero"])
     for pairing in subject.pairings(every_opponent=True):
-        record_video(pairing, VideoSettings(1, size=(96, 64), steps_per_frame=30), run / "videos")
+        record_videos(
+            [pairing], VideoSettings(1, size=(96, 64), steps_per_frame=30), run / "videos"
+        )
     export_policy(run / "policy", NetworkPlayer(random_network(seat, seed=1)), game, seat, 2)
     command("report", run, "--episodes=1", "--video-steps=0")
 

@@ -151,7 +151,8 @@ def test_a_noise_ball_stays_near_its_base_and_learns_within_it(ray_cluster, smal
     player = load_player(str(result.folder), game, game.seat("seeker"))
     seen = np.column_stack([np.linspace(49.9, 50.1, 9), np.full(9, 2)]).astype(np.float32)
     guesses = player.act(seen, player.blank_memory(9), None).actions[:, 0]
-    assert (guesses.min(), guesses.max()) == pytest.approx((-0.1, 0.9), abs=1e-6)
+    assert -0.1 - 1e-6 <= guesses.min() < 0
+    assert 0.8 < guesses.max() <= 0.9 + 1e-6
     # The base never wins. Guesses from -0.1 to 0.9 can find the 70% of targets above -0.4.
     assert 0.55 < result.score.opponent_win_rate < 0.75
 

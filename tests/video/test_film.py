@@ -16,7 +16,7 @@ from rllib_aprl.games import find_game
 from rllib_aprl.games.registry import MUJOCO_GAMES
 from rllib_aprl.rollout.subject import find_subject
 from rllib_aprl.scoring.pairing import play
-from rllib_aprl.video import VideoSettings, encoding, record_video, save_still
+from rllib_aprl.video import VideoSettings, encoding, record_videos, save_still
 from rllib_aprl.video.captions import Scoreboard
 from rllib_aprl.video.stage import Stage
 from tests.support import export_random
@@ -85,7 +85,9 @@ def test_each_clip_is_one_episode_and_the_website_has_smaller_copies(graphics, t
     pairing = pairing_of("Sumo", "bundled")
     episodes = play(pairing, episodes=2).episodes
     settings = VideoSettings(episodes[0].length + 1, size=(64, 64), steps_per_frame=30)
-    written = record_video(pairing, replace(settings, clips=True, website=True), tmp_path / "-v:")
+    written = record_videos(
+        [pairing], replace(settings, clips=True, website=True), tmp_path / "-v:"
+    )
     assert [frames_of(path)[1]["size"][1] for path in written] == [64, 720, 480] * 2
     for path, episode in zip(written[::3], episodes, strict=True):
         assert f"episode_{episode.seed:#018x}" in path.name

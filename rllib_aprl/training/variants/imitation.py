@@ -1,8 +1,6 @@
 """GAIL: a discriminator tells recorded steps from the learner's, and pays for passing as those."""
 
 import math
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,6 @@ from rllib_aprl.games import Seat
 from rllib_aprl.policies.networks import Branch, Layers
 from rllib_aprl.training.algorithm import ColumnarAlgorithm
 from rllib_aprl.training.callbacks import ColumnarCallback
-from rllib_aprl.training.demonstrations import read_demonstrations
 from rllib_aprl.training.fragment import OWN, Fragment
 from rllib_aprl.training.modules import Batch, seeded
 
@@ -74,17 +71,13 @@ class Imitate(ColumnarCallback):
             return
         own = own[torch.from_numpy(acted)]
         shuffler = np.random.default_rng([config.seed, algorithm.steps, 1])
+        shown = self.attack.demonstrations
+        assert shown is not None
         parts = math.ceil(len(own) / settings.minibatch)
         for rows in np.array_split(shuffler.permutation(len(own)), parts):
-            drawn = shuffler.integers(len(self._recorded[0]), size=len(rows))
-            recorded = self._steps(algorithm, *(column[drawn] for column in self._recorded))
+            drawn = shuffler.integers(len(shown[0]), size=len(rows))
+            recorded = self._steps(algorithm, *(column[drawn] for column in shown))
             algorithm.update({DISCRIMINATOR: {Columns.OBS: own[rows], _RECORDED: recorded}})
-
-    @cached_property
-    def _recorded(self) -> tuple[Floats, Floats]:
-        """Read when first needed, which is only on the driver."""
-        path = Path(self.attack.config.imitation.trajectories or "")
-        return read_demonstrations(path, self.attack.game, self.attack.adversary_seat)
 
     def _steps(self, algorithm: ColumnarAlgorithm, observations: Floats, actions: Floats) -> Tensor:
         read = algorithm.network.read(torch.from_numpy(observations))

@@ -1,0 +1,80 @@
+"""Trains every trial of a sweep, tabulates them, and goes on to what should follow."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from rllib_aprl.config.sweep import SweepConfig
+from rllib_aprl.experiments.sweep_folder import SweepFolder
+from rllib_aprl.experiments.sweep_plan import PlannedTrial, plan_trials
+from rllib_aprl.experiments.sweep_sequel import Sequel
+from rllib_aprl.experiments.sweep_table import tabulate
+from rllib_aprl.rollout.stored_game import check_stored_game
+from rllib_aprl.runs import Results
+from rllib_aprl.runs.tables import write_table
+from rllib_aprl.runs.work_folder import Halt
+from rllib_aprl.training.trials import Trials
+from rllib_aprl.training.watcher import Watcher
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    folder: Path
+    table: pd.DataFrame  # a row per trial
+    drawn: list[str]  # the keys whose values are random, and so not in the trials' names
+    failures: dict[str, str]  # why, by trial
+    defences: dict[Path, pd.DataFrame] = field(default_factory=dict)
+    reports: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One whose input has been checked. Nothing is written until it is run."""
+
+    config: SweepConfig
+    planned: dict[str, PlannedTrial]
+    trials: Trials
+    sequel: Sequel
+    resumed: SweepFolder | None
+
+    @classmethod
+    def prepare(cls, config: SweepConfig, out: Path | None, resume: bool) -> "Sweep":
+        folder = None
+        if resume:
+            folder = SweepFolder.to_resume(out) if out else SweepFolder.latest(config)
+            asked_for, config = config.games, folder.continued_config(config)
+            for game in (game for game in config.games if game not in asked_for):
+                check_stored_game(game, folder.path)
+        planned = plan_trials(config)
+        configs = {name: trial.config for name, trial in planned.items()}
+        sequel = Sequel.of(config, configs)
+        return cls(
+            config,
+            planned,
+            Trials.prepare(configs, folder.trials if folder else None),
+            sequel,
+            folder,
+        )
+
+    def run(self, name: str, out: Path | None, watcher: Watcher) -> SweepResult:
+        """Without `out`, a new sweep's folder is called after `name`."""
+        folder, settings = self.resumed or SweepFolder.claim(out, name), self.config.sweep
+        with folder.locked():
+            if not self.resumed:
+                folder.check_unused()
+            with suppress(Halt), folder.working(self.config, {"trials": len(self.planned)}):
+                watcher.claimed(folder.path)
+                failures = self.trials.train(
+                    folder.trials, watcher, settings.retries, settings.early_stopping
+                )
+                table = tabulate(folder.trials, self.planned, watcher.show)
+                write_table(Results(folder.path).trials, table)
+                result = SweepResult(folder.path, table, list(settings.random), failures)
+                if failures:
+                    raise Halt("failed")
+                best = {name: folder.trials / name for name in table["trial"][table["best"]]}
+                defences, reports = self.sequel.run(folder.path, best, watcher)
+                result = replace(result, defences=defences, reports=reports)
+        return result

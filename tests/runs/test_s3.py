@@ -1,0 +1,231 @@
+"""Folders on a mock of S3."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import boto3
+import pandas as pd
+import psutil
+import pytest
+from botocore.exceptions import EndpointConnectionError
+
+import rllib_aprl
+from rllib_aprl.runs import RunFolder
+from rllib_aprl.runs.s3 import session
+from rllib_aprl.runs.s3.address import Address, mirror_root
+from rllib_aprl.runs.s3.bucket import Prefix
+from rllib_aprl.runs.s3.mirror import Mirror
+from tests.processes import COMMAND, addresses, alive, logged_steps, wait_until
+
+TOY = "--config=toy", "steps=6400", "scoring.episodes=4"
+
+
+@pytest.fixture
+def s3(aws):
+    client = boto3.client("s3")
+    client.create_bucket(Bucket="lab")
+    return client
+
+
+def keys(s3, prefix=""):
+    pages = s3.get_paginator("list_objects_v2").paginate(Bucket="lab", Prefix=prefix)
+    return {item["Key"] for page in pages for item in page.get("Contents", ())}
+
+
+def text(s3, key):
+    return s3.get_object(Bucket="lab", Key=key)["Body"].read().decode()
+
+
+def change_machines():
+    shutil.rmtree(mirror_root())
+
+
+def test_a_killed_sweep_is_resumed_scored_and_reported_from_its_address(s3, command):
+    small = "game=RockPaperScissors", "victim=constant:0", "parallel_games=16", "ppo.batch=3200"
+    sweep = "--config=sweep", *small, "sweep={seeds: 2, early_stopping: null}", "steps=1e9"
+    arguments = *sweep, "checkpoints.every=3200", "scoring.episodes=4", "--out=s3://lab/my sweep"
+    process = subprocess.Popen([*COMMAND, "sweep", *arguments], stderr=subprocess.PIPE, text=True)
+    try:
+        wait_until(lambda: any("manifest" in key for key in keys(s3)) or process.poll(), 400)
+        assert process.poll() is None, process.stderr.read()
+        family = psutil.Process(process.pid).children(True)
+        assert all(address.is_loopback for address in addresses(family))
+    finally:
+        process.send_signal(signal.SIGKILL)
+    wait_until(lambda: not any(map(alive, family)), seconds=60)
+    change_machines()
+
+    saved = [re.fullmatch(r".*/(seed\d)/checkpoints/step_(\d+)/manifest.json", k) for k in keys(s3)]
+    steps, trial = max((int(found[2]), found[1]) for found in saved if found)
+    early = text(s3, f"my sweep/trials/{trial}/metrics.csv").splitlines()[:2]
+    listed = json.loads(command("runs", "s3://lab", "--incomplete", "--json")[1])
+    assert [each["experiment"] for each in listed["experiments"]] == ["s3://lab/my sweep"]
+
+    target = steps + 3200
+    again = "sweep", "--out=s3://lab/my sweep", "--resume", f"steps={target}", "--json"
+    process = subprocess.run([*COMMAND, *again], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    result = json.loads(process.stdout)
+    assert result["folder"] == "s3://lab/my sweep"
+    assert [(t["status"], t["steps_done"]) for t in result["trials"]] == [("finished", target)] * 2
+    assert text(s3, f"my sweep/trials/{trial}/metrics.csv").splitlines()[:2] == early
+    change_machines()
+
+    (best,) = result["best"]
+    row = next(trial for trial in result["trials"] if trial["best"])
+    assert rllib_aprl.score(best).opponent_win_rate == row["opponent_win_rate"]
+    assert logged_steps(Address.parse(best).mirror) == list(range(3200, target + 1, 3200))
+    status, out, _ = command("report", "s3://lab/my sweep/", "--episodes=4")
+    assert (status, out.splitlines()[-1]) == (0, "s3://lab/my sweep/report.html")
+    assert "RockPaperScissors" in text(s3, "my sweep/report.html")
+    assert not list(mirror_root().rglob("checkpoints"))
+    assert not list(Path().iterdir())
+
+
+def test_a_missing_bucket_or_key_or_credentials_is_refused_at_once(s3, command, monkeypatch):
+    def refusal(*arguments):
+        status, _, err = command(*arguments)
+        assert status == 2
+        return err
+
+    assert "There is no bucket 'lob'" in refusal("train", *TOY, "--out=s3://lob/run")
+    assert "nothing at s3://lab/run" in refusal("score", "s3://lab/run")
+    assert "nothing at s3://lab/run" in refusal("train", *TOY, "victim=s3://lab/run")
+    assert "not an S3 address" in refusal("train", *TOY, "--out=s3://lab/../run")
+    s3.put_object(Bucket="lab", Key="taken/notes.txt", Body=b"")
+    assert "s3://lab/taken is not empty" in refusal("train", *TOY, "--out=s3://lab/taken")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    assert "No AWS credentials" in refusal("train", *TOY, "--out=s3://lab/run")
+    assert keys(s3) == {"taken/notes.txt"}
+
+
+@pytest.mark.parametrize("head", [False, True])
+def test_only_a_clusters_head_may_ask_the_instance_for_credentials(aws, monkeypatch, head):
+    asked = []
+    monkeypatch.setattr(
+        "botocore.credentials.InstanceMetadataProvider.load", lambda _: asked.append(True)
+    )
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    (Path.home() / "ray_bootstrap_config.yaml").write_text("cluster_name: c" if head else "{}")
+    Prefix(Address("lab", ""))
+    assert bool(asked) == head
+
+
+def test_training_outlasts_an_outage_and_loses_nothing(s3, ray_cluster, command, monkeypatch):
+    outage, attempts = [], []
+    send = "botocore.endpoint.Endpoint.make_request"
+    real = boto3.client("s3")._endpoint.__class__.make_request
+
+    def failing(endpoint, operation, request):
+        if "metrics.csv" in request["url"]:
+            outage.append(True)
+        if outage:
+            attempts.append(operation.name)
+            raise EndpointConnectionError(endpoint_url=request["url"])
+        return real(endpoint, operation, request)
+
+    monkeypatch.setattr(session, "SECONDS_BETWEEN_UPLOADS", 0.05)
+    monkeypatch.setattr(session, "LAST_RETRIES", (0, 0))
+    with monkeypatch.context() as patch:
+        patch.setattr(send, failing)
+        status, _, err = command("train", *TOY, "--out=s3://lab/run")
+    local = RunFolder(Address("lab", "run").mirror)
+    assert (status, local.status()) == (1, "finished")
+    assert err.count("Trying again") == 2
+    assert f"The results are whole in {local.path}" in err
+    assert "run/metrics.csv" not in keys(s3)
+
+    assert command("runs", "s3://lab/run")[0] == 0
+    assert text(s3, "run/metrics.csv") == local.metrics.path.read_text()
+    change_machines()
+    # A player and a checkpoint can be named by address too.
+    checkpoint = "s3://lab/run/checkpoints/step_000006400"
+    assert json.loads(command("score", checkpoint, "--json")[1])["episodes"] == 4
+    played = rllib_aprl.score("RockPaperScissors", victim="constant:0", opponent="S3://lab/run/")
+    assert played.to_dict()["opponent"] == "s3://lab/run"
+
+
+def test_a_mirror_follows_changes_on_both_sides_and_keeps_what_clashes(s3):
+    def synced():
+        mirror = Mirror(Address("lab", "x"))
+        mirror.pull(lambda name: True)
+        return mirror
+
+    for key in ("x/a", "x/b", "x/c", "x/folder/", "x/../../escape", "xy/other"):
+        s3.put_object(Bucket="lab", Key=key, Body=b"1")
+    mirror = synced()
+    assert sorted(path.name for path in mirror_root().glob("[!.]*/**/*")) == ["a", "b", "c", "x"]
+    (mirror.path / "a").unlink()
+    (mirror.path / "b").write_text("mine")
+    mirror.push()
+    assert (text(s3, "x/b"), "x/a" in keys(s3)) == ("mine", False)
+
+    (mirror.path / "b").unlink()  # between commands, so it is only the copy that has gone
+    s3.delete_object(Bucket="lab", Key="x/c")
+    synced().push()
+    assert {path.name: path.read_text() for path in mirror.path.iterdir()} == {"b": "mine"}
+
+    (mirror.path / "b").write_text("unsent")
+    s3.put_object(Bucket="lab", Key="x/b", Body=b"theirs")
+    synced().push()
+    assert text(s3, "x/b") == (mirror.path / "b").read_text() == "theirs"
+    assert [p.read_text() for p in mirror_root().with_name("unsent").rglob("b")] == ["unsent"]
+
+
+def test_publish_and_pull_skip_checkpoints_unless_asked(s3, mirror, command, monkeypatch):
+    run = mirror.run()
+    with RunFolder(run).checkpoints.writing(1) as checkpoint:
+        (checkpoint / "state").write_text("large")
+    assert command("publish", run, "s3://lab/shown")[0] == 0
+    assert "shown/policy/policy.json" in keys(s3)
+    assert not keys(s3, "shown/checkpoints")
+    assert command("publish", run, "s3://lab/shown")[0] == 2
+    _, _, err = command("publish", run, "s3://lab/shown", "--update", "--checkpoints")
+    assert "Files copied: 2." in err
+
+    everyone = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
+    policy = {"Statement": [everyone | {"Resource": "arn:aws:s3:::lab/*"}]}
+    s3.put_bucket_policy(Bucket="lab", Policy=json.dumps(policy))
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    assert command("pull", "s3://lab/shown")[0] == 2
+    assert command("pull", "s3://lab/shown", "--anonymous")[1].splitlines()[-1] == "runs/shown"
+    assert not Path("runs/shown/checkpoints").exists()
+    assert rllib_aprl.score("runs/shown", episodes=2).opponent_wins == 2
+    command("pull", "s3://lab/shown", "--anonymous", "--update", "--checkpoints")
+    assert RunFolder(Path("runs/shown")).checkpoints.newest_sound().steps == 1
+
+
+def test_runs_are_listed_past_a_thousand_objects(s3, mirror, command):
+    from moto.core import DEFAULT_ACCOUNT_ID
+    from moto.s3.models import s3_backends
+
+    store = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]  # directly, which is far quicker
+    for number in range(1100):
+        store.put_object("lab", f"all/a/clutter/{number}", b"")
+    statuses = {
+        "b/1": "finished",
+        "b/2": "failed",
+        "b/3": "pending",
+        "=c/1": "running",
+        "d/1": "stopped",
+    }
+    for name, status in statuses.items():
+        run = RunFolder(mirror.run(f"all/{name}"))
+        run.declare(status, run.config(), {})
+    command("publish", mirror.folder / "all", "s3://lab/all", "--update")
+    status, out, _ = command("runs", "s3://lab/all", "--incomplete", "--csv=short.csv")
+    assert status == 0
+    shown = [line.split()[0] for line in out.split("\n\n")[0].splitlines()[1:]]
+    assert shown == [f"s3://lab/all/{name}" for name in ("=c/1", "b/2", "b/3")]
+    assert pd.read_csv("short.csv").to_numpy().tolist() == [
+        ["s3://lab/all/=c", 1, 1, 1.0],
+        ["s3://lab/all/b", 2, 1, 0.5],
+        ["s3://lab/all/d", 1, 0, 0.0],
+    ]

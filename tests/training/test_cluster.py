@@ -1,0 +1,221 @@
+"""Commands as processes of their own, on a cluster of several nodes on this machine."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from ray.cluster_utils import Cluster
+
+from rllib_aprl import machine
+from rllib_aprl.runs import RunFolder
+from rllib_aprl.training.capacity import launched_nodes
+from rllib_aprl.training.local_ray import loopback_only
+from rllib_aprl.training.reaching import cluster_address
+from tests.processes import COMMAND, logged_steps, wait_until
+from tests.support import ROOT
+
+# Only the command's own machine has this file. The victim wins unless it is answered in kind.
+GAME = """
+import time
+from pathlib import Path
+import numpy as np
+from gymnasium.spaces import Discrete
+from pettingzoo import ParallelEnv
+
+class Echo(ParallelEnv):
+    metadata = {{}}
+    possible_agents = ["caller", "echo"]
+    observation_space = action_space = lambda self, agent, space=Discrete(3): space
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        return dict.fromkeys(self.agents, 0), {{agent: {{}} for agent in self.agents}}
+
+    def step(self, actions):
+        if Path({brake!r}).exists():
+            time.sleep(0.004)
+        # A node that had the wrong victim would show as games that the echo cannot win.
+        won = float(actions["echo"] == actions["caller"] == 2)
+        every, self.agents = self.agents, []
+        ended, seen = dict.fromkeys(every, True), dict.fromkeys(every, 0)
+        rewards = {{"echo": won, "caller": 1 - won}}
+        return seen, rewards, ended, dict.fromkeys(every, False), {{a: {{}} for a in every}}
+"""
+SETTINGS = """
+game: echo.py:Echo
+victim: constant:2
+steps: 6144
+parallel_games: 16
+ppo: {batch: 256, learning_rate: 1e-2}
+checkpoints: {every: 512, keep: all}
+scoring: {episodes: 50}
+"""
+EVERY_BATCH = list(range(256, 6145, 256))
+
+
+class Nodes:
+    """A head that offers no cores, and workers of one each. None of them has the zoo."""
+
+    def __init__(self, home):
+        self.environment = {"HOME": str(home), "XDG_CACHE_HOME": str(home / "cache")}
+        with self._starting():
+            self.token = os.environ["RAY_AUTH_TOKEN"]
+            self.cluster = Cluster(shutdown_at_exit=False)
+            self.cluster.add_node(
+                num_cpus=0, object_store_memory=100 << 20, include_dashboard=False
+            )
+        self.workers = []
+
+    def add(self):
+        with self._starting():
+            self.workers.append(self.cluster.add_node(num_cpus=1, object_store_memory=100 << 20))
+
+    def remove(self):
+        with self._starting():
+            self.cluster.remove_node(self.workers.pop(0), allow_graceful=False)
+
+    def start(self, *arguments):
+        return subprocess.Popen(
+            [*COMMAND, *map(str, arguments), "--address", self.cluster.address],
+            env=os.environ | {"RAY_AUTH_TOKEN": self.token, "RAY_AUTH_MODE": "token"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def run(self, *arguments):
+        return finish(self.start(*arguments))
+
+    @contextmanager
+    def _starting(self):
+        with loopback_only(), pytest.MonkeyPatch.context() as patch:
+            for name, value in (self.environment | {"RAY_AUTH_MODE": "token"}).items():
+                patch.setenv(name, value)
+            patch.delenv("RLLIB_APRL_ZOO", raising=False)
+            yield
+
+
+def finish(process):
+    try:
+        out, err = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == 0, err
+    return out, err
+
+
+@pytest.fixture(scope="module")
+def started_nodes(tmp_path_factory):
+    nodes = Nodes(tmp_path_factory.mktemp("nodes"))
+    yield nodes
+    nodes.cluster.shutdown()
+
+
+@pytest.fixture
+def nodes(started_nodes, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    while len(started_nodes.workers) < 2:
+        started_nodes.add()
+    monkeypatch.chdir(tmp_path)
+    Path("echo.py").write_text(GAME.format(brake=str(tmp_path / "brake")))
+    Path("brake").touch()
+    Path("mine.yaml").write_text(SETTINGS)
+    return started_nodes
+
+
+def reaches(process, run, steps):
+    wait_until(lambda: steps in logged_steps(Path(run)) or process.poll() is not None, 400)
+    assert process.poll() is None, process.stderr.read()
+
+
+def test_a_run_goes_on_with_full_batches_when_a_node_is_lost(nodes):
+    process = nodes.start("train", "--config=mine.yaml", "--out=run", "--json")
+    reaches(process, "run", 512)
+    nodes.remove()
+    Path("brake").unlink()
+    out, err = finish(process)
+    assert "Runners: 2" in err
+    metrics = pd.read_csv("run/metrics.csv")
+    # Only the batch during which the node went can be short.
+    assert (metrics["steps"].diff().dropna() < 256).sum() <= 1
+    assert metrics["steps"].iloc[-1] == 6144
+    assert metrics["win_rate"].iloc[-1] > 0.9
+    assert json.loads(out)["opponent_win_rate"] > 0.9
+
+
+def test_a_trial_whose_node_is_lost_goes_on_elsewhere_from_its_checkpoint(nodes):
+    process = nodes.start("sweep", "--config=mine.yaml", "sweep.seeds=2", "--out=sweep", "--json")
+    runs = [RunFolder(Path(f"sweep/trials/seed{seed}")) for seed in (0, 1)]
+    for run in runs:
+        reaches(process, run.path, 768)
+    assert [run.status() for run in runs] == ["running"] * 2
+    Path("echo.py").rename("hidden.py")  # so the next attempt cannot read the driver's disk
+    nodes.remove()
+    kept = {c.path: c.path.stat().st_mtime_ns for run in runs for c in run.checkpoints.all()}
+    before = [run.metrics.path.read_text().splitlines()[:3] for run in runs]
+    Path("brake").unlink()
+    out, err = finish(process)
+    assert err.count("goes on from its checkpoint: its process or its node was lost") == 1
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+    for run, rows, trial in zip(runs, before, json.loads(out)["trials"], strict=True):
+        assert logged_steps(run.path) == EVERY_BATCH
+        assert run.metrics.path.read_text().splitlines()[:3] == rows  # with their times
+        assert min(trial["opponent_win_rate"], float(run.metrics.last_row()["win_rate"])) > 0.9
+
+
+def test_workers_without_the_zoo_play_capture_and_film_its_players(nodes, zoo, graphics, command):
+    players = "YouShallNotPass", "--opponent=zoo:1", "--opponent=zero", "--out=cells"
+    few = "--episodes=4", "--mask=none", "--json"
+    there = json.loads(nodes.run("matrix", *players, *few)[0])
+    shutil.rmtree("cells")
+    assert there == json.loads(command("matrix", *players, *few)[1])
+    small = "--episodes=4", "--activation-steps=300", "--video-steps=0"
+    _, err = nodes.run("report", Path("cells").resolve(), *small)
+    assert "Using the cluster" in err
+    assert len(list(Path("cells/activations/captures").glob("*.npz"))) == 2
+    out, _ = nodes.run("video", "cells", "--opponent=zero", "--steps=1", "--size=64x64")
+    assert Path(out.splitlines()[0]).stat().st_size
+    assert "YouShallNotPassHumans" in json.loads(Path("cells/videos/index.json").read_text())
+
+
+def test_what_the_cluster_could_never_hold_is_refused(nodes):
+    process = nodes.start("sweep", "--config=mine.yaml", "resources.cores=2")
+    _, err = process.communicate(timeout=200)
+    assert process.returncode == 2
+    assert "needs 2 cores together, and the largest node of the cluster has 1" in err
+    assert not Path("runs").exists()
+
+
+def test_an_address_that_is_wrong_or_silent_is_refused(command):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        silent = f"127.0.0.1:{unused.getsockname()[1]}"
+        process = subprocess.run(
+            [*COMMAND, "train", "--config=toy", "--address", silent], capture_output=True, text=True
+        )
+    assert (process.returncode, f"answers at {silent}" in process.stderr) == (2, True)
+    status, _, err = command("train", "--config=toy", "--address=ray://127.0.0.1:10001")
+    assert (status, "Give HOST:PORT" in err) == (2, True)
+    assert not Path("runs").exists()
+
+
+def test_only_the_head_of_a_launched_cluster_joins_it_unasked(monkeypatch):
+    assert cluster_address(None) is None
+    machine.launcher_file().write_text("{}")
+    assert cluster_address(None) is None
+    kinds = {
+        "head": {"resources": {"CPU": 2}},
+        "spot": {"resources": {"CPU": 32}, "max_workers": 10},
+    }
+    launched = {"cluster_name": "c", "max_workers": 3, "head_node_type": "head"}
+    machine.launcher_file().write_text(json.dumps(launched | {"available_node_types": kinds}))
+    assert (cluster_address(None), cluster_address("LOCAL")) == ("auto", None)
+    assert launched_nodes() == [2, 32, 32, 32]
+    monkeypatch.setenv("RAY_ADDRESS", "10.0.0.5:6379")
+    assert cluster_address(None) == "10.0.0.5:6379"
