@@ -23,6 +23,7 @@ MAX_SETTINGS_BYTES = 16 << 20
 
 Weights = dict[str, NDArray[Any]]
 
+_MAX_MESSAGE = 2000
 _STORAGES = {"FloatStorage": "<f4", "DoubleStorage": "<f8", "HalfStorage": "<f2"}
 
 
@@ -32,14 +33,20 @@ def reading(path: Path, what: str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except AprlError:
-        raise
+    except AprlError as error:
+        if (shown := _printable(str(error), _MAX_MESSAGE)) == str(error):
+            raise
+        raise InputError(shown) from error  # it quoted the file
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        cause = "".join(filter(str.isprintable, cause[:200])).rstrip(".") or type(error).__name__
+        cause = _printable(cause, 200).rstrip(".") or type(error).__name__
         raise InputError(
             f"{path} cannot be read as {what} ({cause}). Copy or save it again."
         ) from error
+
+
+def _printable(text: str, length: int) -> str:
+    return "".join(filter(str.isprintable, text[:length]))
 
 
 def read_file(path: Path) -> bytes:

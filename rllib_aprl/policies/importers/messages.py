@@ -17,7 +17,7 @@ class UnsupportedError(InputError):
     def __init__(self, path: Path, feature: str) -> None:
         super().__init__(path, feature)
         self.path = path
-        self.feature = "".join(filter(str.isprintable, feature[:120]))
+        self.feature = feature[:120]
 
     def __str__(self) -> str:
         return f"{self.path} has {self.feature}, which cannot be rebuilt here. {OTHER_WAYS}"

@@ -190,6 +190,13 @@ def test_a_model_with_a_trap_among_its_settings_plays_without_springing_it(tmp_p
     assert not (tmp_path / "x").exists()
 
 
+def test_a_file_cannot_write_to_the_terminal(tmp_path):
+    content = foreign.sb2_file("list", foreign.sb2_weights()).replace(b"\x03Box", b"\x03\x1b[J")
+    (tmp_path / "model.pkl").write_bytes(content)
+    with pytest.raises(InputError, match=r"has \[J actions"):
+        Noise().load(tmp_path)
+
+
 PLAIN = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
     lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
