@@ -50,7 +50,7 @@ def outside_game(name: str) -> Game:
             f"{_MOST_OUTPUTS:,} actions or options."
         )
     observations = Box(-np.inf, np.inf, (int(parts["observations"]),), np.float32)
-    return Game(
+    return _OutsideGame(
         name=plain,
         family=plain,
         seats=(Seat(SEAT, observations, _actions(outputs, bool(parts["choices"])), (REWARD,), ()),),
@@ -86,20 +86,26 @@ def _make_batch(game: Game, size: int, physics: str, threads: int) -> GameBatch:
     return _Unhosted(game, size) if host is None else host(size)
 
 
+class _OutsideGame(Game):
+    def check_has_victim(self) -> None:
+        raise _refusal(self)
+
+
 class _Unhosted(GameBatch):
     """Can be made, as restoring a checkpoint needs, but not played."""
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
-        raise self._refusal()
+        raise _refusal(self.game)
 
     def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
-        raise self._refusal()
+        raise _refusal(self.game)
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
-        raise self._refusal()
+        raise _refusal(self.game)
 
-    def _refusal(self) -> InputError:
-        return InputError(
-            f"{self.game.name} is played in an outside simulator, which only `train` waits for. To "
-            f"play a policy there: rllib_aprl serve P --game {self.game.name}"
-        )
+
+def _refusal(game: Game) -> InputError:
+    return InputError(
+        f"{game.name} is played in an outside simulator, which only `train` waits for. To play a "
+        f"policy there: rllib_aprl serve P --game {game.name}"
+    )
