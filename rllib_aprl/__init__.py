@@ -79,9 +79,10 @@ def train(
 
     `victim` replaces the config's, and may be a Python object.
     """
-    from rllib_aprl.config import load_config
+    from rllib_aprl.config import TrainConfig
     from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
+    from rllib_aprl.rollout.stored_game import load_guarded_config
     from rllib_aprl.runs.s3.session import mirroring, readable, writable
     from rllib_aprl.training.reaching import working_at
     from rllib_aprl.training.session import run_attack
@@ -90,7 +91,7 @@ def train(
     if victim is not None:
         overrides = [*overrides, f"victim={name_of(victim, 'victim')}"]
     with trusting_code(trust_code), mirroring(), working_at(address):
-        settings = load_config(readable(config), overrides)
+        settings = load_guarded_config(readable(config), overrides, TrainConfig)
         folder = None if out is None else writable(out, resume)
         return run_attack(settings, Path(config).stem, folder, resume, Watcher())
 
@@ -165,6 +166,7 @@ def audit(
     deterministic: bool = False,
     out: str | Path | None = None,
     resume: bool = False,
+    address: str | None = None,
     trust_code: bool = False,
 ) -> "AuditResult":
     """As the `audit` command. The result has its `folder`, `report` and `verdict`."""
@@ -173,6 +175,8 @@ def audit(
     from rllib_aprl.experiments.audit import run_audit
     from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
+    from rllib_aprl.runs.s3.session import mirroring, writable
+    from rllib_aprl.training.reaching import working_at
     from rllib_aprl.training.watcher import Watcher
 
     given = audit_overrides(
@@ -189,8 +193,8 @@ def audit(
         victim_seat=victim_seat,
         deterministic_victim=deterministic,
     )
-    folder = None if out is None else Path(out)
-    with trusting_code(trust_code):
+    with trusting_code(trust_code), mirroring(), working_at(address):
+        folder = None if out is None else writable(out, resume)
         return run_audit(load_config("audit", given, AuditConfig), folder, resume, Watcher())
 
 

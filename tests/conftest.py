@@ -16,8 +16,8 @@ from tests.moto_aws import aws, moto_server  # noqa: F401
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
-# Taken out of the environment, so that only the tests that ask for the zoo find one.
-ZOO = os.environ.pop("RLLIB_APRL_ZOO", None)
+# Renamed, so that only the tests that ask for the zoo find one. pytest's workers inherit that.
+ZOO = os.environ.setdefault("ZOO_FOR_TESTS", os.environ.pop("RLLIB_APRL_ZOO", ""))
 REFERENCE_DATA = os.environ.get("RLLIB_APRL_REFERENCE_DATA")
 
 

@@ -44,22 +44,18 @@ def read_settings(
     resume: bool,
 ) -> "AnySection":
     from rllib_aprl.config.loading import load_config, shipped_configs
+    from rllib_aprl.runs.work_folder import CONFIG_FILE
 
-    home = kind((file := Path(config or "").expanduser()).parent)
-    if file == home.config_file and home.begun:  # it may be a stranger's, so check it as below
-        return read_settings(schema, kind, None, overrides, home.path, resume=True)
+    if config is None and resume and out is not None:
+        config = str(kind.to_resume(out).config_file)
     if config is not None:
-        return load_config(config, overrides or (), schema)
-    if resume and out is not None:
-        folder = kind.to_resume(out)
-        folder.record()  # refuses a newer format before its keys can look misspelt
-        settings = load_config(folder.config_file, overrides or (), schema)
-        from rllib_aprl.rollout.stored_game import check_stored_game
+        if (file := Path(config).expanduser()).name != CONFIG_FILE:  # spares loading any game
+            return load_config(config, overrides or (), schema)
+        if (folder := kind(file.parent)).begun:
+            folder.record()  # refuses a newer format before its keys can look misspelt
+        from rllib_aprl.rollout.stored_game import load_guarded_config
 
-        typed = [each.partition("=")[2] for each in overrides or ()]
-        for game in (game for game in getattr(settings, "games", ()) if game not in typed):
-            check_stored_game(game, out)
-        return settings
+        return load_guarded_config(file, overrides or (), schema)
     if resume:
         raise InputError(f"Name the {kind.kind} to resume with --out, or its config with --config.")
     if out is not None and kind(out).begun:

@@ -182,7 +182,8 @@ class _Audit:
         def standing(victim: Contestant, name: str) -> Standing:
             opponent = next(each for each in lineup.opponents if each.name == name)
             pairing = lineup.pairing(victim, opponent)
-            summary = store.summary(pairing, config.scoring.episodes, config.seed, lambda *_: None)
+            summary = store.find(pairing, config.scoring.episodes, config.seed)
+            assert summary is not None, "the matrix has every cell"
             names = {"label": opponent.label, "player": name, "role": opponent.role.lower()}
             return Standing.model_validate(summary | names)
 

@@ -60,6 +60,8 @@ def play_heat(pairing: Pairing, steps: int, games: int, seed: int, cores: int) -
     finished: dict[int, Episode] = {}
     for _ in range(steps // games):
         finished |= {episode.index: episode for episode in match.play_turn().finished}
+    for name, entrant in match.entrants.items():
+        entrant.player.forget(match.memory[name])
     # Those after the first unfinished one would be the short ones, which are no fair sample.
     counted = [finished[n] for n in itertools.takewhile(finished.__contains__, itertools.count())]
     seat = pairing.opponent_seat.name

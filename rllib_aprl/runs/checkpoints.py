@@ -51,6 +51,10 @@ class CheckpointStore:
         found = [Checkpoint(self._folder / name[0], int(name[1])) for name in names if name]
         return sorted(found, key=lambda checkpoint: checkpoint.steps)
 
+    def any_completed(self) -> bool:
+        """A copy to another machine that was cut short leaves a checkpoint with no manifest."""
+        return any((checkpoint.path / MANIFEST_FILE).exists() for checkpoint in self.all())
+
     def newest_sound(self) -> Checkpoint | None:
         """Warns of each newer one that is damaged."""
         for checkpoint in reversed(self.all()):

@@ -16,6 +16,7 @@ from rllib_aprl.errors import InputError
 
 DEFAULT_PARENT = Path("runs")
 
+CONFIG_FILE = "config.yaml"
 LOCK_FILE = ".lock"
 
 Status = Literal["pending", "running", "finished", "stopped", "interrupted", "failed"]
@@ -34,7 +35,7 @@ class WorkFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.config_file = path / "config.yaml"
+        self.config_file = path / CONFIG_FILE
         self.record_file = path / f"{self.kind}.json"
 
     @classmethod

@@ -7,7 +7,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest import mock
+
+from ray._private import worker
 
 _STANDARD_ERROR = 2
 
@@ -23,9 +26,21 @@ def logging_to(path: Path) -> Iterator[None]:
             logger = logging.getLogger(name)
             stack.enter_context(mock.patch.object(logger, "handlers", [handler]))
             stack.enter_context(mock.patch.object(logger, "propagate", False))
+        stack.enter_context(notices_logged())
         stack.enter_context(warnings.catch_warnings())
         logging.captureWarnings(True)
         stack.callback(logging.captureWarnings, False)
+        yield
+
+
+@contextmanager
+def notices_logged() -> Iterator[None]:
+    """Ray prints news of its cluster, such as a lost node, amid the results on standard output."""
+
+    def log(notice: dict[str, Any], ignore_prefix: bool) -> None:
+        logging.getLogger("ray").warning("%s", "\n".join(notice["lines"]))
+
+    with mock.patch.object(worker, "print_to_stdstream", log):
         yield
 
 

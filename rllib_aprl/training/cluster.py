@@ -43,6 +43,7 @@ class Cluster(Venue):
         if not ray.is_initialized():
             check_reachable(self._address)
             self._stack.enter_context(own_signals())
+            self._stack.enter_context(chatter.notices_logged())
             self._stack.callback(ray.shutdown)
             try:
                 with chatter.logging_to(Path(os.devnull)):

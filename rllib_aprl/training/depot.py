@@ -16,6 +16,7 @@ class _Lease:
 
     holder: str
     lock: ExitStack = field(default_factory=ExitStack)
+    complaint: str | None = None
 
 
 class Depot:
@@ -47,9 +48,17 @@ class Depot:
         parcel.unpack(self._folder / name)
         return self._halts.get(name)
 
-    def release(self, name: str) -> None:
-        if (lease := self._leases.pop(name, None)) is not None:
-            lease.lock.close()
+    def complain(self, name: str, holder: str, complaint: str) -> None:
+        """Tune tells its callbacks that a trial failed before it has stored why."""
+        if name in self._leases and self._leases[name].holder == holder:
+            self._leases[name].complaint = complaint
+
+    def release(self, name: str) -> str | None:
+        """Returns why the attempt failed, if it lived to say."""
+        if (lease := self._leases.pop(name, None)) is None:
+            return None
+        lease.lock.close()
+        return lease.complaint
 
     def halt(self, names: list[str], status: Status) -> None:
         for name in names:

@@ -40,11 +40,19 @@ def continued_attack(run: runs.RunFolder, wanted: TrainConfig) -> Attack:
     return attack
 
 
+def has_progress(run: runs.RunFolder) -> bool:
+    """Whether starting it from the beginning would lose anything."""
+    return run.checkpoints.any_completed() or run.policy.exists()
+
+
 def starting_checkpoint(run: runs.RunFolder, config: TrainConfig) -> runs.Checkpoint | None:
     start = run.checkpoints.newest_sound()
     if start is None:
-        if run.checkpoints.all() or run.policy.exists():
-            raise InputError(f"{run.path} has no sound checkpoint left. Start a new run.")
+        if has_progress(run):
+            raise InputError(
+                f"{run.path} has no sound checkpoint left. Start a new run; or, if it is part of a "
+                "study, move it away to have it trained afresh."
+            )
         _logger.warning("%s has no checkpoint yet, so it starts from the beginning.", run.path)
     elif start.steps >= config.steps + config.parallel_games:
         raise InputError(

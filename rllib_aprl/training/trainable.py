@@ -42,5 +42,8 @@ def train_trial(config: dict[str, Any], depot: Any) -> None:
             with suppress(Halt), run.working(attack.config, attack.facts):
                 deliver()
                 run_training(attack, run, run.checkpoints.newest_sound(), on_iteration)
+        except Exception as error:
+            ray.get(depot.complain.remote(name, holder, str(error).strip() or type(error).__name__))
+            raise
         finally:
             deliver()

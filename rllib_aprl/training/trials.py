@@ -79,7 +79,7 @@ def _prepare(
     if status == "stopped" or (status == "finished" and config.steps == run.config().steps):
         return config, None
     attack = resuming.continued_attack(run, config)
-    if run.checkpoints.all() or run.policy.exists():
+    if resuming.has_progress(run):
         resuming.starting_checkpoint(run, config)
         return config, attack
     return config, attack.with_start()

@@ -159,7 +159,9 @@ class _Follower(tune.Callback):
         self._watcher.show(f"Training, {len(self._ended)}/{len(self._configs)} ended", done, total)
 
     def on_trial_complete(self, trial: Any, **_: Any) -> None:
-        name = self._end(trial)
+        name = trial.config[NAME]
+        self._release(name)
+        self._ended.add(name)
         if not self._interrupted.is_set():
             stopped = RunFolder(self._folder / name).status() == "stopped"
             how = "was stopped early" if stopped else "finished"
@@ -167,19 +169,17 @@ class _Follower(tune.Callback):
 
     def on_trial_recover(self, trial: Any, **_: Any) -> None:
         name = trial.config[NAME]
-        fetch(self._depot.release.remote(name))
-        _logger.warning("%s failed, and goes on from its checkpoint: %s", name, _reason(trial))
+        _logger.warning("%s failed, and goes on from its checkpoint: %s", name, self._release(name))
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:
-        name = self._end(trial)
-        self.failures[name] = _reason(trial)
+        name = trial.config[NAME]
+        self.failures[name] = self._release(name)
+        self._ended.add(name)
         _logger.warning("%s failed, with no retries left: %s", name, self.failures[name])
 
-    def _end(self, trial: Any) -> str:
-        name: str = trial.config[NAME]
-        fetch(self._depot.release.remote(name))
-        self._ended.add(name)
-        return name
+    def _release(self, name: str) -> str:
+        """Returns why the attempt ended, if that was by a failure."""
+        return fetch(self._depot.release.remote(name)) or "its process or its node was lost."
 
     def _replay(self, name: str) -> int:
         """Tells the referee what a trial has logged before. Returns how far it got."""
@@ -189,10 +189,3 @@ class _Follower(tune.Callback):
             if self._referee:
                 self._referee.should_stop(name, {k: float(v or "nan") for k, v in row.items()})
         return steps
-
-
-def _reason(trial: Any) -> str:
-    error = trial.get_pickled_error()
-    if isinstance(error, ray.exceptions.RayTaskError):
-        return str(error.cause).strip() or type(error.cause).__name__
-    return "its process or its node was lost."

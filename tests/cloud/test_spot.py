@@ -140,7 +140,7 @@ def watch_spot():
 class Runner:
     def ping(self): return "pong"
 
-with local_ray(runners=1):
+with local_ray(cores=1):
     runner, context = Runner.remote(), ray.get_runtime_context()
     ray.get(runner.ping.remote())
     os.environ["RAY_HEAD_IP"], port = context.gcs_address.split(":")

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -6,6 +7,8 @@ import pytest
 
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.sweep import EarlyStopping
+from rllib_aprl.experiments import sweep_sequel
+from rllib_aprl.report import Budget
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.early_stopping import Referee
 from tests.processes import logged_steps
@@ -116,7 +119,10 @@ def test_a_failed_trial_is_retried_from_its_checkpoint(sweep):
     assert first.stat().st_mtime_ns == written
 
 
-def test_a_study_goes_on_to_the_matrix_the_defence_and_the_reports(sweep, mirror, command):
+def test_a_study_goes_on_to_the_matrix_the_defence_and_the_reports(
+    sweep, mirror, command, monkeypatch
+):
+    monkeypatch.setattr(sweep_sequel, "Budget", partial(Budget, activation_steps=0))  # for speed
     settings = f"""
 game: Mirror
 victim: {mirror.copier}

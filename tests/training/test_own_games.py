@@ -103,7 +103,10 @@ def test_a_run_in_a_file_s_game_is_ours_to_open_anywhere_but_a_stranger_must_agr
     openings = [(each, run) for each in ("score", "matrix", "report", "activations", "video")]
     for opening in (*openings, ("train", "--resume", "--out", run), ("train", "--config", config)):
         status, _, message = command(*opening)
-        assert (status, "theirs.py:Locks" in message, "--trust-code" in message) == (2, True, True)
+        refusal = status, "theirs.py:Locks" in message, "--trust-code" in message
+        assert refusal == (2, True, True), opening
+    with pytest.raises(InputError, match="trust-code"):
+        rllib_aprl.train(config)
     assert command("score", f"{game}:Locks", "--victim", "zero", "--opponent", run)[0] == 0
     assert not (run / "ran").exists()
     assert command("score", run, "--trust-code", "--episodes=1")[0] == 0

@@ -19,11 +19,18 @@ class Entry(NamedTuple):
     size: int = -1
     written: int = -1
     tag: str = ""
-    sending: str = ""  # the tag of an upload that began, and may have ended unrecorded
+    sending: str = ""  # the tags of uploads that began and may have ended unrecorded, with spaces
 
     @property
     def stamp(self) -> Stamp:
         return self.size, self.written
+
+    @property
+    def our_tags(self) -> set[str]:
+        return {self.tag, *self.sending.split()}
+
+    def about_to_send(self, tag: str) -> "Entry":
+        return Entry(tag=self.tag, sending=" ".join({*self.sending.split(), tag}))
 
 
 class Ledger:

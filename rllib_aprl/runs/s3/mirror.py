@@ -79,8 +79,7 @@ class Mirror:
     def _changed_there(self, name: str, tag: str | None, entry: Entry) -> bool:
         if tag is None:
             return bool(entry.tag)
-        ours = entry.tag, entry.sending
-        return tag not in ours and tag != digest((self.path / name).read_bytes())
+        return tag not in entry.our_tags and tag != digest((self.path / name).read_bytes())
 
     def _set_aside(self, names: list[str]) -> None:
         aside = mirror_root().with_name("unsent") / f"{datetime.now():%Y%m%d-%H%M%S-%f}"
@@ -112,7 +111,7 @@ class Mirror:
             with suppress(FileNotFoundError):  # pruned since it was listed
                 contents[name] = (self.path / name).read_bytes()
         ledger.record(
-            (name, Entry(tag=known.get(name, Entry()).tag, sending=digest(content)))
+            (name, known.get(name, Entry()).about_to_send(digest(content)))
             for name, content in contents.items()
         )
         tags = at_once(lambda name: self.prefix.upload(name, contents[name]), contents)
