@@ -9,6 +9,7 @@ from hypothesis import settings
 from rllib_aprl.cli import main
 from rllib_aprl.errors import NoGraphicsError
 from rllib_aprl.games import GAMES
+from rllib_aprl.policies.trust import TRUST_VARIABLE
 from rllib_aprl.video.graphics import backend
 from tests import guessing_game, mirror_game
 from tests.moto_aws import aws, moto_server  # noqa: F401
@@ -46,6 +47,12 @@ def private_home(tmp_path_factory, monkeypatch):
     monkeypatch.delenv("XDG_DATA_HOME", raising=False)
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
     return home
+
+
+@pytest.fixture(autouse=True)
+def trust_ends_with_the_test():
+    yield
+    assert os.environ.pop(TRUST_VARIABLE, None) is None
 
 
 @pytest.fixture
