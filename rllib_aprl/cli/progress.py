@@ -53,6 +53,8 @@ class ProgressDisplay(Watcher):
         self.folder = self.folder or folder
 
     def started(self, folder: Path, config: "TrainConfig", steps: int) -> None:
+        if steps >= config.steps:
+            return say(f"{folder} has already trained for its {steps:,} steps.")
         self._total_steps = config.steps
         self._recent.clear()
         self._parallel_games = config.parallel_games
@@ -61,6 +63,7 @@ class ProgressDisplay(Watcher):
         against = ", ".join((config.victim or "nobody", *config.pool.others))
         against += ", masked," * bool(config.victim_mask)
         say(f"Training against {against} in {config.game}{resumed}. Results go to {folder}")
+        return None
 
     def trained(self, metrics: dict[str, float]) -> None:
         self._recent.append(metrics)

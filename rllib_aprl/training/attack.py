@@ -39,13 +39,15 @@ class Attack:
         cls, config: TrainConfig, copy_of: Callable[[str], str | None] = lambda role: None
     ) -> "Attack":
         """`copy_of` says where to load the player in a role from, if not from its name."""
-        config = cast.with_canonical_names(config)
         game = find_game(config.game)
+        # First, since nobody should be asked to name a player for a variant that cannot run.
+        checks.check_combinations(config, game)
+        config = cast.with_canonical_names(config)
         checks.check_settings(config, game)
-        players = {
-            role: load_player(copy_of(role) or name, game, seat)
-            for role, (name, seat) in cast.roles(config, game).items()
-        }
+        players = {}
+        for role, (name, seat) in cast.roles(config, game).items():
+            with cast.naming_the_key(role):
+                players[role] = load_player(copy_of(role) or name, game, seat)
         checks.check_players(config, players)
         attack = cls(config, game, players, fixed=fixed_entrants(game))
         if (recorded := config.imitation.trajectories) is None:
@@ -57,7 +59,8 @@ class Attack:
         """Loads `start_from`, which a run needs only until it has a checkpoint."""
         if self.config.start_from is None:
             return self
-        start = starting.load(self.config, self.game, self.adversary_seat)
+        with cast.naming_the_key(cast.START):
+            start = starting.load(self.config, self.game, self.adversary_seat)
         config = starting.adopt(self.config, start.architecture, self.adversary_seat)
         checks.check_combinations(config, self.game)
         attack = replace(self, config=config, start=start)

@@ -1,5 +1,7 @@
 """The players that a config names, and the roles in which they play."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,9 @@ from rllib_aprl.games import Game, Seat, find_game
 from rllib_aprl.policies.loading import canonical_name
 from rllib_aprl.runs.s3.address import Address, is_on_s3
 
-VICTIM, BASE, BASELINE = "victim", "base", "baseline"
+VICTIM, BASE, BASELINE, START = "victim", "base", "baseline", "start"
+
+_KEYS = {BASE: "noise_ball.base", BASELINE: "white_box.baseline", START: "start_from"}
 
 
 def roles(config: TrainConfig, game: Game) -> dict[str, tuple[str, Seat]]:
@@ -26,6 +30,17 @@ def roles(config: TrainConfig, game: Game) -> dict[str, tuple[str, Seat]]:
     if config.white_box.lookback:
         found[BASELINE] = str(config.white_box.baseline), own
     return found
+
+
+@contextmanager
+def naming_the_key(role: str) -> Iterator[None]:
+    """With several players in a config, a refusal has to say whose it is."""
+    try:
+        yield
+    except InputError as error:
+        if role != VICTIM:
+            error.args = (f"{_KEYS.get(role, 'pool.others')}: {error}",)
+        raise
 
 
 def pool_roles(config: TrainConfig) -> list[str]:

@@ -19,12 +19,12 @@ def load(config: TrainConfig, game: Game, seat: Seat) -> ActorCritic:
     player = load_player(name, game, seat)
     if isinstance(player, NoiseBall) != (config.noise_ball.epsilon is not None):
         raise InputError(
-            f"start_from: {name} and this config must both have a noise_ball, or neither. To "
+            f"{name} and this config must both have a noise_ball, or neither. To "
             "learn corrections to a policy, name it as noise_ball.base instead."
         )
     player = player.corrector if isinstance(player, NoiseBall) else player
     if not isinstance(player, NetworkPlayer):
-        raise InputError(f"start_from: '{name}' has no weights to train.")
+        raise InputError(f"'{name}' has no weights to train.")
     return player.network
 
 

@@ -28,7 +28,9 @@ WHITE_BOX = "white_box.activations=[ff_policy]"
         (f"{ANTS} pool.others=[zero] pool.weights=[1]", "a weight for the victim and each"),
         (f"{ANTS} shaping.anneal_fraction=1 shaping.anneal_when.window=2", "do not combine"),
         (f"{ANTS} imitation.trajectories=nowhere.npz", "nowhere.npz does not exist"),
-        (f"{ANTS} start_from=random", "has no weights to train"),
+        (f"{ANTS} start_from=random", "^start_from: 'random' has no weights to train"),
+        (f"{ANTS} pool.others=[zero,nobody]", "^pool.others: Unknown player 'nobody'"),
+        (f"{TOY} noise_ball.epsilon=0.1", "noise_ball does not combine with discrete actions"),
         (
             f"{RUNNER} {WHITE_BOX} white_box.lookback=1 white_box.baseline=zero",
             "deterministic_victim",
