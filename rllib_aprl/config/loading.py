@@ -1,5 +1,6 @@
 """From a config's name and `key=value` overrides to a validated config, and back to YAML."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args, overload
@@ -93,7 +94,7 @@ def validate(
 
 def dump_config(config: Section) -> str:
     settings = config.model_dump(mode="json", exclude_unset=not config.stored_in_full)
-    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=math.inf)
 
 
 def overridden_keys(overrides: Sequence[str]) -> list[str]:

@@ -12,7 +12,8 @@ MAX_MEMORY = 1_000_000  # numbers for each game
 
 def rows_of(values: Any, games: int, size: int, what: str) -> Floats:
     """A new (games, size) array. Raises a `ValueError` that says what is wrong."""
-    rows = np.array(values.detach().cpu() if hasattr(values, "detach") else values, np.float32)
+    values = values.detach().cpu() if hasattr(values, "detach") else values
+    rows = np.asarray(values).astype(np.float32)
     if rows.size != games * size or (games > 1 and size > 1 and games not in rows.shape[:2]):
         raise ValueError(f"{what} for {games} games have the shape {rows.shape}, not {games, size}")
     if np.isnan(rows).any():
