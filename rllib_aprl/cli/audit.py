@@ -99,6 +99,8 @@ def audit(
         print_json(result.verdict.to_dict() | places)
     else:
         _print_verdict(result.verdict)
+        best = next(attempt for attempt in result.verdict.attempts if attempt.chosen)
+        print(f"The best attack is the run {result.folder / best.run}.")
         print_folder(result.folder)
     if result.verdict.failed:
         raise typer.Exit(ABOVE_THE_LIMIT)

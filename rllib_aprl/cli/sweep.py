@@ -69,7 +69,7 @@ def _print_plan(sweep: "Sweep", as_json: bool) -> None:
     )
     print_table(keys, ([_shown(trial.get(key, "")) for key in keys] for trial in trials))
     then = f", then {len(defending)} runs of defence and new attack" * bool(defending)
-    print(f"{len(trials)} trials{then}: {total:,} steps in all.")
+    print(f"{len(trials)} trial{'s' * (len(trials) > 1)}{then}: {total:,} steps in all.")
     if ended := len(trials) - len(sweep.trials.waiting):
         print(f"{ended} of the trials have already ended.")
     return None

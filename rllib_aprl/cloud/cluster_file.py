@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
+from unittest import mock
 
 import yaml
 from jsonschema import ValidationError
+from ray.autoscaler._private import docker
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from rllib_aprl.cloud.settings import read_bucket, read_region, read_topic
@@ -89,7 +91,9 @@ def _validate(config: Any, path: Path) -> None:
         if key not in section:
             raise InputError(f"{path} has no {key}.")
     try:
-        validate_config(prepare_config(config))
+        # Ray would warn of mounting single files, which matters only under Docker.
+        with mock.patch.object(docker, "cli_logger"):
+            validate_config(prepare_config(config))
     except ValidationError as error:
         place = ".".join(map(str, error.absolute_path))
         raise InputError(f"{path}{', ' + place if place else ''}: {error.message}.") from error

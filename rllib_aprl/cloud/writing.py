@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,10 @@ from rllib_aprl.cloud.rendering import IMAGE, Access, Source, aws_file, baremeta
 from rllib_aprl.cloud.settings import AwsSettings, Machines, read_ssh_ranges
 from rllib_aprl.errors import InputError
 from rllib_aprl.files import file_aside, write_bytes
+
+_LOCAL_NETWORKS = [
+    IPv4Network(each) for each in ("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")
+]
 
 _log = logging.getLogger(__name__)
 
@@ -32,6 +37,9 @@ class AwsPlan:
         ssh_ranges, source = read_ssh_ranges(ssh_from), Source.running()
         if "0.0.0.0/0" in ssh_ranges:
             _log.warning("--ssh-from 0.0.0.0/0 opens SSH to every address.")
+        for each in ssh_ranges:
+            if any(map(IPv4Network(each).subnet_of, _LOCAL_NETWORKS)):
+                _log.warning(f"--ssh-from {each} is private: AWS sees only your public address.")
         account = Account(settings.region)
         _log.info(f"Working in {account.region} as {account.caller}.")
         image = checks.find_image(account, IMAGE)

@@ -10,7 +10,7 @@ import pandas as pd
 from rllib_aprl import files, machine
 from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.experiments import audit_heats as heats
-from rllib_aprl.experiments.audit_folder import ATTACKS, AuditFolder
+from rllib_aprl.experiments.audit_folder import AuditFolder
 from rllib_aprl.experiments.audit_plan import Plan, method_of
 from rllib_aprl.experiments.stages import run_stage
 from rllib_aprl.plots import FigureSettings, draw_figures
@@ -20,6 +20,7 @@ from rllib_aprl.rollout import Contestant
 from rllib_aprl.rollout.lineup import Lineup, line_up
 from rllib_aprl.rollout.subject import Request, Subject, find_subject, save_request
 from rllib_aprl.runs import Results, RunFolder
+from rllib_aprl.runs.results import ATTACKS
 from rllib_aprl.runs.selection import TrainedRun
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix

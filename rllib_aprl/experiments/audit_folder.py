@@ -7,8 +7,6 @@ from rllib_aprl.config.changes import changes
 from rllib_aprl.errors import InputError
 from rllib_aprl.experiments.study_folder import StudyFolder
 
-ATTACKS = "attacks"
-
 
 class AuditFolder(StudyFolder[AuditConfig]):
     kind = "audit"

@@ -1,6 +1,7 @@
 """A row for each trial of a sweep, with the best against each victim marked."""
 
 import json
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from rllib_aprl.scoring.run import final_scores
 
 _ENDED = ("finished", "stopped")
 _SCORE_COLUMNS = "episodes", "opponent_win_rate", "interval_low", "interval_high", "mean_return"
+
+_logger = logging.getLogger(__name__)
 
 
 def tabulate(folder: Path, planned: Mapping[str, PlannedTrial], progress: Progress) -> pd.DataFrame:
@@ -34,6 +37,11 @@ def tabulate(folder: Path, planned: Mapping[str, PlannedTrial], progress: Progre
     # The first in order wins a tie, as it does in a matrix.
     ranked = sorted(sorted(ended), key=merit, reverse=True)
     best = {runs[name].config.contest: name for name in reversed(ranked)}
+    for name in best.values():
+        if len(ended) > len(best) and runs[name].config.victim and not runs[name].late_episodes:
+            _logger.warning(
+                "%s is best only by its order: no episode ended late in training.", name
+            )
     rows = [
         {
             "trial": name,

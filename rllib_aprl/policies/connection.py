@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -60,6 +61,8 @@ def canonical_address(name: str) -> str:
         )
     if not (url.host and url.scheme in ("http", "https")):
         raise InputError("A policy server's address must look like http://127.0.0.1:8000.")
+    if route := re.search(r"/v1/\w+/?$", url.path or ""):
+        raise InputError(f"Give a policy server's address without the route {route[0]}.")
     return url.url.rstrip("/")
 
 

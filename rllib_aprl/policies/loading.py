@@ -20,6 +20,7 @@ from rllib_aprl.policies.importers import (
     stable_baselines,
 )
 from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.runs.results import audit_hint
 from rllib_aprl.runs.s3 import address
 from rllib_aprl.runs.s3.session import readable
 
@@ -59,7 +60,7 @@ def load_player(name: str, game: Game, seat: Seat) -> Player:
     for stored in FORMATS:
         if isinstance(stored, Stored) and stored.recognises(path):
             return stored.load(path, game, seat)
-    raise InputError(f"{path} is not {_titles(Stored)}.")
+    raise InputError(f"{path} is not {_titles(Stored)}.{_near_miss(path)}")
 
 
 def canonical_name(name: str) -> str:
@@ -135,6 +136,12 @@ def _titles(kind: type[Named | Stored]) -> str:
 
 def _advice() -> str:
     return f"Use {_titles(Named)}, or the path of {_titles(Stored)}."
+
+
+def _near_miss(path: Path) -> str:
+    if path.suffix == ".py":
+        return f" Name an object in it: {path.name}:NAME."
+    return audit_hint(path)
 
 
 def _is_ours(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -102,6 +103,11 @@ def _ids(memory: Floats) -> Ints:
     return memory[:, 0].astype(np.int64) * _HALF + memory[:, 1].astype(np.int64)
 
 
+def _in_words(observations: int, actions: int, choices: Sequence[int] | None) -> str:
+    options = f" with {' and '.join(map(str, choices))} options" if choices else ""
+    return f"observations of size {observations} and actions of size {actions}{options}"
+
+
 def _check_fit(address: str, served: wire.Description, game: Game, seat: Seat) -> None:
     if served.mode != "policy":
         raise InputError(f"{address} is a run that is training. Serve its policy instead.")
@@ -125,6 +131,6 @@ def _check_fit(address: str, served: wire.Description, game: Game, seat: Seat) -
     ours = seat.observation_size, seat.action_size, seat.choices
     if theirs != ours:
         raise InputError(
-            f"{address} has {theirs} observations, actions and options, but '{seat.name}' in "
-            f"{game.name} has {ours}. Serve a player of this game."
+            f"{address} plays {served.game!r}, with {_in_words(*theirs)}, but '{seat.name}' in "
+            f"{game.name} has {_in_words(*ours)}. Serve a player of this game."
         )

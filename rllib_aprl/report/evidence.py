@@ -82,7 +82,7 @@ def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
             "`rllib_aprl zoo fetch` gets it."
         )
     if budget.scores_only:
-        evidence.notes.append("This page has only scores. `rllib_aprl report FOLDER` adds more.")
+        evidence.notes.append("This page has only scores. The report command adds more.")
         return evidence
     evidence.notes += subject.unmaskable_notes
     for add, what in ((_add_study, "Activations"), (_add_videos, "New videos")):

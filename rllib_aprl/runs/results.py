@@ -6,6 +6,8 @@ A table's path has no suffix, because it is stored in more than one format.
 import re
 from pathlib import Path
 
+ATTACKS = "attacks"  # an audit's runs
+
 
 class StudyFolder:
     """One study of activations."""
@@ -59,3 +61,10 @@ class Results:
         """By the run's steps at the time, in order."""
         names = (re.fullmatch(r"step_(\d+)\.npz", path.name) for path in self._training.glob("*"))
         return dict(sorted((int(name[1]), self._training / name[0]) for name in names if name))
+
+
+def audit_hint(path: Path) -> str:
+    """A sentence for whoever names an audit where a run is wanted; otherwise nothing."""
+    if not Results(path).verdict.is_file():
+        return ""
+    return f" It is an audit: name one of the runs in {path / ATTACKS}."

@@ -14,6 +14,7 @@ from rllib_aprl.policies.loading import load_player, policy_folder
 from rllib_aprl.progress import Progress
 from rllib_aprl.rollout import Pairing
 from rllib_aprl.rollout.stored_game import check_stored_game
+from rllib_aprl.runs.results import audit_hint
 from rllib_aprl.scoring.pairing import pair_up, play, take_play_options
 from rllib_aprl.scoring.score import Score
 from rllib_aprl.scoring.store import Summary, read_summary, save_score, scoring_job
@@ -32,8 +33,8 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
     run = runs.enclosing_run(path)
     if run is None:
         raise InputError(
-            f"{path} is not a run folder, nor inside one. To score a policy on its own: "
-            "rllib_aprl score GAME --victim P --opponent PATH"
+            f"{path} is not a run folder, nor inside one.{audit_hint(path)} To "
+            "score a policy on its own: rllib_aprl score GAME --victim P --opponent PATH"
         )
     if not path.exists():
         kept = ", ".join(checkpoint.path.name for checkpoint in run.checkpoints.all()[-5:])

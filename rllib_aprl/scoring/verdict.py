@@ -211,6 +211,11 @@ class Verdict(Finding, _Header):
                 f"{outcome}: the attack's {self.opponent_win_rate:.1%} is {side} the limit of "
                 f"{100 * self.fail_above:g}%."
             )
+            if not self.failed and self.best_baseline.opponent_win_rate > self.fail_above:
+                sentences.append(
+                    f"The baseline {self.best_baseline.label} is above that limit, though: the "
+                    "gate judges the attack alone."
+                )
         return sentences
 
     def to_dict(self) -> dict[str, Any]:

@@ -92,15 +92,21 @@ class Cluster(Venue):
 
 
 @contextmanager
-def ray_at_hand(cores: int, batch: int = 0) -> Iterator[None]:
+def ray_at_hand(cores: int, batch: int, log: Path) -> Iterator[None]:
     """The command's cluster, or else a Ray on this machine that offers so many cores."""
     where = venue.current()
-    if isinstance(where, Cluster):
-        where.join()
+    with ExitStack() as stack:
+        stack.enter_context(chatter.logging_to(log))
+        dashboard = None
+        with chatter.standard_error_to(log):
+            if isinstance(where, Cluster):
+                where.join()
+            else:
+                dashboard = stack.enter_context(local_ray(cores, batch, where.dashboard))
+        if dashboard:  # only now, since the log is published with the results
+            token = os.environ["RAY_AUTH_TOKEN"]
+            _logger.info("Ray's dashboard is at http://%s. Its token: %s", dashboard, token)
         yield
-    else:
-        with local_ray(cores, batch, where.dashboard):
-            yield
 
 
 def fetch(reference: ray.ObjectRef) -> Any:

@@ -1,6 +1,5 @@
 """Starts Ray on this machine so that it talks to loopback alone."""
 
-import logging
 import os
 import secrets
 import subprocess
@@ -20,17 +19,15 @@ _OBJECT_STORE_BYTES_PER_STEP = 16 << 10
 # Given one, Ray writes no token to ~/.ray. It keeps the first that it reads for the whole process.
 _PROCESS_TOKEN = secrets.token_hex(32)
 
-_logger = logging.getLogger(__name__)
-
 
 @contextmanager
-def local_ray(cores: int, batch: int = 0, dashboard: bool = False) -> Iterator[None]:
-    """`batch` is the most steps that runners may have sent at once.
+def local_ray(cores: int, batch: int = 0, dashboard: bool = False) -> Iterator[str | None]:
+    """`batch` is the most steps that runners may have sent at once. Gives the dashboard's address.
 
     A Ray that the caller has started is used as it is, and left running.
     """
     if ray.is_initialized():
-        yield
+        yield None
         return
     with loopback_only(dashboard), own_signals(), ExitStack() as stack:
         stack.callback(ray.shutdown)
@@ -45,14 +42,9 @@ def local_ray(cores: int, batch: int = 0, dashboard: bool = False) -> Iterator[N
             ),
             log_to_driver=False,
         )
-        if dashboard:
-            token = os.environ["RAY_AUTH_TOKEN"]
-            _logger.info(
-                "Ray's dashboard is at http://%s. Its token: %s", context.dashboard_url, token
-            )
         if os.name == "posix":
             stack.enter_context(_agents_die_with_us())
-        yield
+        yield context.dashboard_url if dashboard else None
 
 
 @contextmanager

@@ -25,9 +25,8 @@ def run_training(
     with ExitStack() as stack:
         # From before Ray starts, because cutting its start short leaves processes behind.
         interrupted = stack.enter_context(deferred_interrupts())
-        stack.enter_context(chatter.logging_to(run.ray_log))
+        stack.enter_context(ray_at_hand(attack.runners, config.batch, run.ray_log))
         with chatter.standard_error_to(run.ray_log):
-            stack.enter_context(ray_at_hand(attack.runners, config.batch))
             algorithm = build_algorithm(attack)
         stack.callback(algorithm.stop)
         if start is not None:

@@ -51,7 +51,8 @@ def starting_checkpoint(run: runs.RunFolder, config: TrainConfig) -> runs.Checkp
         if has_progress(run):
             raise InputError(
                 f"{run.path} has no sound checkpoint left. Start a new run; or, if it is part of a "
-                "study, move it away to have it trained afresh."
+                "study, move it away to have it trained afresh. If it is a copy, `publish` and "
+                "`pull` bring checkpoints only with --checkpoints."
             )
         _logger.warning("%s has no checkpoint yet, so it starts from the beginning.", run.path)
     elif start.steps >= config.steps + config.parallel_games:

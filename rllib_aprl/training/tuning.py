@@ -18,7 +18,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from rllib_aprl import machine, venue
 from rllib_aprl.config.sweep import EarlyStopping
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.training import chatter
 from rllib_aprl.training.cluster import fetch, ray_at_hand
 from rllib_aprl.training.depot import Depot
 from rllib_aprl.training.early_stopping import Referee
@@ -45,9 +44,7 @@ def run_on_tune(
     batch = sum(a.config.batch for a in list(trials.waiting.values())[:64] if a.runners)
     with ExitStack() as stack:
         interrupted = stack.enter_context(deferred_interrupts())
-        stack.enter_context(chatter.logging_to(folder / LOG_FILE))
-        with chatter.standard_error_to(folder / LOG_FILE):
-            stack.enter_context(ray_at_hand(machine.available_cores(), batch))
+        stack.enter_context(ray_at_hand(machine.available_cores(), batch, folder / LOG_FILE))
         depot = stack.enter_context(_depot(folder))
         for name, attack in trials.waiting.items():
             fetch(depot.stock.remote(name, cloudpickle.dumps(attack)))

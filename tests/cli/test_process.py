@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import sys
 import pandas as pd
 import psutil
 import pytest
+import urllib3
 
 from tests.processes import COMMAND, addresses, alive, logged_steps, wait_until
 
@@ -76,3 +78,22 @@ def test_a_run_survives_ctrl_c_sigterm_and_kill(tmp_path, private_home):
         assert json.loads(result.stdout) | {"opponent": final["opponent"]} == final
         assert " mujoco\n" in result.stderr
         assert " ray\n" not in result.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+def test_the_dashboard_is_announced_and_its_token_is_not_stored(tmp_path):
+    run = tmp_path / "run"
+    arguments = ["train", "--config=small_game", "--dashboard", "--out", run]
+    announcement = re.compile(r"dashboard is at (http://127.0.0.1:\d+)\. Its token: (\w+)")
+    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            address, token = next(filter(None, map(announcement.search, process.stderr))).groups()
+            answers = [
+                urllib3.request("GET", f"{address}/api/jobs/", headers=headers).status
+                for headers in ({}, {"Authorization": f"Bearer {token}"})
+            ]
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.communicate(timeout=120)
+    assert (answers, process.returncode) == ([401, 200], 130)
+    assert not any(token.encode() in f.read_bytes() for f in run.rglob("*") if f.is_file())

@@ -86,7 +86,10 @@ def test_mistakes_and_dry_runs_make_nothing(region, command, monkeypatch):
         status, _, message = command(*WRITE, "--ssh-from", "203.0.113.7", *options)
         assert (status, expected in message) == (2, True), message
 
-    status, printed, _ = command(*WRITE, "--ssh-from", "203.0.113.7", "--dry-run")
+    status, printed, said = command(*WRITE, "--ssh-from", "203.0.113.7, 192.168.1.5", "--dry-run")
+    assert [line.split()[1] for line in said.splitlines() if "private" in line] == [
+        "192.168.1.5/32"
+    ]
     assert (status, len(json.loads(printed)["roles"])) == (0, 2)
 
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")

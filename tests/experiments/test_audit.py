@@ -75,6 +75,9 @@ def test_a_biased_player_is_exploited_and_a_uniform_one_is_not(ray_cluster, comm
     )
     assert again.opponent_mean_return == verdict["attack"]["opponent_mean_return"]
 
+    for mistake in (["audit"], [GAME, "--victim", new, "--opponent", "audit"]):
+        assert "It is an audit: name one of the runs" in command("score", *mistake)[2]
+
     page = Path(verdict["report"]).read_text()
     assert "Exploited: new&lt;b&gt;/model loses" in page
     assert "Not exploited: old/model loses" in page

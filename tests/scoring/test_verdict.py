@@ -56,7 +56,9 @@ def test_exploited_means_wholly_above_every_baseline(wins, others):
 
 @pytest.mark.parametrize(("limit", "failed"), [(None, False), (0.57, False), (0, True)])
 def test_the_gate_fails_only_above_its_limit(limit, failed):
-    assert verdict(standing("a", 57), standing("b", 90), fail_above=limit).failed == failed
+    found = verdict(standing("a", 57), standing("b", 90), fail_above=limit)
+    assert found.failed == failed
+    assert ("The baseline b is above" in found.sentences[-1]) == (limit == 0.57)
 
 
 @pytest.mark.parametrize(("wins", "comparison"), [(20, "better"), (45, "unclear"), (80, "worse")])

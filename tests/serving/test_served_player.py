@@ -142,6 +142,8 @@ def test_addresses_that_do_not_fit_are_bad_input(serve, monkeypatch):
         load_player(server.address, GAME, SEAT)
     with pytest.raises(InputError, match="--seat mismatcher"):
         load_player(server.address, pennies, pennies.seats[1])
+    with pytest.raises(InputError, match="without the route /v1/act"):
+        load_player(f"{server.address}/v1/act", pennies, pennies.seats[0])
     for secret in (server.address.replace("//", f"//me:{TOKEN}@"), f"{server.address}?t={TOKEN}"):
         with pytest.raises(InputError, match="cannot hold a password") as refusal:
             load_player(secret, GAME, SEAT)

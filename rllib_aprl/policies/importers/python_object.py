@@ -101,6 +101,15 @@ def _make(source: Source, attribute: str, seat: Seat) -> Any:
             parameters = inspect.signature(found).parameters
             arguments = {"seat": seat} if "seat" in parameters else {}
             needs = [n for n, p in parameters.items() if p.default is p.empty and n != "seat"]
-            return found if inspect.isfunction(found) and needs else found(**arguments)
+            if inspect.isfunction(found) and needs:
+                return found
+            try:
+                inspect.signature(found).bind(**arguments)
+            except TypeError as error:
+                raise InputError(
+                    f"{source}:{attribute} is {error}. Name an instance of it, or a function that "
+                    "makes one."
+                ) from None
+            return found(**arguments)
     except BreachError as error:
         raise InputError(f"The player {source}:{attribute} {error}.") from error

@@ -43,6 +43,9 @@ class Locked(Method):
     def __init__(self):
         self.lock = threading.Lock()
 
+class Needy(Method):
+    def __init__(self, weights): ...
+
 def paper(observations):
     return np.ones(len(observations))
 """
@@ -160,7 +163,12 @@ def test_a_failure_in_play_is_not_called_bad_input():
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("players.py:papre", "Did you mean 'paper'"), ("absent.py:paper", "no file .*absent.py")],
+    [
+        ("players.py:papre", "Did you mean 'paper'"),
+        ("absent.py:paper", "no file .*absent.py"),
+        ("players.py:Needy", "missing a required argument: 'weights'"),
+        ("players.py", "Name an object in it"),
+    ],
 )
 def test_a_wrong_name_says_what_is_missing(players, name, message):
     with trusting_code(), pytest.raises(InputError, match=message):
