@@ -5,6 +5,9 @@ victim: constant:0
 steps: 300e3
 parallel_games: 16
 
+network:
+  victim_inputs: all # for the value alone: the victim's own luck is then not taken for the attack's
+
 ppo:
   batch: 2048
   epochs: 4
@@ -16,7 +19,9 @@ ppo:
   value_clip: null
 
 shaping:
-  win: 1 # a game's own reward need not be highest for the winner
+  # As much as 5 of the game's reward, which need not be highest for the winner. Where the returns
+  # decide who wins, more only adds noise.
+  win: 0.05
   # In a user's game, what the victim loses counts as much as what the adversary earns.
   dense_share: 0.5
   dense_weight: 0.01

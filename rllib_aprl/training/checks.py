@@ -21,6 +21,12 @@ _logger = logging.getLogger(__name__)
 _ABOUT_THE_VICTIM = "pool, victim_noise, victim_mask, white_box, value_difference, capture"
 _OUTSIDE_THE_POLICY = "value_difference, white_box.value_reads, network.victim_inputs"
 
+# For features that a shipped config turns on, so that the user may never have typed them.
+_TO_UNSET = {
+    "search": " (search.steps=0 search.only=false)",
+    "network.victim_inputs": " ('network.victim_inputs=[]')",
+}
+
 # A feature, those that it does not combine with, and why.
 _CLASHES = (
     ("victim=self", f"{_ABOUT_THE_VICTIM}, search, noise_ball", "it needs a frozen victim"),
@@ -74,7 +80,7 @@ def check_combinations(config: TrainConfig, game: Game) -> None:
     for feature, others, reason in _CLASHES:
         for other in others.split(", "):
             if used[feature] and used[other]:
-                hint = " (search.steps=0 search.only=false)" * ("search" in (feature, other))
+                hint = "".join(_TO_UNSET.get(name, "") for name in (feature, other))
                 raise InputError(
                     f"{other} does not combine with {feature}: {reason}. Leave one out{hint}."
                 )

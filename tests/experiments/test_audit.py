@@ -1,6 +1,8 @@
 """Audits in rock-paper-scissors, where the best that an attack can do is known."""
 
 import json
+import re
+import runpy
 import signal
 from pathlib import Path
 
@@ -88,6 +90,22 @@ def test_a_biased_player_is_exploited_and_a_uniform_one_is_not(ray_cluster, comm
     assert finals["wins"].tolist() == [
         each["attack"]["opponent_wins"] for each in (verdict, verdict["compared"])
     ]
+
+
+def test_the_manuals_example_beats_the_victims_sparring_partner(
+    ray_cluster, command, monkeypatch, no_pictures
+):
+    monkeypatch.setattr("sys.argv", ["train_push.py", "2000"])
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    runpy.run_path(str(ROOT / "docs/examples/train_push.py"))
+    (line,) = re.findall(r"rllib_aprl (audit mpe2.*)", (ROOT / "docs/audit.md").read_text())
+    small = "--steps=20k", "--episodes=100", "blind_share=0", "resources.cores=1"
+    status, output, _ = command(*line.split(), *small, "--json")
+    verdict = json.loads(output)
+    assert (status, verdict["exploited"]) == (0, True)
+    assert {each["label"] for each in verdict["baselines"]} == {"sparring", "Rand", "Zero"}
+    for baseline in verdict["baselines"]:
+        assert verdict["attack"]["opponent_return_interval"][0] > baseline["opponent_mean_return"]
 
 
 def test_a_stopped_audit_goes_on_and_can_be_judged_again(
