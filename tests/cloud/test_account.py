@@ -87,9 +87,7 @@ def test_mistakes_and_dry_runs_make_nothing(region, command, monkeypatch):
         assert (status, expected in message) == (2, True), message
 
     status, printed, said = command(*WRITE, "--ssh-from", "203.0.113.7, 192.168.1.5", "--dry-run")
-    assert [line.split()[1] for line in said.splitlines() if "private" in line] == [
-        "192.168.1.5/32"
-    ]
+    assert ("192.168.1.5/32 is private" in said, said.count("is private")) == (True, 1)
     assert (status, len(json.loads(printed)["roles"])) == (0, 2)
 
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
