@@ -27,6 +27,7 @@ from rllib_aprl.training.callbacks import State, columnar
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.learners.normaliser import Normaliser
 from rllib_aprl.training.modules import ADVERSARY
+from rllib_aprl.training.quick_connectors import quick_connectors
 from rllib_aprl.training.runner import ColumnarRunner
 
 Tensors = dict[str, torch.Tensor]
@@ -55,7 +56,8 @@ class ColumnarAlgorithm(Algorithm):
         self.normaliser = Normaliser(self.attack.config.normalise, self.attack.config.gamma)
         # By subject, what callbacks and the learner have to say about the latest iteration.
         self.figures: dict[str, dict[str, float]] = {}
-        super().setup(config)
+        with quick_connectors():
+            super().setup(config)
 
     def learn_from(self, batch: Fragment) -> None:
         raise NotImplementedError

@@ -3,6 +3,7 @@ import pytest
 import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.connectors.common import BatchIndividualItems
 from ray.rllib.core.rl_module.rl_module import RLModule
 
 import rllib_aprl
@@ -12,6 +13,7 @@ from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.training.env import GameEnv
 from rllib_aprl.training.learners.ppo import AttackPPO
+from rllib_aprl.training.quick_connectors import quick_connectors
 from tests.support import export_random
 
 SUMO = "game=SumoHumansAutoContact", "parallel_games=2", "ppo.batch=128"
@@ -223,3 +225,10 @@ def test_the_stock_runner_evaluates_our_modules(ray_cluster, build, victim):
     algorithm.stop()
     assert result["num_episodes"] == 2
     assert 20 < result["episode_len_mean"] < 100
+
+
+def test_a_connector_that_is_made_quickly_records_the_same_arguments():
+    ordinary = BatchIndividualItems(multi_agent=True)
+    with quick_connectors():
+        quick = BatchIndividualItems(multi_agent=True)
+    assert quick.get_ctor_args_and_kwargs() == ordinary.get_ctor_args_and_kwargs()

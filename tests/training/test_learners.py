@@ -171,7 +171,9 @@ def test_every_shipped_config_trains(build, zoo, name, tmp_path, monkeypatch):
         recording = {"trajectories": "blocker.npz", "record": "opponent", "episodes": 1}
         rllib_aprl.score("YouShallNotPass", victim="zoo:1", opponent="zoo:1", **recording)
     sizes = "parallel_games=4", "ppo={batch: 16, minibatches: 2}", "sac={batch: 8, starts_after: 4}"
-    algorithm = build(*sizes, "resources.cores=1", *STAND_INS.get(name, ()), config=name)
+    algorithm = build(
+        *sizes, "resources={cores: 1, runners: 0}", *STAND_INS.get(name, ()), config=name
+    )
     before = algorithm.adversary.fingerprint()
     for _ in range(2):
         algorithm.train()
