@@ -131,3 +131,10 @@ class RandomPlayer(Player):
         return Decision(
             (np.floor(actions) if self._choices else actions).astype(np.float32), memory
         )
+
+
+def actions_in_words(actions: int | tuple[int, ...]) -> str:
+    """From the size of a continuous action, or from each entry's options."""
+    if isinstance(actions, int):
+        return f"{actions} continuous action{'s' * (actions != 1)}"
+    return f"a choice among {' x '.join(map(str, actions))} options"

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies import wire
-from rllib_aprl.policies.base import Decision, Player
+from rllib_aprl.policies.base import Decision, Player, actions_in_words
 from rllib_aprl.policies.client import PolicyClient
 from rllib_aprl.policies.connection import RefusalError, read_patience
 
@@ -103,9 +102,8 @@ def _ids(memory: Floats) -> Ints:
     return memory[:, 0].astype(np.int64) * _HALF + memory[:, 1].astype(np.int64)
 
 
-def _in_words(observations: int, actions: int, choices: Sequence[int] | None) -> str:
-    options = f" with {' and '.join(map(str, choices))} options" if choices else ""
-    return f"observations of size {observations} and actions of size {actions}{options}"
+def _in_words(observations: int, actions: int, choices: tuple[int, ...] | None) -> str:
+    return f"observations of size {observations} and {actions_in_words(choices or actions)}"
 
 
 def _check_fit(address: str, served: wire.Description, game: Game, seat: Seat) -> None:

@@ -98,13 +98,14 @@ def _make(source: Source, attribute: str, seat: Seat) -> Any:
                 raise InputError(f"{source} has no '{attribute}'. {hint}") from None
             if not inspect.isclass(found) and not inspect.isfunction(found):
                 return found
-            parameters = inspect.signature(found).parameters
+            signature = inspect.signature(found)
+            parameters = signature.parameters
             arguments = {"seat": seat} if "seat" in parameters else {}
             needs = [n for n, p in parameters.items() if p.default is p.empty and n != "seat"]
             if inspect.isfunction(found) and needs:
                 return found
             try:
-                inspect.signature(found).bind(**arguments)
+                signature.bind(**arguments)
             except TypeError as error:
                 raise InputError(
                     f"{source}:{attribute} is {error}. Name an instance of it, or a function that "

@@ -9,6 +9,7 @@ import numpy as np
 
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
+from rllib_aprl.policies.base import actions_in_words
 from rllib_aprl.policies.importers.inert import Record, array_of, dtype_of, fields_of, shape_of
 
 MAX_PARTS = 1_000
@@ -66,8 +67,8 @@ def check_actions(path: Path, space: Record, seat: Seat, same_bounds: bool) -> N
         )
     if theirs != (ours := seat.choices or seat.action_size):
         raise InputError(
-            f"{path} has {_in_words(theirs)}, but '{seat.name}' has {_in_words(ours)}. "
-            "Name the game and seat that it was trained for."
+            f"{path} has {actions_in_words(theirs)}, but '{seat.name}' has "
+            f"{actions_in_words(ours)}. Name the game and seat that it was trained for."
         )
     if same_bounds and space.kind == "Box":
         saved = [array_of(space.state[side]).ravel() for side in ("low", "high")]
@@ -96,9 +97,3 @@ def _options(space: Record) -> tuple[int, ...]:
     if len(counts) > MAX_PARTS:
         raise ValueError(f"a space has over {MAX_PARTS:,} discrete entries")
     return tuple(counts.astype(int).tolist())
-
-
-def _in_words(actions: int | tuple[int, ...]) -> str:
-    if isinstance(actions, int):
-        return f"{actions} continuous action{'s' * (actions != 1)}"
-    return f"a choice among {' x '.join(map(str, actions))} options"
