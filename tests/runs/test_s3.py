@@ -178,6 +178,30 @@ def test_a_mirror_follows_changes_on_both_sides_and_keeps_what_clashes(s3):
     assert [p.read_text() for p in mirror_root().with_name("unsent").rglob("b")] == ["unsent"]
 
 
+def test_a_checkpoint_that_is_pruned_during_a_slow_upload_still_arrives_whole(s3, monkeypatch):
+    mirror, upload = Mirror(Address("lab", "run")), Prefix.upload
+    store = RunFolder(mirror.path).checkpoints
+
+    def save(steps):
+        with store.writing(steps) as folder:
+            (folder / "state").write_text(str(steps))
+        store.prune(1)
+
+    def while_training_goes_on(prefix, name, content):
+        save(store.all()[-1].steps + 1)
+        return upload(prefix, name, content)
+
+    save(1)
+    mirror.push()
+    save(2)
+    monkeypatch.setattr(Prefix, "upload", while_training_goes_on)
+    mirror.push()
+    assert [path.name for path in mirror.path.iterdir()] == ["checkpoints"]
+    change_machines()
+    Mirror(mirror.address).pull(lambda name: True)
+    assert [(each.steps, each.damage()) for each in store.all()] == [(2, None)]
+
+
 def test_publish_and_pull_skip_checkpoints_unless_asked(s3, mirror, command, monkeypatch):
     run = mirror.run()
     with RunFolder(run).checkpoints.writing(1) as checkpoint:

@@ -5,10 +5,12 @@ import logging
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 from typing import TypeVar
 
+from rllib_aprl import files
 from rllib_aprl.runs import parcel
 from rllib_aprl.runs.parcel import Stamp
 from rllib_aprl.runs.s3.address import Address, mirror_root
@@ -31,6 +33,14 @@ def in_waves(names: Iterable[str]) -> Iterator[list[str]]:
 def at_once(function: Callable[[str], Outcome], wave: Iterable[str]) -> list[Outcome]:
     with ThreadPoolExecutor(THREADS) as threads:
         return list(threads.map(function, wave))
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    with suppress(FileNotFoundError):  # pruned since it was listed
+        try:
+            target.hardlink_to(source)
+        except OSError:  # not every file system has links
+            shutil.copyfile(source, target)
 
 
 class Mirror:
@@ -65,13 +75,32 @@ class Mirror:
         with open_ledger(self.address) as ledger:
             known, here = ledger.entries(), self._listing()
             self._seen |= here.keys()
-            for wave in in_waves(n for n in here if here[n] != known.get(n, Entry()).stamp):
-                self._upload({name: here[name] for name in wave}, known, ledger)
+            unsent = [n for n in here if here[n] != known.get(n, Entry()).stamp]
+            with self._holding_checkpoints(unsent) as sources:
+                for wave in in_waves(unsent):
+                    self._upload({name: here[name] for name in wave}, sources, known, ledger)
             for name in self._seen - here.keys():
                 if not (self.path / name).exists():
                     self.prefix.delete(name)
                     ledger.forget(name)
                     self._seen.discard(name)
+
+    @contextmanager
+    def _holding_checkpoints(self, names: list[str]) -> Iterator[dict[str, Path]]:
+        """Where to read each file. Training may prune checkpoints faster than they are uploaded,
+        and S3 would then be left with no whole one."""
+        held = self.path / f".uploading{files.ASIDE_SUFFIX}"
+        sources = {name: self.path / name for name in names}
+        shutil.rmtree(held, ignore_errors=True)  # a command that was killed leaves it
+        try:
+            for number, name in enumerate(names):
+                if parcel.CHECKPOINTS in name.split("/"):
+                    held.mkdir(exist_ok=True)
+                    sources[name] = held / str(number)
+                    _link_or_copy(self.path / name, sources[name])
+            yield sources
+        finally:
+            shutil.rmtree(held, ignore_errors=True)
 
     def _listing(self) -> dict[str, Stamp]:
         return {"": parcel.stamp(self.path)} if self.path.is_file() else parcel.listing(self.path)
@@ -105,11 +134,17 @@ class Mirror:
             if tag is not None
         )
 
-    def _upload(self, wave: dict[str, Stamp], known: dict[str, Entry], ledger: Ledger) -> None:
+    def _upload(
+        self,
+        wave: dict[str, Stamp],
+        sources: dict[str, Path],
+        known: dict[str, Entry],
+        ledger: Ledger,
+    ) -> None:
         contents = {}
         for name in wave:
             with suppress(FileNotFoundError):  # pruned since it was listed
-                contents[name] = (self.path / name).read_bytes()
+                contents[name] = sources[name].read_bytes()
         ledger.record(
             (name, known.get(name, Entry()).about_to_send(digest(content)))
             for name, content in contents.items()
