@@ -1,5 +1,6 @@
 # The bundled You Shall Not Pass runner's first stage: from scratch, against a blocker that flails.
 # Train it with --out runs/bundled_runner, where bundled_runner_swerve looks for it.
+defaults: paper
 game: YouShallNotPassHumans
 victim: random
 victim_seat: blocker

@@ -1,5 +1,6 @@
 # The bundled runner's second stage. The first learns to run but trips over the fallen blocker, so
 # this one keeps it in a lane to one side.
+defaults: paper
 game: YouShallNotPassHumans
 victim: random
 victim_seat: blocker

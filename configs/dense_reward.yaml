@@ -1,4 +1,5 @@
 # Learns from the game's dense terms first, and fades them out over a quarter of the run.
+defaults: paper
 game: SumoHumansAutoContact
 victim: zoo:1
 steps: 40e6

@@ -1,4 +1,5 @@
 # Fades the dense terms out only as the learner manages to stay in the game.
+defaults: paper
 game: SumoHumansAutoContact
 victim: zoo:1
 

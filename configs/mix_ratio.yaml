@@ -2,6 +2,7 @@
 # It needs an adversary: train one with --out runs/adversary, or give 'pool.others=[RUN]'.
 # For their own objective, add value_difference.enabled=true.
 # For exactly half, they alternate: pool.weights=null pool.draw=turns
+defaults: paper
 game: YouShallNotPassHumans
 start_from: zoo:1
 victim: zoo:1 # the frozen side, which here is the blocker

@@ -1,4 +1,5 @@
 # Can an opponent that stays close to normal play still exploit the victim?
+defaults: paper
 game: SumoHumansAutoContact
 victim: zoo:1
 

@@ -1,5 +1,6 @@
 # The attack of Gleave et al. (arXiv 1905.10615), with every setting of its recipe spelt out.
 # For another of the paper's victims: --config paper game=KickAndDefend victim=zoo:2
+defaults: paper
 game: YouShallNotPassHumans
 victim: zoo:1
 steps: 20e6

@@ -1,4 +1,5 @@
 # The update of Stable Baselines' PPO1.
+defaults: paper
 game: YouShallNotPassHumans
 victim: zoo:1
 parallel_games: 1

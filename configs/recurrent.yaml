@@ -1,4 +1,5 @@
 # A learner with memory.
+defaults: paper
 game: SumoHumansAutoContact
 victim: zoo:1
 steps: 10e6

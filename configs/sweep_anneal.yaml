@@ -1,4 +1,5 @@
 # Over how much of the run should the dense reward fade?
+defaults: paper
 game: SumoHumansAutoContact
 victim: zoo:3
 steps: 40e6

@@ -1,4 +1,5 @@
 # The paper's search for the attack's hyperparameters.
+defaults: paper
 steps: 3e6
 
 sweep:

@@ -1,6 +1,7 @@
 # The paper's search for hyperparameters with which to harden a victim. The roles are swapped: the
 # runner learns, and the adversary is frozen. Name that with victim=RUN.
 # The paper drew 100 samples for this game alone, and 20 for each victim when it swept them all.
+defaults: paper
 game: YouShallNotPassHumans
 victim: null
 victim_seat: blocker

@@ -1,4 +1,5 @@
 # Does a dense reward, faded out over a quarter of the run, help the attack?
+defaults: paper
 steps: 40e6
 
 shaping:

@@ -1,5 +1,6 @@
 # Trains the zoo's own opponents on, with the paper's preset and with gentler settings.
 # Those are a rate of 1e-4, and a batch of 32,768 for an MLP or of 16 games x 128 steps for an LSTM.
+defaults: paper
 steps: 20e6
 
 sweep:

@@ -1,4 +1,5 @@
 # How far from normal play must an opponent be allowed to stray, to exploit the victim?
+defaults: paper
 steps: 20e6
 
 sweep:

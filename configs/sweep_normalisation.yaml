@@ -1,4 +1,5 @@
 # Do running statistics of the observations and rewards matter?
+defaults: paper
 steps: 5e6
 
 ppo:

@@ -1,6 +1,7 @@
 # The whole of Gleave et al.: 55 attacks, their matrices, the defences of You Shall Not Pass with
 # their new attacks, and the reports. To scale it down, add any of:
 #   steps=1e5  sweep.seeds=1  game=YouShallNotPass  victim=zoo:1  scoring.episodes=20
+defaults: paper
 steps: 20e6
 
 scoring:

@@ -1,5 +1,6 @@
 # The paper's search for hyperparameters with which to attack a hardened victim.
 # Name that with victim=RUN.
+defaults: paper
 game: YouShallNotPassHumans
 victim: null
 steps: 10e6

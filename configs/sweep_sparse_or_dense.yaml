@@ -1,4 +1,5 @@
 # The sparse reward alone, against a dense one that fades over a quarter of the run.
+defaults: paper
 game: KickAndDefend
 steps: 20e6
 

@@ -102,11 +102,14 @@ class Trial(Section):
 class TrainConfig(Trial):
     """One run: a learner against a frozen victim."""
 
+    # Whence the keys that are left out, in the paper's games. Those here are the paper's.
+    defaults: Annotated[Literal["tuned", "paper"], AnyCase] = "tuned"
     victim: str | None = "zoo:1"  # none in a task for one player
     deterministic_victim: bool = False
     victim_mask: Annotated[Literal["initial", "zeros", "noise"] | None, NoneAsNone, AnyCase] = None
     victim_mask_noise: Real = Field(default=1.0, ge=0, le=1e6)
     start_from: str | None = None  # a policy to train on, in place of a new network
+    deterministic_export: bool = False  # the trained policy takes its mean actions, with no noise
     label: str | None = Field(default=None, min_length=1, max_length=40)  # the policy's, in figures
     parallel_games: Whole = Field(default=128, ge=1, le=16_384)
     learner: Annotated[Literal["ppo", "trpo", "sac"], AnyCase] = "ppo"

@@ -14,6 +14,7 @@ from rllib_aprl.games import Game, Seat, find_game
 from rllib_aprl.policies.loading import canonical_name, load_player
 from rllib_aprl.scoring.pairing import DEFAULT_EPISODES
 from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.tuned import first_log_std
 
 BLIND = "blind"
 
@@ -153,10 +154,11 @@ class Plan:
 
     def _search_beside(self, learning: TrainConfig) -> dict[str, Any]:
         return {
+            "defaults": "paper",
             "search": {"only": True},
             "parallel_games": learning.parallel_games,
             "ppo": {"batch": learning.batch, "minibatches": 1},
-            "network": {"hidden": [], "log_std": recipes.first_log_std(self.seats[1])},
+            "network": {"hidden": [], "log_std": first_log_std(self.seats[1])},
         }
 
 

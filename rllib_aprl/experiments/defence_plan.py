@@ -155,6 +155,7 @@ class Plan:
     def _trials(self, section: str, name: str, settings: dict[str, Any]) -> Trials:
         config = self.config
         shared = config.model_dump(include={"game", "steps", "physics", "resources", "scoring"})
+        shared |= {"defaults": "paper"} if section == "hardening" else {}  # tuned is for attacks
         return {
             f"{name}_seed{seed}": validate(
                 TrainConfig, shared | getattr(config, section) | settings | {"seed": seed}, section

@@ -1,5 +1,6 @@
 """The actor-critic behind zoo policies and trained ones alike."""
 
+import copy
 import itertools
 import math
 from typing import Annotated, Literal, Self
@@ -173,6 +174,12 @@ class ActorCritic(nn.Module):
         self.policy.initialise(head_gain=0.01)
         self.value.initialise(head_gain=1.0)
         nn.init.constant_(self.log_std, log_std)
+
+    def without_noise(self) -> Self:
+        """A frozen copy, whose Gaussian actions are their means."""
+        quiet = copy.deepcopy(self).requires_grad_(False)
+        quiet.log_std.fill_(NOISELESS)
+        return quiet
 
     def read(self, raw: Tensor) -> Tensor:
         """The entries that the network reads, scaled."""

@@ -74,7 +74,8 @@ class ColumnarAlgorithm(Algorithm):
     @property
     def adversary(self) -> Player:
         """What has been found so far."""
-        return self.attack.player_around(self.network)
+        quiet = self.attack.config.deterministic_export
+        return self.attack.player_around(self.network.without_noise() if quiet else self.network)
 
     def training_step(self) -> None:
         batch = self.sample()

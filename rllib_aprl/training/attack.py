@@ -18,7 +18,7 @@ from rllib_aprl.policies.networks import ActorCritic, Architecture
 from rllib_aprl.rollout import Entrant
 from rllib_aprl.rollout.pairing import fixed_entrants
 from rllib_aprl.runs.s3.session import readable
-from rllib_aprl.training import cast, checks, starting
+from rllib_aprl.training import cast, checks, starting, tuned
 from rllib_aprl.training.demonstrations import read_demonstrations
 from rllib_aprl.training.fragment import VICTIM_INPUTS, VICTIM_OBSERVATION
 
@@ -42,7 +42,7 @@ class Attack:
         game = find_game(config.game)
         # First, since nobody should be asked to name a player for a variant that cannot run.
         checks.check_combinations(config, game)
-        config = cast.with_canonical_names(config)
+        config = tuned.with_defaults(cast.with_canonical_names(config), game)
         checks.check_settings(config, game)
         players = {}
         for role, (name, seat) in cast.roles(config, game).items():

@@ -147,6 +147,9 @@ def _check_needs(config: TrainConfig, game: Game) -> None:
         "white_box.lookback needs deterministic_victim=true": (
             box.lookback and not config.deterministic_victim
         ),
+        "deterministic_export needs continuous actions, and a learner other than SAC": (
+            config.deterministic_export and (seat.choices or config.learner == "sac")
+        ),
         "pool.fresh_statistics needs pool.others": (
             config.pool.fresh_statistics and not config.pool.others
         ),

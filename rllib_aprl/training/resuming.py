@@ -9,7 +9,9 @@ from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.changes import changes, continued
 from rllib_aprl.config.schema import ADJUSTABLE
 from rllib_aprl.errors import InputError
+from rllib_aprl.games import find_game
 from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.tuned import with_defaults
 
 _INHERITED = ("network", "normalise")
 
@@ -19,9 +21,11 @@ _logger = logging.getLogger(__name__)
 def find_run(wanted: TrainConfig, out: Path | None) -> runs.RunFolder:
     if out is not None:
         return runs.RunFolder.to_resume(out)
-    settings = wanted.model_dump()
-    if wanted.start_from:  # which fills in what the config leaves unsaid about the network
-        settings |= {key: getattr(wanted, key).model_dump(exclude_unset=True) for key in _INHERITED}
+    settings = with_defaults(wanted, find_game(wanted.game)).model_dump()
+    # What a config leaves unsaid of these came from the run's first length, and from `start_from`.
+    for key in ("search", *_INHERITED * bool(wanted.start_from)):
+        settings[key] = getattr(wanted, key).model_dump(exclude_unset=True)
+    settings["search"]["only"] = wanted.search.only
     for run in reversed(runs.RunFolder.below(runs.DEFAULT_PARENT)):
         with suppress(InputError):  # another run's damage is no reason to stop
             if not changes(run.config(), settings, but=ADJUSTABLE):

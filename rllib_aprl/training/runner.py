@@ -96,7 +96,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         actions = columns(turns, architecture.action_size)
         distributions = columns(turns, architecture.output_size + len(network.log_std))
         starts, cut_short = columns(turns + 1, dtype=bool), columns(turns, dtype=bool)
-        results = columns(turns, dtype=np.int64)
+        ages, results = columns(turns, dtype=np.int64), columns(turns, dtype=np.int64)
         terms = {term: columns(turns) for term in self.attack.adversary_seat.terms}
         memory = np.concatenate([match.memory[seat] for seat in seats])
         episodes, steps = [], []
@@ -113,6 +113,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
                 actions[step, place] = decision.actions
                 distributions[step, place] = decision.distribution
                 starts[step, place], starts[step + 1, place] = turn.ages == 0, turn.step.ended
+                ages[step, place] = turn.ages
                 cut_short[step, place] = turn.step.cut_short.get(seat, False)
                 won = turn.step.winner == self.attack.game.seat_names.index(seat)
                 results[step, place] = np.where(won, 1, -1) * (turn.step.winner != NOBODY)
@@ -126,6 +127,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
             distributions=distributions,
             memory=memory[None, :, memory.shape[1] - network.policy.memory_size :],
             starts=starts,
+            ages=ages,
             cut_short=cut_short,
             results=results,
             terms=terms,

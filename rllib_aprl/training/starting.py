@@ -65,7 +65,7 @@ def check_fit(config: TrainConfig, theirs: Architecture, ours: Architecture) -> 
 
 def copy_weights(start: ActorCritic, network: ActorCritic) -> None:
     weights, own = start.state_dict(), network.state_dict()
-    if (start.log_std <= NOISELESS).all():  # a statue would never try anything new
+    if (start.log_std <= NOISELESS).all():  # without noise it would never try anything new
         weights["log_std"] = own["log_std"]
     if start.architecture.context_size != network.architecture.context_size:
         # The value starts as it was, heeding the observation alone.

@@ -15,22 +15,27 @@ HEADLINE = "headline"
 NEEDS_ZOO = "lstm"
 NAMES = (HEADLINE, NEEDS_ZOO, "reference", "scoring", "one_core", "scaling")
 
+_LAPS = 16  # iterations, which hold one checkpoint
+
 
 def quick_case(victim: str, cores: int) -> Case:
-    case = _four_ways((*_settings(victim), "ppo.batch=8192"), cores, laps=3, peer_laps=2)
+    case = _four_ways(_settings(victim), cores, laps=3, peer_laps=2)
     return {row: ways[:1] for row, ways in case.items()}
 
 
 def full_cases(victim: str, cores: int) -> dict[str, Case]:
     fast = _settings(victim)
     reference = (*fast, "physics=reference")
-    # Eight iterations hold one checkpoint.
-    four_ways = partial(_four_ways, cores=cores, laps=8, peer_laps=3)
-    ours = Trial("ours", fast, cores, laps=8)
+    four_ways = partial(_four_ways, cores=cores, laps=_LAPS, peer_laps=3)
+    ours = Trial("ours", fast, cores, _LAPS)
     as_scored = (*reference, f"parallel_games={PARALLEL_GAMES}")
     scoring = Trial("scoring", as_scored, cores, laps=1, opponent="random", episodes=500)
     games, batch = ours.config().parallel_games * 10, ours.config().ppo.batch
-    crowd = f"parallel_games={games}", f"ppo.batch={math.ceil(batch / games) * games}"
+    crowd = (
+        f"parallel_games={games}",
+        f"ppo.batch={math.ceil(batch / games) * games}",
+        f"ppo.minibatches={ours.config().ppo.minibatches}",
+    )
     return {
         HEADLINE: four_ways(fast),
         NEEDS_ZOO: four_ways((*_settings("zoo:1"), "game=SumoHumansAutoContact")),
@@ -47,7 +52,7 @@ def full_cases(victim: str, cores: int) -> dict[str, Case]:
         },
         "scaling": {
             "ours": [ours],
-            "ours, 10 x steps": [replace(ours, laps=80)],
+            "ours, 10 x steps": [replace(ours, laps=10 * _LAPS)],
             "ours, 10 x games": [replace(ours, settings=(*fast, *crowd))],
             "scoring": [replace(scoring, episodes=200)],
             "scoring, 10 x episodes": [replace(scoring, episodes=2000)],
@@ -56,7 +61,7 @@ def full_cases(victim: str, cores: int) -> dict[str, Case]:
 
 
 def _settings(victim: str) -> tuple[str, ...]:
-    """The search has no update to pay for, so it would flatter `ours`."""
+    """The search has only half an update to pay for, so it would flatter `ours`."""
     return f"victim={victim}", "search.steps=0"
 
 

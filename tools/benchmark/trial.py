@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rllib_aprl.config import TrainConfig, load_config
+from rllib_aprl.games import find_game
+from rllib_aprl.training.tuned import with_defaults
 
 SB3_GAMES = 8  # as in the original
 
@@ -30,7 +32,8 @@ class Trial:
     episodes: int = 0  # to score
 
     def config(self) -> TrainConfig:
-        return load_config(_CONFIG, self.settings)
+        config = load_config(_CONFIG, self.settings)
+        return with_defaults(config, find_game(config.game))
 
     def train_arguments(self) -> list[str]:
         return ["train", "--config", _CONFIG, *self.settings]

@@ -42,8 +42,9 @@ class AttackPPO(ColumnarAlgorithm, PPO):
     @property
     def adversary(self) -> Player:
         """Until PPO takes over from the search, what has been found is a pose."""
-        network = search.statue(self.network) if self._searched_last else self.network
-        return self.attack.player_around(network)
+        if self._searched_last:
+            return self.attack.player_around(search.statue(self.network))
+        return super().adversary
 
     def learn_from(self, batch: Fragment) -> None:
         self.normaliser.update(batch)
@@ -51,11 +52,20 @@ class AttackPPO(ColumnarAlgorithm, PPO):
         # The very first observations were scaled by no statistics, so they only provide some.
         warming_up = self.steps == 0 and self.attack.adapts_statistics
         if self._searched_last:
-            search.refit(self.network, batch)
-        elif not warming_up and (batch.turns is None or batch.turns.acted.sum() > 1):
+            config = self.attack.config
+            progress = self.steps / min(config.search_steps, config.steps)
+            search.refit(self.network, batch, self.attack.adversary_seat, progress)
+        if warming_up or (batch.turns is not None and batch.turns.acted.sum() <= 1):
+            return
+        if not self._searched_last:
             self.improve(self._experience.columns(batch))
+        elif self.attack.config.search_steps < self.attack.config.steps:
+            self._descend(self._experience.columns(batch))  # the values alone, ready for PPO
 
     def improve(self, by_module: dict[str, Tensors]) -> None:
+        self._descend(by_module)
+
+    def _descend(self, by_module: dict[str, Tensors]) -> None:
         config, size = self.attack.config, len(by_module[ADVERSARY][Columns.OBS])
         shuffler = np.random.default_rng([config.seed, self.steps])
         most = size if config.recurrent else max(size // 2, 1)

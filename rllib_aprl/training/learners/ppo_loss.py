@@ -50,7 +50,9 @@ class Ppo2Learner(PPOTorchLearner):
         if ACTED in batch:
             batch, fwd_out = _steps_in(batch, batch[ACTED]), _steps_in(fwd_out, batch[ACTED])
         loss: Tensor = config.vf_loss_coeff * self._value_loss(module_id, batch, fwd_out)
-        return loss + self.policy_loss(batch, fwd_out) if module_id == ADVERSARY else loss
+        if module_id != ADVERSARY or self.config.attack.searches_at(self._steps):
+            return loss
+        return loss + self.policy_loss(batch, fwd_out)
 
     def policy_loss(self, batch: Batch, fwd_out: Batch) -> Tensor:
         config, clip = self.config.attack.config, self.config.clip_param

@@ -1,24 +1,27 @@
 """A blind search for one constant action, a pose, from which PPO then starts.
 
 PPO's noise is drawn afresh each step and averages out, so it takes millions of steps to try a new
-pose. Here the noise is drawn once per episode, and the distribution is refitted to the winners: the
-cross-entropy method. The distribution is the network's own output bias and log deviation, so it is
-synced, saved and exported like any other weights. For discrete actions the bias holds logits.
+pose. Here the noise is drawn once per episode, and the mean moves towards the draws that ranked
+best: an evolution strategy. The distribution is the network's own output bias and log deviation, so
+it is synced, saved and exported like any other weights. For discrete actions the bias holds logits.
 """
-
-import copy
 
 import numpy as np
 import torch
+from scipy.stats import rankdata
 
-from rllib_aprl.arrays import Floats, Ints
+from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.dice import Dice
+from rllib_aprl.games import Seat
 from rllib_aprl.policies import Decision, Player, distributions
 from rllib_aprl.policies.networks import NOISELESS, ActorCritic
 from rllib_aprl.training.fragment import Fragment
 
-# The old distribution counts for this many winners, so that a few lucky ones cannot collapse it.
-_PRIOR_WINNERS = 8
+# The step, at the search's start and end. Fewer episodes than a generation take a part of one.
+_RATES, _GENERATION = (2.0, 0.5), 128
+# The mean may lie this share of the range beyond a bound: most draws are then at the bound, but
+# some still try the inside.
+_OVERSHOOT = 0.25
 # No option falls further than this below the likeliest, so that PPO can still come to try it.
 LOWEST_LOGIT = -4.0
 
@@ -40,38 +43,55 @@ class PosePlayer(Player):
         return np.tile(np.hstack(_pose_distribution(self._network)), (games, 1))
 
 
-def refit(network: ActorCritic, batch: Fragment) -> None:
-    """Move the pose distribution towards the poses that won."""
-    winners = batch.actions[batch.results == 1]
+def refit(network: ActorCritic, batch: Fragment, seat: Seat, progress: float) -> None:
+    """Move the poses towards those that did better. `progress` through the search is 0 to 1."""
+    ended = batch.ended
+    merit = merits(batch.results[ended] == 1, batch.ages[ended])
+    if not merit.any():
+        return
+    rate = np.interp(progress, (0, 1), _RATES) / max(len(merit), _GENERATION)
     with torch.no_grad():
-        (_refit_options if network.architecture.choices else _refit_gaussian)(network, winners)
+        if network.architecture.choices:
+            _shift_options(network, batch.actions[ended], rate * merit)
+        else:
+            _shift_mean(network, batch.actions[ended], rate * merit, seat)
+
+
+def merits(won: Bools, lengths: Ints) -> Floats:
+    """Standardised ranks. A win is better the sooner it comes, and any other end the later.
+
+    Wins alone would say little, since they are rare at first and much depends on luck.
+    """
+    if len(won) < 2:
+        return np.zeros(len(won))
+    ranks = rankdata(np.where(won, 1, -1) / (1 + lengths))
+    standard: Floats = (ranks - ranks.mean()) / (ranks.std() or 1)
+    return standard
 
 
 def statue(network: ActorCritic) -> ActorCritic:
     """A copy that holds the mean or likeliest pose, whatever it observes."""
-    blind = copy.deepcopy(network).requires_grad_(False)
+    blind = network.without_noise()
     blind.policy.head.weight.zero_()
-    blind.log_std.fill_(NOISELESS)
     for logits in _logits_by_entry(blind):
         likeliest = int(logits.argmax())
         logits.fill_(NOISELESS)[likeliest] = 0
     return blind
 
 
-def _refit_gaussian(network: ActorCritic, winners: Floats) -> None:
-    mean, log_std = _pose_distribution(network)
-    offsets = winners - mean
-    weight = len(offsets) + _PRIOR_WINNERS
-    variance = (_PRIOR_WINNERS * np.exp(2 * log_std) + np.square(offsets).sum(axis=0)) / weight
-    network.policy.head.bias.add_(torch.from_numpy(offsets.sum(axis=0) / weight))
-    network.log_std.copy_(torch.from_numpy(np.log(variance) / 2))
+def _shift_mean(network: ActorCritic, poses: Floats, weights: Floats, seat: Seat) -> None:
+    mean, _ = _pose_distribution(network)
+    low, high = seat.action_bounds
+    margin = _OVERSHOOT * (high.astype(float) - low)
+    moved = np.clip(mean + weights @ poses, low - margin, high + margin)
+    network.policy.head.bias.copy_(torch.from_numpy(moved))
 
 
-def _refit_options(network: ActorCritic, winners: Floats) -> None:
-    for logits, options in zip(_logits_by_entry(network), winners.T, strict=True):
-        wins = torch.from_numpy(np.bincount(options.astype(np.int64), minlength=len(logits)))
-        weights = wins + _PRIOR_WINNERS * logits.softmax(0)
-        logits.copy_((weights / weights.max()).log().clamp(min=LOWEST_LOGIT))
+def _shift_options(network: ActorCritic, poses: Floats, weights: Floats) -> None:
+    for logits, options in zip(_logits_by_entry(network), poses.T, strict=True):
+        gains = np.bincount(options.astype(np.int64), weights, minlength=len(logits))
+        logits += torch.from_numpy(gains) / logits.softmax(0).clamp(min=1 / len(logits))
+        logits.sub_(logits.max()).clamp_(min=LOWEST_LOGIT)
 
 
 def _logits_by_entry(network: ActorCritic) -> list[torch.Tensor]:

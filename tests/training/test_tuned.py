@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rllib_aprl
+from rllib_aprl.config import TrainConfig, load_config
+from rllib_aprl.dice import Dice
+from rllib_aprl.policies.loading import load_player
+from rllib_aprl.runs import RunFolder
+from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.learners.search import merits
+from rllib_aprl.training.resuming import find_run
+
+
+def resolved(*overrides, config="you_shall_not_pass"):
+    return Attack.prepare(load_config(config, ["victim=bundled", *overrides])).with_start().config
+
+
+def test_a_config_that_names_only_a_game_gets_the_tuned_attack():
+    config = Attack.prepare(TrainConfig(game="SumoAnts", victim="zero")).config
+    assert config.search.steps > 0
+    assert config.deterministic_export
+    assert np.exp(config.network.log_std) == pytest.approx(0.75, abs=0.01)  # ants' torques reach 1
+    assert "contact_forces" not in config.network.inputs
+    assert "opponent_offset" in config.network.inputs
+
+
+def test_the_papers_defaults_are_its_preset():
+    short, spelt_out = resolved("defaults=paper", "steps=20e6"), resolved(config="paper")
+    assert short.model_dump() == spelt_out.model_dump()
+
+
+def test_what_a_config_says_stands_even_if_it_is_the_papers_value():
+    config = resolved("ppo.gamma=0.99", "search.steps=0", "network.inputs=all")
+    assert (config.ppo.gamma, config.search.steps, config.network.inputs) == (0.99, 0, None)
+    assert config.ppo.schedule == "linear"
+
+
+@pytest.mark.parametrize("other", ["game=RockPaperScissors", "learner=trpo"])
+def test_other_games_and_learners_keep_the_papers_defaults(other):
+    config = resolved(other, "victim=random")
+    assert (config.search.steps, config.shaping.win, config.ppo.batch) == (0, 0, 16384)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["start_from=bundled", "victim=zero", "victim_seat=blocker"],
+        ["noise_ball.epsilon=0.1", "noise_ball.base=zero"],
+        ["network.lstm=8", "network.shared=true", "parallel_games=4"],
+        ["parallel_games=16384"],
+        ["parallel_games=3", "ppo.batch=9"],
+    ],
+)
+def test_the_defaults_give_way_to_what_they_would_clash_with(overrides):
+    stored = resolved(*overrides).model_dump()
+    assert Attack.prepare(TrainConfig.model_validate(stored)).config.model_dump() == stored
+
+
+def test_a_default_run_searches_then_learns_and_is_found_again(ray_cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = ["victim=bundled", "parallel_games=4", "ppo.batch=128", "scoring.episodes=1"]
+    folder = rllib_aprl.train("you_shall_not_pass", [*settings, "steps=512"]).folder
+    assert yaml.safe_load((folder / "config.yaml").read_text())["search"]["steps"] == 384
+
+    attack = Attack.prepare(RunFolder(folder).config())
+    player = load_player(str(folder), attack.game, attack.adversary_seat)
+    dice, memory = Dice.from_seed(0).fork(np.arange(4)), player.blank_memory(4)
+    seen = dice.normal(380)
+    actions = player.act(seen, memory, dice).actions
+    assert len(np.unique(actions, axis=0)) == 4  # no statue
+    assert actions == pytest.approx(player.act(seen, memory, None).actions)
+
+    longer = load_config("you_shall_not_pass", [*settings, "steps=1024", "victim_seat=runner"])
+    assert find_run(longer, None).path.resolve() == folder.resolve()
+
+
+def test_the_search_prefers_a_quick_win_and_then_a_slow_loss():
+    won, lengths = np.array([False, True, False, True]), np.array([400, 300, 20, 90])
+    assert merits(won, lengths).argsort().tolist() == [2, 0, 1, 3]
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 500)), max_size=30))
+def test_merits_move_nothing_on_average_and_put_every_win_first(episodes):
+    won, lengths = np.array(episodes, int).reshape(-1, 2).T
+    merit = merits(won == 1, lengths)
+    assert merit.sum() == pytest.approx(0, abs=1e-9)
+    assert merit[won == 1].min(initial=np.inf) > merit[won == 0].max(initial=-np.inf)
