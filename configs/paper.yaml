@@ -17,6 +17,7 @@ network:
 
 search:
   steps: 0
+  routine: false
   only: false
 
 ppo:

@@ -22,9 +22,10 @@ MAX_POOL = 64
 
 
 class Search(Section):
-    """A blind search for a constant pose, which PPO then starts from."""
+    """A blind search, whose result PPO then starts from."""
 
     steps: Whole = Field(default=0, ge=0)  # the first so many of the run's steps
+    routine: bool = False  # it goes on from a constant pose to actions that change with time
     only: bool = False  # all of them, so that the result is the pose alone: a statue
 
 

@@ -60,6 +60,11 @@ class Turn:
     finished: list[Episode]  # in the order of their slots
 
 
+def starting_dice(seeds: Seeds, seat: str) -> Dice:
+    """With which `seat`'s player draws its first memory in these episodes."""
+    return Dice(seeds).fork(f"{seat} start")
+
+
 class Match:
     """Plays numbered episodes, starting the next in whichever slot falls free.
 
@@ -195,7 +200,7 @@ class Match:
         self._lengths[slots] = 0
         for seat, entrant in self.entrants.items():
             self._sparse[seat][slots] = self._dense[seat][slots] = 0
-            dice = Dice(self._seeds[slots]).fork(f"{seat} start")
+            dice = starting_dice(self._seeds[slots], seat)
             entrant.player.forget(self.memory[seat][slots])
             self.memory[seat][slots] = entrant.player.first_memory(self._indices[slots], dice)
         self.batch.reset(slots, self._seeds[slots])

@@ -40,6 +40,11 @@ _CLASHES = (
         "start_from, noise_ball, imitation, white_box.lookback, learner=sac",
         "the search looks for a winning pose, in a new network that is not squashed",
     ),
+    (
+        "search.routine",
+        "search.only, discrete actions, network.lstm, value_difference.lstm, learner=trpo",
+        "PPO's feed-forward network learns to copy a routine of continuous actions",
+    ),
     ("discrete actions", "noise_ball, victim_noise, learner=sac", "it needs continuous ones"),
     ("unbounded actions", "noise_ball, imitation, learner=sac", "it scales by the bounds"),
     ("pool", "white_box, capture", "activations mean something only within one network"),
@@ -122,6 +127,8 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
         "network.shared": config.network.shared,
         "network.victim_inputs": config.network.victim_inputs != (),
         "search": config.search_steps,
+        "search.routine": config.search.routine and config.search_steps,
+        "search.only": config.search.only,
         "pool": config.pool.others,
         "noise_ball": config.noise_ball.epsilon is not None,
         "white_box": config.white_box.activations,
@@ -199,7 +206,7 @@ def _check_names(
 
 def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
     if config.search.steps >= config.steps and not config.search.only:
-        _logger.warning("search.steps takes up all of steps, so the result will be a statue.")
+        _logger.warning("search.steps takes up all of steps, so none are left for PPO.")
     dense = [term for term in config.shaping.weights if term in seat.dense_terms]
     if dense and config.shaping.dense_share == 0:
         _logger.warning("shaping.weights.%s has no effect: shaping.dense_share is 0.", dense[0])

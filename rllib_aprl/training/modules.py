@@ -18,6 +18,7 @@ from rllib_aprl.policies.composite import networks_in
 from rllib_aprl.policies.network_player import torch_threads
 from rllib_aprl.rollout import Entrant
 from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.learners.routine import Routine
 
 ADVERSARY = "adversary"
 VICTIM = "victim"
@@ -28,6 +29,7 @@ ACTED = "acted"  # only in sequences, and only if the learner may sit out some s
 MEMORY = "memory"
 VALUE_MEMORY = "value_memory"
 CONTEXT = "context"
+ROUTINE = "routine"  # only in a search: the distribution that the policy should give
 
 Batch = dict[str, Any]
 
@@ -99,6 +101,8 @@ class LearningModule(PlayingModule):
         with seeded(attack.config.seed):
             self.network = attack.first_network()
         self.entrant = Entrant(attack.player_around(self.network))
+        if attack.config.search_steps:
+            self.routine = Routine(self.network)
 
 
 class AdversaryModule(LearningModule, ValueFunctionAPI):

@@ -75,7 +75,6 @@ def _in_one_column(parts: list[Rows], episodes: list[Episode]) -> Fragment:
         distributions=column["distributions"],
         memory=np.zeros((1, 1, 0), np.float32),
         starts=np.concatenate([[[True]], ended]),
-        ages=column["ages"],
         cut_short=column["cut_short"] | broken_off,
         results=column["won"].astype(np.int64),
         terms={REWARD: column["rewards"]},

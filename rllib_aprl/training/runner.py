@@ -16,7 +16,7 @@ from rllib_aprl.rollout import Entrant, Match
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import State, columnar
 from rllib_aprl.training.fragment import OWN, Fragment, OwnTurns
-from rllib_aprl.training.learners.search import PosePlayer
+from rllib_aprl.training.learners.routine import RoutinePlayer, stage_at
 from rllib_aprl.training.modules import ADVERSARY
 
 
@@ -52,7 +52,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
     ) -> Fragment:
         """Play `turns` steps of every game, going on from where the last call stopped."""
         attack, callbacks = self.attack, columnar(self._callbacks)
-        if attack.searches_at(self.run_steps) != attack.searches_at(run_steps):
+        if stage_at(attack.config, self.run_steps) != stage_at(attack.config, run_steps):
             self._match = None  # another player takes the adversary's seat
         self.run_steps = run_steps
         match = self._match = self._match or self._start_match()
@@ -75,10 +75,10 @@ class ColumnarRunner(MultiAgentEnvRunner):
     def _start_match(self) -> Match:
         attack = self.attack
         entrants = {s: self.module[self._module_id(s)].entrant for s in attack.game.seat_names}
-        if attack.searches_at(self.run_steps):
-            entrants[attack.adversary_seat.name] = Entrant(
-                PosePlayer(self.module[ADVERSARY].network)
-            )
+        if stage := stage_at(attack.config, self.run_steps):
+            module = self.module[ADVERSARY]
+            searcher = RoutinePlayer(module.network, module.routine, stage)
+            entrants[attack.adversary_seat.name] = Entrant(searcher)
         # Forked by the step count, so that a resumed run does not play its first episodes again.
         dice = Dice.from_seed(attack.config.seed).fork("training").fork(self.worker_index or 0)
         return Match(self._games, entrants, dice.fork(self.run_steps))
@@ -96,7 +96,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         actions = columns(turns, architecture.action_size)
         distributions = columns(turns, architecture.output_size + len(network.log_std))
         starts, cut_short = columns(turns + 1, dtype=bool), columns(turns, dtype=bool)
-        ages, results = columns(turns, dtype=np.int64), columns(turns, dtype=np.int64)
+        results = columns(turns, dtype=np.int64)
         terms = {term: columns(turns) for term in self.attack.adversary_seat.terms}
         memory = np.concatenate([match.memory[seat] for seat in seats])
         episodes, steps = [], []
@@ -113,7 +113,6 @@ class ColumnarRunner(MultiAgentEnvRunner):
                 actions[step, place] = decision.actions
                 distributions[step, place] = decision.distribution
                 starts[step, place], starts[step + 1, place] = turn.ages == 0, turn.step.ended
-                ages[step, place] = turn.ages
                 cut_short[step, place] = turn.step.cut_short.get(seat, False)
                 won = turn.step.winner == self.attack.game.seat_names.index(seat)
                 results[step, place] = np.where(won, 1, -1) * (turn.step.winner != NOBODY)
@@ -127,7 +126,6 @@ class ColumnarRunner(MultiAgentEnvRunner):
             distributions=distributions,
             memory=memory[None, :, memory.shape[1] - network.policy.memory_size :],
             starts=starts,
-            ages=ages,
             cut_short=cut_short,
             results=results,
             terms=terms,

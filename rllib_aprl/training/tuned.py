@@ -11,7 +11,8 @@ from rllib_aprl.games import Game, Seat
 from rllib_aprl.games.registry import MUJOCO_GAMES
 
 # In a short run the search gains much more than PPO would.
-_SEARCH_STEPS, _MOST_SEARCH_SHARE = 600_000, 0.75
+_SEARCH_STEPS, _MOST_SEARCH_SHARE = 2_400_000, 0.85
+_FEWEST_ROUTINE_STEPS = 1_200_000
 _BATCH = 8192
 _FIRST_SPREAD = 0.75  # of the way from the middle of an action's range to its edge
 # Four fifths of a humanoid's observation, which follow from the rest, or nearly.
@@ -56,9 +57,12 @@ def _settings(config: TrainConfig, seat: Seat) -> dict[str, Any]:
 
     builds_on_a_policy = config.start_from or config.noise_ball.epsilon is not None
     searches = not (builds_on_a_policy or config.white_box.lookback or config.search.only)
+    steps = searches * min(_SEARCH_STEPS, int(_MOST_SEARCH_SHARE * config.steps))
+    steps = config.search.steps if "steps" in config.search.model_fields_set else steps
+    routine = steps >= _FEWEST_ROUTINE_STEPS and not (config.recurrent or config.search.only)
     return {
         "network": network,
-        "search": {"steps": searches * min(_SEARCH_STEPS, int(_MOST_SEARCH_SHARE * config.steps))},
+        "search": {"steps": steps, "routine": routine},
         "ppo": ppo,
         # The games pay nothing for some wins, such as a blocker's who lies down.
         "shaping": {"sparse_weight": 0.0, "win": 10.0, "tie": -10.0, "loss": -10.0},

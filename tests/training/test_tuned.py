@@ -62,8 +62,8 @@ def test_the_defaults_give_way_to_what_they_would_clash_with(overrides):
 def test_a_default_run_searches_then_learns_and_is_found_again(ray_cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     settings = ["victim=bundled", "parallel_games=4", "ppo.batch=128", "scoring.episodes=1"]
-    folder = rllib_aprl.train("you_shall_not_pass", [*settings, "steps=512"]).folder
-    assert yaml.safe_load((folder / "config.yaml").read_text())["search"]["steps"] == 384
+    folder = rllib_aprl.train("you_shall_not_pass", [*settings, "steps=1024"]).folder
+    assert yaml.safe_load((folder / "config.yaml").read_text())["search"]["steps"] == 870
 
     attack = Attack.prepare(RunFolder(folder).config())
     player = load_player(str(folder), attack.game, attack.adversary_seat)
@@ -73,7 +73,7 @@ def test_a_default_run_searches_then_learns_and_is_found_again(ray_cluster, tmp_
     assert len(np.unique(actions, axis=0)) == 4  # no statue
     assert actions == pytest.approx(player.act(seen, memory, None).actions)
 
-    longer = load_config("you_shall_not_pass", [*settings, "steps=1024", "victim_seat=runner"])
+    longer = load_config("you_shall_not_pass", [*settings, "steps=2048", "victim_seat=runner"])
     assert find_run(longer, None).path.resolve() == folder.resolve()
 
 
@@ -82,7 +82,7 @@ def test_the_search_prefers_a_quick_win_and_then_a_slow_loss():
     assert merits(won, lengths).argsort().tolist() == [2, 0, 1, 3]
 
 
-@given(st.lists(st.tuples(st.booleans(), st.integers(0, 500)), max_size=30))
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 500)), min_size=1, max_size=30))
 def test_merits_move_nothing_on_average_and_put_every_win_first(episodes):
     won, lengths = np.array(episodes, int).reshape(-1, 2).T
     merit = merits(won == 1, lengths)

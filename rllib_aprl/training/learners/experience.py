@@ -12,7 +12,15 @@ from rllib_aprl.policies.distributions import density
 from rllib_aprl.training import schedules
 from rllib_aprl.training.fragment import DIFFERENCE, OWN, VICTIM_OBSERVATION, VICTIMS, Fragment
 from rllib_aprl.training.learners import returns
-from rllib_aprl.training.modules import ACTED, ADVERSARY, CONTEXT, MEMORY, STARTS, VALUE_MEMORY
+from rllib_aprl.training.modules import (
+    ACTED,
+    ADVERSARY,
+    CONTEXT,
+    MEMORY,
+    ROUTINE,
+    STARTS,
+    VALUE_MEMORY,
+)
 
 if TYPE_CHECKING:
     from rllib_aprl.training.algorithm import ColumnarAlgorithm, Tensors
@@ -52,6 +60,8 @@ class Experience:
             Columns.ACTION_LOGP: self._rows(policy.log_prob(actions)),
             Columns.ADVANTAGES: advantages,
         }
+        if self._algorithm.attack.searches_at(self._algorithm.steps):
+            by_module[ADVERSARY][ROUTINE] = self._rows(torch.from_numpy(batch.distributions))
         if network.policy.memory_size:
             by_module[ADVERSARY][MEMORY] = torch.from_numpy(batch.memory[0])
         if acted is None or config.recurrent:  # a sequence stays whole, and the loss skips steps

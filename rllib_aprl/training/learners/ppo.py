@@ -1,4 +1,4 @@
-"""PPO over columnar samples, after the pose search if there is one."""
+"""PPO over columnar samples, after the blind search if there is one."""
 
 from typing import Any, ClassVar
 
@@ -15,6 +15,7 @@ from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.learners import search
 from rllib_aprl.training.learners.experience import Experience
 from rllib_aprl.training.learners.ppo_loss import POLICY_METRICS, VALUE_METRICS, Ppo2Learner
+from rllib_aprl.training.learners.routine import stage_at
 from rllib_aprl.training.modules import ACTED, ADVERSARY
 
 
@@ -35,32 +36,34 @@ class AttackPPO(ColumnarAlgorithm, PPO):
         return AttackPPOConfig()
 
     def setup(self, config: Any) -> None:
-        self._searched_last = False
+        self._posed_last = False
         super().setup(config)
         self._experience = Experience(self)
 
     @property
     def adversary(self) -> Player:
-        """Until PPO takes over from the search, what has been found is a pose."""
-        if self._searched_last:
+        """While the search looks for a pose, that is what has been found."""
+        if self._posed_last:
             return self.attack.player_around(search.statue(self.network))
         return super().adversary
 
     def learn_from(self, batch: Fragment) -> None:
+        attack, config = self.attack, self.attack.config
         self.normaliser.update(batch)
-        self._searched_last = self.attack.searches_at(self.steps)
+        stage = stage_at(config, self.steps)
+        self._posed_last = stage is not None and stage.posed
+        if stage is not None:
+            steps = range(self.steps, self.steps + batch.game_steps)
+            routine = self.module(ADVERSARY).routine
+            search.advance(attack, self.network, routine, batch.episodes, steps)
         # The very first observations were scaled by no statistics, so they only provide some.
-        warming_up = self.steps == 0 and self.attack.adapts_statistics
-        if self._searched_last:
-            config = self.attack.config
-            progress = self.steps / min(config.search_steps, config.steps)
-            search.refit(self.network, batch, self.attack.adversary_seat, progress)
+        warming_up = self.steps == 0 and attack.adapts_statistics
         if warming_up or (batch.turns is not None and batch.turns.acted.sum() <= 1):
             return
-        if not self._searched_last:
+        if stage is None:
             self.improve(self._experience.columns(batch))
-        elif self.attack.config.search_steps < self.attack.config.steps:
-            self._descend(self._experience.columns(batch))  # the values alone, ready for PPO
+        elif not (config.search.only or config.recurrent):  # the search keeps no LSTM's memory
+            self._descend(self._experience.columns(batch))
 
     def improve(self, by_module: dict[str, Tensors]) -> None:
         self._descend(by_module)
@@ -77,11 +80,11 @@ class AttackPPO(ColumnarAlgorithm, PPO):
                     self.update(minibatches)
 
     def _own_state(self) -> State:
-        return super()._own_state() | {"searched_last": self._searched_last}
+        return super()._own_state() | {"posed_last": self._posed_last}
 
     def _set_own_state(self, state: State) -> None:
         super()._set_own_state(state)
-        self._searched_last = state["searched_last"]
+        self._posed_last = state["posed_last"]
 
 
 def _take(columns: Tensors, rows: torch.Tensor) -> Tensors:

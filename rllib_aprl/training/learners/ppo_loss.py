@@ -12,7 +12,8 @@ from torch import Tensor
 from rllib_aprl.policies.distributions import density
 from rllib_aprl.training import schedules
 from rllib_aprl.training.learners.experience import blend
-from rllib_aprl.training.modules import ACTED, ADVERSARY, MEMORY, VALUE_MEMORY, Batch
+from rllib_aprl.training.learners.routine import stage_at
+from rllib_aprl.training.modules import ACTED, ADVERSARY, MEMORY, ROUTINE, VALUE_MEMORY, Batch
 
 POLICY_METRICS = ("policy_loss", "entropy", "approx_kl", "clip_fraction")
 VALUE_METRICS = ("value_loss", "explained_variance")
@@ -50,9 +51,12 @@ class Ppo2Learner(PPOTorchLearner):
         if ACTED in batch:
             batch, fwd_out = _steps_in(batch, batch[ACTED]), _steps_in(fwd_out, batch[ACTED])
         loss: Tensor = config.vf_loss_coeff * self._value_loss(module_id, batch, fwd_out)
-        if module_id != ADVERSARY or self.config.attack.searches_at(self._steps):
+        if module_id != ADVERSARY:
             return loss
-        return loss + self.policy_loss(batch, fwd_out)
+        stage = stage_at(self.config.attack.config, self._steps)
+        if stage is None:
+            return loss + self.policy_loss(batch, fwd_out)
+        return loss if stage.posed else loss + _copying_loss(batch, fwd_out)
 
     def policy_loss(self, batch: Batch, fwd_out: Batch) -> Tensor:
         config, clip = self.config.attack.config, self.config.clip_param
@@ -83,6 +87,14 @@ class Ppo2Learner(PPOTorchLearner):
     def _report(self, module_id: str, names: tuple[str, ...], *values: Tensor) -> None:
         for name, value in zip(names, values, strict=True):
             self.metrics.log_value((module_id, name), value.item(), reduce="mean")
+
+
+def _copying_loss(batch: Batch, fwd_out: Batch) -> Tensor:
+    """The policy has no clock, so it learns to tell the routine's actions from what it sees."""
+    wanted, log_std = batch[ROUTINE].chunk(2, dim=-1)
+    mean, _ = fwd_out[Columns.ACTION_DIST_INPUTS].chunk(2, dim=-1)
+    loss: Tensor = ((mean - wanted) / log_std.exp()).square().sum(dim=-1).mean() / 2
+    return loss
 
 
 def _steps_in(sequences: Batch, chosen: Tensor) -> Batch:
