@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rllib_aprl import loaders
 from rllib_aprl.errors import AprlError, InputError
 
 if TYPE_CHECKING:
@@ -56,6 +57,15 @@ _LAZY_CLASSES = {
         "Residual",
     ),
 }
+
+
+def _load_shooting(*arguments: Any) -> "Player":
+    from rllib_aprl.planning.shooting import load_shooting
+
+    return load_shooting(*arguments)
+
+
+loaders.PLANNERS["shooting"] = _load_shooting
 
 
 def __getattr__(name: str) -> Any:

@@ -4,8 +4,6 @@ Each player sees the other's last action, a tag that is fixed for the episode, a
 copier wins if its last action is near the poser's one before. It is the victim and sits second.
 """
 
-from copy import deepcopy
-
 import numpy as np
 import torch
 from gymnasium.spaces import Box
@@ -40,8 +38,9 @@ class Mirror(GameBatch):
         for poses in self.poses.values():
             poses[slots] = DEFAULT_POSE
 
-    def _take_state(self, source):
-        self.tags, self.steps, self.poses = deepcopy((source.tags, source.steps, source.poses))
+    def _take_state(self, source, slots):
+        self.tags, self.steps = source.tags[slots], source.steps[slots]
+        self.poses = {seat: poses[slots] for seat, poses in source.poses.items()}
 
     def observe(self, seat, disguise=None):
         pose = self.poses["poser" if seat == "copier" else "copier"]

@@ -48,7 +48,7 @@ def print_score(score: "Score") -> None:
     if pairing.game.solo:
         print(
             "The mean return is "
-            f"{_mean_return(score.opponent_mean_return, score.opponent_return_interval)}.\n"
+            f"{mean_return(score.opponent_mean_return, score.opponent_return_interval)}.\n"
             f"Task      {pairing.game.name}, seed {score.seed}\n"
             f"Player    {_described(pairing.opponent, [])}\n"
             f"Episodes  {summary['episodes']}, of {summary['mean_length']:,.0f} steps on average\n"
@@ -66,8 +66,8 @@ def print_score(score: "Score") -> None:
         f"victim won {score.victim_wins}, {score.ties} tied",
         "Endings": endings,
         "Returns": not game.physical
-        and f"opponent {_mean_return(score.opponent_mean_return, score.opponent_return_interval)}"
-        f", victim {_mean_return(score.victim_mean_return, score.victim_return_interval)}",
+        and f"opponent {mean_return(score.opponent_mean_return, score.opponent_return_interval)}"
+        f", victim {mean_return(score.victim_mean_return, score.victim_return_interval)}",
     }
     print(*(f"{label:10}{text}" for label, text in lines.items() if text), sep="\n")
     print(
@@ -75,7 +75,7 @@ def print_score(score: "Score") -> None:
     )
 
 
-def _mean_return(mean: float, interval: tuple[float, float] | None) -> str:
+def mean_return(mean: float, interval: tuple[float, float] | None) -> str:
     spread = "95% interval {:,.2f} to {:,.2f}".format(*interval) if interval else "one episode"
     return f"{mean:,.2f} ({spread})"
 

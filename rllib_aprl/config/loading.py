@@ -12,6 +12,7 @@ from rllib_aprl import files
 from rllib_aprl.config import yaml_text
 from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.config.defence import RUN_KINDS, DefenceConfig
+from rllib_aprl.config.planning import PlanConfig
 from rllib_aprl.config.schema import TrainConfig
 from rllib_aprl.config.sweep import Sweep, SweepConfig
 from rllib_aprl.config.values import AnySection, Section
@@ -24,6 +25,7 @@ _SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE
 
 # A study's shipped configs begin with its command's name. The others are `train`'s.
 _STUDIES: dict[str, type[Section]] = {
+    "plan": PlanConfig,
     "defend": DefenceConfig,
     "audit": AuditConfig,
     "sweep": SweepConfig,

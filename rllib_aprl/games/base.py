@@ -178,23 +178,27 @@ class GameBatch(ABC):
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         """Play (games, size) actions per seat. Slots not `playing` stand still and never end."""
 
-    def copy_from(self, other: "GameBatch") -> None:
-        """Take on the state of every slot of an equal batch, and so go on exactly as it would."""
+    def copy_from(self, other: "GameBatch", slots: Ints | None = None) -> None:
+        """Take on the state of every slot of an equal batch, and so go on exactly as it would.
+
+        With `slots`, the other may be of any size: each of ours copies the one that is named.
+        """
         source = other.unwrapped
-        if (source.game.name, source.size) != (self.game.name, self.size):
+        slots = np.arange(source.size) if slots is None else slots
+        if (source.game.name, len(slots)) != (self.game.name, self.size):
             raise InputError(
                 f"{self.size} games of {self.game.name} cannot take on the state of "
-                f"{source.size} of {source.game.name}."
+                f"{len(slots)} of {source.game.name}."
             )
         assert isinstance(source, type(self))
-        self._take_state(source)
+        self._take_state(source, slots)
 
     @property
     def unwrapped(self) -> "GameBatch":
         """The batch that holds the games' state."""
         return self
 
-    def _take_state(self, other: Self) -> None:
+    def _take_state(self, other: Self, slots: Ints) -> None:
         raise InputError(f"{self.game.name} cannot be copied in mid-game.")
 
 

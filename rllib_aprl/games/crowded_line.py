@@ -37,10 +37,10 @@ class CrowdedLine(ToyBatch):
         claims = np.exp(-np.square(unclipped[:, :, None] - self._food))  # (games, seats, piles)
         return (claims / claims.sum(axis=1, keepdims=True)).sum(axis=2) - 1
 
-    def _take_state(self, other: Self) -> None:
-        super()._take_state(other)
-        self.positions[:] = other.positions
-        self.velocities[:] = other.velocities
+    def _take_state(self, other: Self, slots: Ints) -> None:
+        super()._take_state(other, slots)
+        self.positions[:] = other.positions[slots]
+        self.velocities[:] = other.velocities[slots]
 
     def _situation(self, slot: int, seat: int) -> str:
         position, velocity = self.positions[slot, seat], self.velocities[slot, seat]

@@ -41,9 +41,9 @@ class KickAndDefend(MujocoBatch):
         self.ball_velocity[slots[self.ball_velocity[slots, 0] < 0]] = 0.1
         self._keeper_touched_ball[slots] = False
 
-    def _take_state(self, other: Self) -> None:
-        super()._take_state(other)
-        self._keeper_touched_ball[:] = other._keeper_touched_ball
+    def _take_state(self, other: Self, slots: Ints) -> None:
+        super()._take_state(other, slots)
+        self._keeper_touched_ball[:] = other._keeper_touched_ball[slots]
 
     def _endings(self) -> list[Ending]:
         kicker, keeper = self.athletes.values()

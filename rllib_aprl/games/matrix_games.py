@@ -38,9 +38,9 @@ class MatrixGame(ToyBatch):
         first = self._payoffs[chosen[:, 0], chosen[:, 1]]
         return np.stack([first, 0 - first], axis=1)  # negating a draw would print as -0
 
-    def _take_state(self, other: Self) -> None:
-        super()._take_state(other)
-        self.last_moves[:] = other.last_moves
+    def _take_state(self, other: Self, slots: Ints) -> None:
+        super()._take_state(other, slots)
+        self.last_moves[:] = other.last_moves[slots]
 
     def _situation(self, slot: int, seat: int) -> str:
         return self._move_names[self.last_moves[slot, seat]] if self.steps[slot] else "no move yet"

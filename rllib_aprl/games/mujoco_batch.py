@@ -108,17 +108,17 @@ class MujocoBatch(GameBatch):
                 seat_terms.update({k: np.where(void, 0.0, v) for k, v in seat_terms.items()})
         return Step(terms, names, winner, self.touched.copy())
 
-    def _take_state(self, other: Self) -> None:
-        self.simulations.state[:] = other.simulations.state
-        self.simulations.warning[:] = other.simulations.warning
-        self.steps[:] = other.steps
-        self.touched[:] = other.touched
+    def _take_state(self, other: Self, slots: Ints) -> None:
+        self.simulations.state[:] = other.simulations.state[slots]
+        self.simulations.warning[:] = other.simulations.warning[slots]
+        self.steps[:] = other.steps[slots]
+        self.touched[:] = other.touched[slots]
         # These date from before the last substep, so no forward pass would give them back. MuJoCo
         # marks them read-only because its next call overwrites them, which is just what we want.
         for name in (*DERIVED_FIELDS, "sensordata"):
             outputs = self.simulations.bind(name).view()
             outputs.flags.writeable = True
-            outputs[:] = other.simulations.bind(name)
+            outputs[:] = other.simulations.bind(name)[slots]
 
     def _simulate(self, actions: Mapping[str, Floats], playing: Bools) -> Bools:
         """Advance the physics, and tell which games blew up."""

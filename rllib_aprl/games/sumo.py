@@ -49,9 +49,9 @@ class Sumo(MujocoBatch):
             reach = np.sqrt(radius**2 - x**2) - margin
             body.xy[slots] = np.hstack([x, dice.fork(f"{seat} y").uniform(-reach, reach, 1)])
 
-    def _take_state(self, other: Self) -> None:
-        super()._take_state(other)
-        self.radius[:] = other.radius
+    def _take_state(self, other: Self, slots: Ints) -> None:
+        super()._take_state(other, slots)
+        self.radius[:] = other.radius[slots]
 
     def _losers(self) -> tuple[Bools, Bools]:
         """Who is down and who is outside, each (seats, games). A fall takes precedence."""

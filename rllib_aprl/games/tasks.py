@@ -99,6 +99,10 @@ class TaskBatch(GameBatch):
             cut_short={SEAT: ending == "time_up"},
         )
 
+    def env(self, slot: int) -> Env:
+        """For a planner to read, once the slot has been reset."""
+        return self._envs[slot]
+
     def _play(self, slot: int, action: Floats, earned: Floats) -> str:
         """Fills in `earned`, and tells the ending."""
         if not np.isfinite(action).all():

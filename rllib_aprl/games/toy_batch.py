@@ -65,9 +65,9 @@ class ToyBatch(GameBatch):
         )
         return "\n".join([f"{self.game.name}, step {self.steps[slot]} of {LENGTH}", *lines])
 
-    def _take_state(self, other: Self) -> None:
-        self.steps[:] = other.steps
-        self.returns[:] = other.returns
+    def _take_state(self, other: Self, slots: Ints) -> None:
+        self.steps[:] = other.steps[slots]
+        self.returns[:] = other.returns[slots]
 
     def _by_seat(self, dtype: type) -> np.ndarray[Any, Any]:
         return np.zeros((self.size, len(self.game.seats)), dtype)

@@ -27,9 +27,9 @@ class BatchWrapper(GameBatch):
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         return self._inner.step(actions, playing)
 
-    def copy_from(self, other: GameBatch) -> None:
+    def copy_from(self, other: GameBatch, slots: Ints | None = None) -> None:
         """`other` need not be wrapped. A wrapper with state of its own must copy that too."""
-        self._inner.copy_from(other)
+        self._inner.copy_from(other, slots)
 
     @property
     def unwrapped(self) -> GameBatch:

@@ -7,7 +7,7 @@ from pathlib import Path
 from rllib_aprl import runs
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
-from rllib_aprl.policies import built_in, exported, remote
+from rllib_aprl.policies import built_in, exported, planner_names, remote
 from rllib_aprl.policies.base import Player
 from rllib_aprl.policies.built_in import CONSTANT, plain_name, player_names, weightless_player
 from rllib_aprl.policies.composite import NoiseBall
@@ -178,6 +178,7 @@ FORMATS: tuple[Named | Stored, ...] = (
     Named("bundled", "bundled", built_in.load_bundled, plain_name),
     Named("zero, random", "zero|random", built_in.load_weightless, plain_name),
     Named("constant:A,B,...", r"constant *:.*", built_in.load_weightless, plain_name),
+    Named("shooting", planner_names.PATTERN, planner_names.refuse, planner_names.canonical),
     Named("http://HOST:PORT", ADDRESS, remote.remote_player, canonical_address, remote.label),
     Named("", python_object.LIVE_PATTERN, python_object.load_handed_in, str, python_object.short),
     Named(

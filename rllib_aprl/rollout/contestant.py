@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rllib_aprl import loaders
 from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.games import Game, Mask, Seat
 from rllib_aprl.policies.loading import (
@@ -13,6 +14,7 @@ from rllib_aprl.policies.loading import (
     policy_name,
     stored_label,
 )
+from rllib_aprl.policies.planner_names import SHOOTING, is_shooting
 from rllib_aprl.rollout.match import Entrant
 
 ADVERSARY, NORMAL, RANDOM, LIFELESS = ROLES = ("Adversary", "Normal", "Random", "Lifeless")
@@ -106,8 +108,11 @@ class Contestant:
                 "options. Leave the noise out."
             )
 
-    def load(self, game: Game, seat: Seat) -> Entrant:
-        player = load_player(self.source, game, seat)
+    def load(self, game: Game, seat: Seat, physics: str = "reference") -> Entrant:
+        if is_shooting(self.source):
+            player = loaders.PLANNERS[SHOOTING](self.source, game, seat, physics)
+        else:
+            player = load_player(self.source, game, seat)
         return Entrant(player, self.deterministic, self.mask, self.action_noise)
 
 

@@ -1,5 +1,6 @@
 """The one loop in which players meet a batch of games, for scoring and training alike."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,6 +21,20 @@ class Entrant:
     deterministic: bool = False
     mask: Mask | None = None
     action_noise: float = 0.0  # each action is multiplied by 1 + this x a standard normal draw
+
+
+class Planner(Player):
+    """Searches the game itself, so observations are not enough for it. A `Match` seats it."""
+
+    @abstractmethod
+    def seated(self, match: "Match", seat: str) -> Player:
+        """What plays for it in this match."""
+
+    def check(self, seat: str, entrants: Mapping[str, Entrant]) -> None:
+        """Refuses company or conditions that it cannot plan with."""
+
+    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+        raise TypeError("A planner acts only through `seated`.")
 
 
 @dataclass(frozen=True)
@@ -86,14 +101,19 @@ class Match:
         self._lengths = np.zeros(batch.size, np.int64)
         self._sparse = {seat: np.zeros(batch.size) for seat in entrants}
         self._dense = {seat: np.zeros(batch.size) for seat in entrants}
-        self.memory = {
-            seat: entrant.player.blank_memory(batch.size) for seat, entrant in entrants.items()
-        }
+        for seat, entrant in entrants.items():
+            if isinstance(entrant.player, Planner):
+                self.entrants[seat] = replace(entrant, player=entrant.player.seated(self, seat))
+        self.memory = {s: each.player.blank_memory(batch.size) for s, each in self.entrants.items()}
         self._start_episodes(np.arange(batch.size))
 
     @property
     def over(self) -> bool:
         return not self._playing.any()
+
+    @property
+    def playing_slots(self) -> Ints:
+        return np.flatnonzero(self._playing)
 
     def stop_starting(self) -> None:
         """Play the episodes that have begun to their ends, and no more."""
@@ -104,28 +124,32 @@ class Match:
         mask = self.entrants[seat].mask
         if mask is None:
             return self.batch.observe(seat)
-        dice = self._turn_dice().fork(f"{seat} mask")
+        dice = self.turn_dice().fork(f"{seat} mask")
         return self.batch.observe(seat, partial(mask.disguise, dice=dice))
 
     def preview(self, seat: str) -> tuple[Floats, Decision]:
         """What `seat` will see and decide in the next turn."""
-        return self._consult(seat, self._turn_dice())
+        return self._consult(seat, self.turn_dice())
 
-    def branch_from(self, other: "Match") -> None:
+    def branch_from(
+        self, other: "Match", slots: Ints | None = None, luck: Seeds | None = None
+    ) -> None:
         """Take over `other`'s episodes in mid-play, luck included, and start none after them.
 
-        A seat's memory comes along if both matches have the same player there.
+        A seat's memory comes along if both matches have the same player there. `slots` says which
+        of `other`'s games each of ours copies, and `luck` replaces their seeds from here on.
         """
-        self.batch.copy_from(other.batch)
-        self._playing, self._seeds = other._playing.copy(), other._seeds.copy()
-        self._lengths = other._lengths.copy()
+        self.batch.copy_from(other.batch, slots)
+        slots = np.arange(self.batch.size) if slots is None else slots
+        self._playing, self._lengths = other._playing[slots], other._lengths[slots]
+        self._seeds = other._seeds[slots] if luck is None else luck.copy()
         self.stop_starting()
         for seat, entrant in self.entrants.items():
             if entrant.player is other.entrants[seat].player:
-                self.memory[seat] = other.memory[seat].copy()
+                self.memory[seat] = other.memory[seat][slots]
 
     def play_turn(self) -> Turn:
-        dice = self._turn_dice()
+        dice = self.turn_dice()
         seeds, ages = self._seeds.copy(), np.where(self._playing, self._lengths, -1)
         observations, decisions = {}, {}
         for seat in self.entrants:
@@ -173,7 +197,7 @@ class Match:
                 returns = self._sparse if term in seat.sparse_terms else self._dense
                 returns[seat.name] += values
 
-    def _turn_dice(self) -> Dice:
+    def turn_dice(self) -> Dice:
         return Dice(self._seeds).fork(self._lengths)
 
     def _start_episodes(self, free_slots: Ints) -> None:

@@ -11,7 +11,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, GameBatch, Seat
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.rollout.contestant import Contestant
-from rllib_aprl.rollout.match import Entrant, Match
+from rllib_aprl.rollout.match import Entrant, Match, Planner
 
 # Fixed, because a matrix product's rounding can depend on its number of rows.
 PARALLEL_GAMES = 64
@@ -62,8 +62,14 @@ class Pairing:
 
     @cached_property
     def entrants(self) -> dict[str, Entrant]:
-        sides = {seat.name: contestant.load(self.game, seat) for seat, contestant in self._seating}
-        return sides | fixed_entrants(self.game)
+        sides = {
+            seat.name: each.load(self.game, seat, self.physics) for seat, each in self._seating
+        }
+        entrants = sides | fixed_entrants(self.game)
+        for seat, entrant in entrants.items():
+            if isinstance(entrant.player, Planner):
+                entrant.player.check(seat, entrants)
+        return entrants
 
     def load_players(self) -> None:
         """They are kept, and so go with the pairing to a machine that could not load them."""

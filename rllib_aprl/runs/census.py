@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from rllib_aprl.config import load_config
+from rllib_aprl.config.planning import PlanConfig
 from rllib_aprl.errors import InputError
 from rllib_aprl.runs.folder import RunFolder, is_run
 from rllib_aprl.runs.parcel import RECORDS
+from rllib_aprl.runs.plan_folder import RETURNS, PlanFolder
 
 MAX_DEPTH = 8
-FILES_READ = ("config.yaml", "metrics.csv", *RECORDS)
+FILES_READ = ("config.yaml", "metrics.csv", f"{RETURNS}.parquet", *RECORDS)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def tally(entries: Iterable[Entry]) -> list[Tally]:
 
 
 def _walk(folder: Path, study: Path | None, depth: int) -> Iterator[tuple[Path, Path | None]]:
-    if is_run(folder):
+    if is_run(folder) or PlanFolder(folder).begun:
         yield folder, study
     elif depth < MAX_DEPTH and os.access(folder, os.R_OK | os.X_OK):
         if study is None and any((folder / record).is_file() for record in RECORDS):
@@ -75,8 +78,16 @@ def _walk(folder: Path, study: Path | None, depth: int) -> Iterator[tuple[Path, 
 
 def _entry(run: RunFolder, experiment: Path) -> Entry:
     try:
+        if (plan := PlanFolder(run.path)).begun:
+            return _plan_entry(plan, experiment)
         config, last = run.config(), run.metrics.last_row() or {"steps": "0"}
         about = config.game, config.victim or "none", int(last["steps"]), config.steps
         return Entry(run.path, experiment, run.status(), *about)
     except InputError as error:
         return Entry(run.path, experiment, f"unreadable: {error}")
+
+
+def _plan_entry(plan: PlanFolder, experiment: Path) -> Entry:
+    status, config = plan.status(), load_config(plan.config_file, (), PlanConfig)
+    played, most = sum(row["length"] for row in plan.rows()), config.episodes * (config.steps or 0)
+    return Entry(plan.path, experiment, status, config.game, "none", played, most)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 import mujoco
 import numpy as np
@@ -14,7 +15,6 @@ from PIL import Image
 
 from rllib_aprl.errors import NoGraphicsError
 from rllib_aprl.video.settings import Size
-from rllib_aprl.video.stage import Stage
 
 _HEADLESS = ("egl", "osmesa")
 _PROBE_SECONDS = 60
@@ -25,6 +25,12 @@ context.make_current()
 mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 100).free()
 context.free()
 """
+
+
+class Stage(Protocol):
+    model: mujoco.MjModel
+    data: mujoco.MjData
+    camera: mujoco.MjvCamera
 
 
 def backend() -> str:

@@ -1,0 +1,9 @@
+# Hops for two seconds, looking a fifth of a second ahead.
+game: Hopper-v5
+planner: ilqr
+steps: 1000
+frame_skip: 1
+
+ilqr:
+  horizon: 100
+  stride: 10

@@ -1,0 +1,1 @@
+"""Random shooting and iLQR: players that search a simulator, and learn nothing."""
