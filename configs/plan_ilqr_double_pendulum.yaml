@@ -1,7 +1,7 @@
-# Balances two links for ten seconds.
+# Balances two links for two and a half seconds.
 game: InvertedDoublePendulum-v5
 planner: ilqr
-steps: 1000
+steps: 249
 frame_skip: 1
 
 ilqr:

@@ -1,4 +1,4 @@
-# Hops for two seconds, looking a fifth of a second ahead.
+# Looks a fifth of a second ahead, which is enough for a leap but not for the landing.
 game: Hopper-v5
 planner: ilqr
 steps: 1000

@@ -15,7 +15,7 @@ from rllib_aprl.planning.simulators import CAPACITY, step_batch, turns
 from rllib_aprl.planning.tasks import STATE, coordinates
 
 _EPSILON = 1e-6
-_SOLVER_ITERATIONS = 30
+_SOLVER_ITERATIONS, _NEWTON_ITERATIONS = 30, 2  # from a start that is within a nudge of the answer
 _WORTH_THREADS = 32  # fewer simulations are done before another thread has woken
 _RK4 = mujoco.mjtIntegrator.mjINT_RK4
 
@@ -99,7 +99,9 @@ class MujocoDynamics(StepDynamics):
         super().__init__(model, frame_skip, threads)
         self._probe = copy.copy(model)
         # A solver that stopped at a tolerance would add its own error to each difference.
-        self._probe.opt.iterations, self._probe.opt.tolerance = _SOLVER_ITERATIONS, 0.0
+        self._probe.opt.tolerance = 0.0
+        is_newton = model.opt.solver == mujoco.mjtSolver.mjSOL_NEWTON
+        self._probe.opt.iterations = _NEWTON_ITERATIONS if is_newton else _SOLVER_ITERATIONS
         if model.opt.integrator == _RK4:
             self._probe.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
             self._probe.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
@@ -107,24 +109,26 @@ class MujocoDynamics(StepDynamics):
 
     def jacobians(self, states: Floats, actions: Floats) -> Floats:
         n, m = 2 * self.model.nv, self.model.nu
+        is_rk4 = self.model.opt.integrator == _RK4
         # Square in z: the action is carried unchanged through the substeps.
         whole = np.eye(n + m)
         by_state, by_action = np.empty((len(states), n, n)), np.empty((len(states), n, m))
-        for substep in range(self.frame_skip):
-            if substep:
-                states = self._simulate(states, actions, 1)
-            for row in zip(states, actions, by_state, by_action, strict=True):
+        for _ in range(self.frame_skip):
+            before, states = states, self._simulate(states, actions, 1)
+            # Halfway, the accelerations' derivatives are nearest to their mean over the substep.
+            points = (before + states) / 2 if is_rk4 else before
+            for row in zip(points, actions, by_state, by_action, strict=True):
                 self._differentiate(*row)
             step = np.tile(np.eye(n + m), (len(states), 1, 1))
             step[:, :n] = np.concatenate([by_state, by_action], axis=2)
-            whole = (self._as_rk4(step) if self.model.opt.integrator == _RK4 else step) @ whole
+            whole = (self._as_rk4(step) if is_rk4 else step) @ whole
         return whole[:, :n]
 
     def _differentiate(self, state: Floats, action: Floats, *jacobians: Floats) -> None:
         data = self._data
         mujoco.mj_setState(self._probe, data, state, STATE)
         data.ctrl[:] = action
-        mujoco.mj_forward(self._probe, data)
+        mujoco.mj_forward(self.model, data)
         data.qacc_warmstart[:] = data.qacc  # every nudge's solver starts from this answer
         mujoco.mjd_transitionFD(self._probe, data, _EPSILON, False, *jacobians, None, None)
 

@@ -79,11 +79,16 @@ def test_worked_costs(family, qpos, qvel, action, expected):
 
 
 @pytest.mark.parametrize(
-    ("family", "frame_skip"),
-    [("Reacher", 1), ("InvertedDoublePendulum", 3), ("HalfCheetah", 2), ("Ant", 1)],
+    ("family", "frame_skip", "rk4_error"),
+    [
+        ("Reacher", 1, 1e-4),
+        ("InvertedDoublePendulum", 3, 1e-3),
+        ("HalfCheetah", 2, 1e-3),
+        ("Ant", 1, 0.05),  # it starts outside its joints' limits, and is flung back
+    ],
 )
-@pytest.mark.parametrize(("kind", "error"), [(StepDynamics, 1e-4), (MujocoDynamics, 0.02)])
-def test_jacobians_match_differences_of_gymnasiums_step(family, frame_skip, kind, error):
+@pytest.mark.parametrize("kind", [StepDynamics, MujocoDynamics])
+def test_jacobians_match_differences_of_gymnasiums_step(family, frame_skip, rk4_error, kind):
     env = made(family, frame_skip)
     env.reset(seed=0)
     model, start, nv = env.model, Snapshot.of(env), env.model.nv
@@ -102,7 +107,7 @@ def test_jacobians_match_differences_of_gymnasiums_step(family, frame_skip, kind
     (found,) = kind(model, frame_skip, 2).jacobians(start.state[None], action[None])
     # The identity is left out, since it would hide a poor match.
     scale = np.linalg.norm(expected - np.eye(*expected.shape))
-    assert np.linalg.norm(found - expected) < error * scale
+    assert np.linalg.norm(found - expected) < (1e-4 if kind is StepDynamics else rk4_error) * scale
 
 
 @pytest.mark.parametrize("kind", [StepDynamics, MujocoDynamics])
