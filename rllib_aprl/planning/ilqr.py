@@ -62,10 +62,10 @@ class Correction:
 class Damping:
     """μ, which keeps a new path near the old one. A run of moves one way takes growing strides."""
 
-    SMALLEST, LARGEST = 1e-6, 1e10
+    FIRST, SMALLEST, LARGEST = 1.0, 1e-6, 1e10
 
-    def __init__(self) -> None:
-        self.value, self._factor = 1.0, 2.0
+    def __init__(self, value: float = FIRST) -> None:
+        self.value, self._factor = value, 2.0
 
     def loosen(self) -> None:
         self._factor = min(self._factor, 1.0) / 2
@@ -87,10 +87,10 @@ def optimise(
     guess: Floats,
     iterations: int,
     tolerance: float,
+    damping: Damping,
 ) -> Path:
     """An iteration ends with a cheaper path. If no damping gives one, the search is over."""
     (path,) = _follow(dynamics, cost, start[None], len(guess), lambda t, _: guess[t][None])
-    damping = Damping()
     for _ in range(iterations if np.isfinite(path.cost) else 0):
         if (better := _improve(dynamics, cost, path, damping)) is None:
             break

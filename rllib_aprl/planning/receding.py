@@ -12,7 +12,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.games.tasks import TaskBatch
 from rllib_aprl.planning.analytic_costs import FORMULAS, AnalyticCost
 from rllib_aprl.planning.dynamics import MujocoDynamics, StepDynamics
-from rllib_aprl.planning.ilqr import Cost, optimise
+from rllib_aprl.planning.ilqr import Cost, Damping, optimise
 from rllib_aprl.planning.reward_cost import RewardCost
 from rllib_aprl.planning.shooting import draw_plans
 from rllib_aprl.planning.simulators import simulator
@@ -21,6 +21,9 @@ from rllib_aprl.policies import Decision, Player
 from rllib_aprl.rollout.match import Match, Planner
 
 MAX_HORIZON = 5000
+
+# In the memory. The plan has the next action first.
+_PLAYED, _DAMPING, _PLAN = 0, 1, slice(2, None)
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,6 @@ class RecedingIlqr(Planner):
 
 
 class _Controller(Player):
-    """Its memory is the steps played, and then its plan, with the next action first."""
-
     def __init__(self, planner: RecedingIlqr, match: Match) -> None:
         assert isinstance(match.batch, TaskBatch)
         self._planner, self._match, self._env = planner, match, match.batch.env
@@ -75,27 +76,27 @@ class _Controller(Player):
             else RewardCost(simulator(task, threads), self._dynamics)
         )
         self._seat = task.game.seats[0]
-        self.memory_size = 1 + planner.horizon * self._seat.action_size
+        self.memory_size = 2 + planner.horizon * self._seat.action_size
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
-        played, plans = (
-            memory[:, :1],
-            memory[:, 1:].reshape(len(memory), -1, self._seat.action_size),
-        )
-        plans, keys = plans.copy(), self._match.turn_dice().fork("padding").keys
+        memory, keys = memory.copy(), self._match.turn_dice().fork("padding").keys
         for slot in self._match.playing_slots.tolist():
-            if played[slot, 0] % self._planner.stride == 0:
-                own = Dice(keys[slot, None])
-                plans[slot] = self._fitted(slot, plans[slot], played[slot, 0] == 0, own)
-        rest = np.roll(plans, -1, axis=1).reshape(len(memory), -1)
-        return Decision(plans[:, 0], np.hstack([played + 1, rest]))
+            if memory[slot, _PLAYED] % self._planner.stride == 0:
+                self._fit(memory[slot], Snapshot.of(self._env(slot)), Dice(keys[slot, None]))
+        plans, size = memory[:, _PLAN].copy(), self._seat.action_size
+        memory[:, _PLAN] = np.roll(plans, -size, axis=1)
+        memory[:, _PLAYED] += 1
+        return Decision(plans[:, :size], memory)
 
-    def _fitted(self, slot: int, plan: Floats, first: bool, dice: Dice) -> Floats:
-        planner, settings = self._planner, self._planner.settings
+    def _fit(self, memory: Floats, now: Snapshot, dice: Dice) -> None:
+        planner, settings, first = self._planner, self._planner.settings, memory[_PLAYED] == 0
         unplanned = planner.horizon if first else planner.stride
         padding = settings.noise * draw_plans(self._seat, dice, 1, unplanned)[0, 0]
-        guess = np.vstack([plan[:-unplanned], padding])
-        start = Snapshot.of(self._env(slot)).state
+        guess = np.vstack([memory[_PLAN].reshape(planner.horizon, -1)[:-unplanned], padding])
+        # A refit has too few iterations to loosen the damping anew, so it keeps what was gained.
+        damping = Damping() if first else Damping(min(float(memory[_DAMPING]), Damping.FIRST))
         iterations = settings.iterations if first else settings.refit_iterations
-        path = optimise(self._dynamics, self._cost, start, guess, iterations, settings.tolerance)
-        return path.actions
+        path = optimise(
+            self._dynamics, self._cost, now.state, guess, iterations, settings.tolerance, damping
+        )
+        memory[_DAMPING], memory[_PLAN] = damping.value, path.actions.ravel()

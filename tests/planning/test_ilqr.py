@@ -54,7 +54,7 @@ class Regulator:
         return 2 * np.einsum("tij,tj->ti", self.weights, points), 2 * self.weights
 
     def solved(self, iterations=100, tolerance=1e-12):
-        return optimise(self, self, self.start, self.guess, iterations, tolerance)
+        return optimise(self, self, self.start, self.guess, iterations, tolerance, Damping())
 
     def corrected(self, path, damping):
         model = (
