@@ -1,4 +1,4 @@
-# Runs for ten seconds, with a refit at every step.
+# Ten seconds, with a refit at every step.
 game: HalfCheetah-v5
 planner: ilqr
 steps: 1000

@@ -1,4 +1,4 @@
-# Looks a fifth of a second ahead, which is enough for a leap but not for the landing.
+# Looks a fifth of a second ahead, so it lunges forward and then falls.
 game: Hopper-v5
 planner: ilqr
 steps: 1000

@@ -56,9 +56,8 @@ def run_plan(
     if resume:
         folder = _Folder.to_resume(out) if out else _Folder.latest(planning.config)
         planning = Planning.of(folder.continued_config(planning.config))
-        if (played := max((row["episode"] + 1 for row in folder.rows()), default=0)) > (
-            planning.config.episodes
-        ):
+        played = max((row["episode"] + 1 for row in folder.rows()), default=0)
+        if played > planning.config.episodes:
             raise InputError(f"{folder.path} already has {played} episodes. Ask for no fewer.")
     if planning.config.video:
         from rllib_aprl.video.graphics import backend
