@@ -1,7 +1,7 @@
 """One episode of a planner in a task, with random actions from the same start for comparison."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +50,7 @@ class Planning:
         baseline, _ = self.play(RandomPlayer(self.task.game.seats[0]), number, lambda *_: None)
         earned = episode.sparse_returns[SEAT]
         with writing_archive(folder / trajectory_name(number)) as archive:
-            whole = {"seed": np.uint64(episode.seed), "return": earned}
-            archive.write({**steps, **whole}, f"{SEAT}/{number:06d}/")
+            archive.write_episode(SEAT, replace(episode, index=number), steps)
         return {
             "episode": number,
             **{key: episode.as_row()[key] for key in ("seed", "length", "ending")},

@@ -68,13 +68,16 @@ class ArchiveWriter:
 
     def record(self, recorder: Recorder, turn: Turn) -> None:
         for episode, steps in recorder.add(turn):
-            whole: dict[str, ArrayLike] = {
-                "seed": np.uint64(episode.seed),
-                "winner": episode.winner or "tie",
-            }
-            if "rewards" in steps:
-                whole["return"] = steps["rewards"].sum()
-            self.write({**steps, **whole}, f"{recorder.seat.name}/{episode.index:06d}/")
+            self.write_episode(recorder.seat.name, episode, steps)
+
+    def write_episode(self, seat: str, episode: Episode, steps: Arrays) -> None:
+        whole: dict[str, ArrayLike] = {
+            "seed": np.uint64(episode.seed),
+            "winner": episode.winner or "tie",
+        }
+        if "rewards" in steps:
+            whole["return"] = steps["rewards"].sum()
+        self.write({**steps, **whole}, f"{seat}/{episode.index:06d}/")
 
 
 @contextmanager

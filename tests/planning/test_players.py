@@ -34,18 +34,28 @@ def earned(study, player=None):
 @pytest.mark.parametrize(
     ("config", "overrides", "least"),
     [
-        ("plan", "game=Reacher-v5 steps=21", -11),
-        ("plan", "game=HalfCheetah-v5 steps=21", 19),
         ("plan_ilqr_reacher", "", -6.8),
         ("plan_ilqr_reacher", "ilqr.derivatives=step", -6.8),
-        ("plan_ilqr_reacher", "ilqr.cost=reward ilqr.iterations=8", -6.8),
-        ("plan_ilqr_pendulum", "steps=200", 200),
-        ("plan_ilqr_double_pendulum", "steps=60 ilqr.iterations=10", 60 * 9),
+        ("plan_ilqr_reacher", "ilqr.cost=reward ilqr.iterations=5", -6.8),
+        ("plan_ilqr_double_pendulum", "steps=50 ilqr.horizon=50 ilqr.iterations=10", 50 * 9),
     ],
 )
-def test_returns_are_reached_that_random_actions_miss(config, overrides, least):
+def test_ilqr_reaches_returns_that_random_actions_miss(config, overrides, least):
     study = planning(config, overrides)
     assert earned(study) >= least > earned(study, RandomPlayer(study.task.game.seats[0]))
+
+
+@pytest.mark.parametrize(("task", "margin"), [("Reacher-v5", 6.25), ("HalfCheetah-v5", 23.2)])
+def test_shooting_has_its_margin_over_random_actions(task, margin):
+    study = planning("plan", f"game={task} steps=21")
+    assert earned(study) - earned(study, RandomPlayer(study.task.game.seats[0])) >= margin
+
+
+def test_refits_keep_the_pendulums_cart_from_wandering():
+    study = planning("plan_ilqr_pendulum", "steps=300")
+    _, steps = study.play(study.planner, 0, lambda *_: None)
+    assert len(steps["actions"]) == 300
+    assert np.abs(steps["qpos"][:, 0]).max() < 0.1
 
 
 def test_ilqr_plans_for_a_body_with_a_free_joint():
