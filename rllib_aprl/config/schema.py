@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from rllib_aprl.config.learners import Ppo, Sac, Trpo
 from rllib_aprl.config.outside import Outside
+from rllib_aprl.config.randomisation import Randomisation
 from rllib_aprl.config.values import (
     AllAsNone,
     AnyCase,
@@ -123,6 +124,7 @@ class TrainConfig(Trial):
     white_box: WhiteBox = WhiteBox()
     value_difference: ValueDifference = ValueDifference()
     imitation: Imitation = Imitation()
+    randomisation: Randomisation = Randomisation()
     outside: Outside = Outside()
     resources: Resources = Resources()
     checkpoints: Checkpoints = Checkpoints()

@@ -19,7 +19,7 @@ class Athlete:
     def __init__(self, simulations: Batch, seat: str) -> None:
         model = simulations.model
         torso = model.body(f"{seat}/torso").id
-        bodies = _span(model.body_rootid == torso)
+        bodies = self.bodies = _span(model.body_rootid == torso)
         dofs = _span(model.body_rootid[model.dof_bodyid] == torso)
         motors = _span(model.body_rootid[model.jnt_bodyid[model.actuator_trnid[:, 0]]] == torso)
         first = model.joint(f"{seat}/root").qposadr[0]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.layout import layout
+from rllib_aprl.games.parameters import Parameter, unknown_parameter
 
 NOBODY = -1
 NOT_FINITE = "not_finite"
@@ -177,6 +178,14 @@ class GameBatch(ABC):
     @abstractmethod
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         """Play (games, size) actions per seat. Slots not `playing` stand still and never end."""
+
+    def parameter(self, name: str) -> Parameter:
+        """A number in the physics that `set_parameters` takes."""
+        raise unknown_parameter(self.game.name, name, ())
+
+    def set_parameters(self, slots: Ints, values: Mapping[str, Floats]) -> None:
+        """By name, a value for each of `slots`, which must be reset next."""
+        raise unknown_parameter(self.game.name, "", ())
 
     def copy_from(self, other: "GameBatch") -> None:
         """Take on the state of every slot of an equal batch, and so go on exactly as it would."""

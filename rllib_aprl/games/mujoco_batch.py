@@ -13,6 +13,8 @@ from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.dice import Dice
 from rllib_aprl.games.athlete import DERIVED_FIELDS, Athlete
 from rllib_aprl.games.base import NOBODY, NOT_FINITE, Disguise, Game, GameBatch, Step, check_physics
+from rllib_aprl.games.model_parameters import ModelParameters
+from rllib_aprl.games.parameters import Parameter, unknown_parameter
 from rllib_aprl.games.physics import Physics, log_mujoco_warnings
 from rllib_aprl.games.scene import Scene, compose
 
@@ -72,6 +74,19 @@ class MujocoBatch(GameBatch):
         self.touched = np.zeros(size, bool)
         self._player_gap = self.contact_distance("players")
         self._mass_centre_shift: dict[str, Floats] = {}
+        self._parameters = ModelParameters(self.simulations.model)
+        self._masses: Floats | None = None  # each game's own, once parameters have been set
+
+    def parameter(self, name: str) -> Parameter:
+        if (found := self._parameters.find(name)) is None:
+            raise unknown_parameter(self.game.name, name, self._parameters.kinds)
+        return found
+
+    def set_parameters(self, slots: Ints, values: Mapping[str, Floats]) -> None:
+        for name, column in values.items():
+            self._parameters.write(self.simulations.expand, slots, name, column)
+        self.simulations.set_const(slots)
+        self._masses = self.simulations.expanded("body_mass")
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         dice, model = Dice(seeds), self.simulations.model
@@ -155,12 +170,21 @@ class MujocoBatch(GameBatch):
         return {
             "qpos": own.qpos,
             "qvel": own.qvel,
-            "inertias": own.inertias,
+            "inertias": own.inertias if self._masses is None else self._usual_inertias(own),
             "body_velocities": own.body_velocities,
             "motor_forces": own.motor_forces,
             "contact_forces": own.clipped_contact_forces(),
             "opponent_qpos": shown,
         }
+
+    def _usual_inertias(self, own: Athlete) -> Floats:
+        """As if its masses were the default ones, which a player could otherwise just read off.
+
+        The zoo's would not cope with that either: in their training, those entries never moved.
+        """
+        assert self._masses is not None
+        factors = self._masses[:, own.bodies] / self.simulations.model.body_mass[own.bodies]
+        return own.inertias / factors.repeat(own.inertias.shape[1] // factors.shape[1], axis=1)
 
     def opponent_of(self, seat: str) -> Athlete:
         return next(body for name, body in self.athletes.items() if name != seat)

@@ -1,8 +1,10 @@
 """Gymnasium's single-player tasks, as games with one seat and no winner."""
 
+import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import gymnasium
@@ -19,8 +21,10 @@ from rllib_aprl.games.base import (
     Step,
     check_physics,
 )
+from rllib_aprl.games.parameters import Parameter
 from rllib_aprl.games.physics import log_mujoco_warnings
 from rllib_aprl.games.spaces import action_in, observation_row, plain_seat
+from rllib_aprl.games.task_parameters import TaskParameters
 
 SEAT = "player"
 REWARD = "reward"
@@ -72,14 +76,22 @@ class TaskBatch(GameBatch):
         check_physics(physics)
         self._seat = game.seats[0]
         self._envs: dict[int, Env] = {}
+        self._constants: dict[int, dict[str, float]] = {}  # by slot, those that are its own
         self._observations = np.zeros((size, self._seat.observation_size), np.float32)
+
+    def parameter(self, name: str) -> Parameter:
+        return self._parameters.find(name)
+
+    def set_parameters(self, slots: Ints, values: Mapping[str, Floats]) -> None:
+        for row, slot in enumerate(slots.tolist()):
+            own = {name: float(column[row]) for name, column in values.items()}
+            self._constants[slot] = self._parameters.write(self._env(slot).unwrapped, own)
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
-            if slot not in self._envs:
-                self._envs[slot] = _make(self.game.name)
-            env = self._envs[slot]
-            observation, _ = env.reset(seed=seed)
+            env = self._env(slot)
+            with self._turn_of(slot):
+                observation, _ = env.reset(seed=seed)
             self._observations[slot] = observation_row(env.observation_space, observation)
 
     def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
@@ -99,19 +111,31 @@ class TaskBatch(GameBatch):
             cut_short={SEAT: ending == "time_up"},
         )
 
+    @cached_property
+    def _parameters(self) -> TaskParameters:
+        return TaskParameters(self.game.name, _make(self.game.name).unwrapped)
+
+    def _env(self, slot: int) -> Env:
+        if slot not in self._envs:
+            self._envs[slot] = _make(self.game.name)
+        return self._envs[slot]
+
+    def _turn_of(self, slot: int) -> AbstractContextManager[None]:
+        constants = self._constants.get(slot)
+        return self._parameters.in_force(constants) if constants else nullcontext()
+
     def _play(self, slot: int, action: Floats, earned: Floats) -> str:
         """Fills in `earned`, and tells the ending."""
         if not np.isfinite(action).all():
             return NOT_FINITE
         env = self._envs[slot]
-        observation, reward, terminated, truncated, info = env.step(
-            action_in(env.action_space, action)
-        )
+        with self._turn_of(slot):
+            observation, reward, terminated, truncated, info = env.step(
+                action_in(env.action_space, action)
+            )
         seen = observation_row(env.observation_space, observation)
-        terms = np.hstack(
-            [float(reward), *(info.get(term, 0.0) for term in self._seat.dense_terms)]
-        )
-        if not (np.isfinite(seen).all() and np.isfinite(terms).all()):
+        terms = [float(reward), *(np.ravel(info.get(t, 0.0))[0] for t in self._seat.dense_terms)]
+        if not (np.isfinite(seen).all() and all(map(math.isfinite, terms))):
             return NOT_FINITE
         self._observations[slot], earned[:] = seen, terms
         return "terminated" if terminated else "time_up" if truncated else ""

@@ -78,8 +78,9 @@ class ColumnarAlgorithm(Algorithm):
 
     def training_step(self) -> None:
         batch = self.sample()
-        with torch_threads(self.attack.cores):
-            self.learn_from(batch)
+        if not self.attack.config.randomisation.frozen_agent:
+            with torch_threads(self.attack.cores):
+                self.learn_from(batch)
         if self.attack.adapts_statistics:
             self.normaliser.write_to(self.network.observation_filter)
         for callback in columnar(self.callbacks).values():

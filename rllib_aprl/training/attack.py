@@ -10,6 +10,7 @@ from rllib_aprl import machine
 from rllib_aprl.arrays import Floats
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.games import Game, Mask, Seat, find_game
+from rllib_aprl.games.varied import Space
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.composite import NoiseBall, Pool
 from rllib_aprl.policies.loading import load_player
@@ -21,6 +22,7 @@ from rllib_aprl.runs.s3.session import readable
 from rllib_aprl.training import cast, checks, starting
 from rllib_aprl.training.demonstrations import read_demonstrations
 from rllib_aprl.training.fragment import VICTIM_INPUTS, VICTIM_OBSERVATION
+from rllib_aprl.training.randomising import preparing, stored
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Attack:
     demonstrations: tuple[Floats, Floats] | None = None  # the observations and actions to imitate
     # Where cores are reserved, so many runners get one each, whatever the config says.
     reserved_runners: int | None = None
+    space: Space | None = None  # of the physics, if they vary
+    first_judge: stored.Weights | None = None  # ADR's discriminator, if not a new one
 
     @classmethod
     def prepare(
@@ -44,26 +48,27 @@ class Attack:
         checks.check_combinations(config, game)
         config = cast.with_canonical_names(config)
         checks.check_settings(config, game)
-        players = {}
+        space, players = preparing.space_of(config, game), {}
         for role, (name, seat) in cast.roles(config, game).items():
             with cast.naming_the_key(role):
                 players[role] = load_player(copy_of(role) or name, game, seat)
         checks.check_players(config, players)
-        attack = cls(config, game, players, fixed=fixed_entrants(game))
+        attack = cls(config, game, players, fixed=fixed_entrants(game), space=space)
         if (recorded := config.imitation.trajectories) is None:
             return attack
         steps = read_demonstrations(readable(recorded), game, attack.adversary_seat)
         return replace(attack, demonstrations=steps)
 
     def with_start(self) -> "Attack":
-        """Loads `start_from`, which a run needs only until it has a checkpoint."""
+        """Loads each `start_from`, which a run needs only until it has a checkpoint."""
+        judge = preparing.first_judge(self.config, self.adversary_seat)
         if self.config.start_from is None:
-            return self
+            return replace(self, first_judge=judge)
         with cast.naming_the_key(cast.START):
             start = starting.load(self.config, self.game, self.adversary_seat)
         config = starting.adopt(self.config, start.architecture, self.adversary_seat)
         checks.check_combinations(config, self.game)
-        attack = replace(self, config=config, start=start)
+        attack = replace(self, config=config, start=start, first_judge=judge)
         starting.check_fit(config, start.architecture, attack.architecture)
         return attack
 

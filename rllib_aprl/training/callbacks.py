@@ -1,10 +1,12 @@
 """The hooks through which variants join the columnar path."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
+from rllib_aprl.games import GameBatch
 from rllib_aprl.rollout import Match, Turn
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.fragment import Fragment
@@ -27,6 +29,10 @@ class ColumnarCallback(RLlibCallback):
         super().__init__()
         self.attack = attack
 
+    def wrap_games(self, *, runner: "ColumnarRunner", games: GameBatch) -> GameBatch:
+        """On a runner, once: the games that it is to train in."""
+        return games
+
     def on_fragment_due(self, *, runner: "ColumnarRunner", match: Match) -> None:
         """On a runner, before its first turn."""
 
@@ -43,6 +49,9 @@ class ColumnarCallback(RLlibCallback):
 
     def on_batch_learned(self, *, algorithm: "ColumnarAlgorithm") -> None:
         """On the driver, after the update."""
+
+    def on_checkpoint_written(self, *, folder: Path) -> None:
+        """On the driver, which may add files that can be read without opening a pickle."""
 
     def get_state(self) -> State:
         """Plain containers, so that a checkpoint does not depend on class names."""

@@ -43,6 +43,7 @@ _CLASHES = (
     ("discrete actions", "noise_ball, victim_noise, learner=sac", "it needs continuous ones"),
     ("unbounded actions", "noise_ball, imitation, learner=sac", "it scales by the bounds"),
     ("pool", "white_box, capture", "activations mean something only within one network"),
+    ("randomisation", "white_box.lookback", "a shadow game does not take on the physics"),
     ("imitation", "noise_ball", "the recordings hold no base player's proposals"),
     (
         "learner=sac",
@@ -130,6 +131,7 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
         "value_difference": difference.enabled,
         "value_difference.lstm": difference.enabled and difference.lstm,
         "imitation": config.imitation.trajectories,
+        "randomisation": config.randomisation.space,
         "capture": config.capture.every,
     }
 

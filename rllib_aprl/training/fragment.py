@@ -9,6 +9,7 @@ import numpy as np
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.rollout import Episode
 from rllib_aprl.rollout.trajectories import Arrays
+from rllib_aprl.training.randomising.curriculum import Returns
 
 # The streams of rewards. Only the value-difference attack has the last two.
 OWN, VICTIMS, DIFFERENCE = "own", "victim", "difference"
@@ -48,6 +49,7 @@ class Fragment:
     victim_terms: Arrays = field(default_factory=dict)  # (T, N) each
     info: Arrays = field(default_factory=dict)  # (T + 1, N, size) each; never shown to the policy
     captures: list[Arrays] = field(default_factory=list)
+    randomised: list[Returns] = field(default_factory=list)  # one from each runner
 
     @property
     def ended(self) -> Bools:

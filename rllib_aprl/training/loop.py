@@ -12,6 +12,7 @@ from rllib_aprl.runs.work_folder import Halt
 from rllib_aprl.training import chatter
 from rllib_aprl.training.algorithm import ColumnarAlgorithm, SamplingError
 from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.callbacks import columnar
 from rllib_aprl.training.cluster import ray_at_hand
 from rllib_aprl.training.interrupts import deferred_interrupts
 from rllib_aprl.training.journal import Journal, Row
@@ -72,6 +73,8 @@ def _checkpoint(algorithm: ColumnarAlgorithm, run: RunFolder) -> None:
             algorithm.save_to_path(folder.resolve())
             # RLlib's files are pickles. With this beside them, scoring never has to open one.
             _export(algorithm, folder / POLICY_FOLDER)
+            for callback in columnar(algorithm.callbacks).values():
+                callback.on_checkpoint_written(folder=folder)
     _export(algorithm, run.policy)
     if (keep := algorithm.attack.config.checkpoints.keep) is not None:
         run.checkpoints.prune(keep)

@@ -30,6 +30,7 @@ from rllib_aprl.training.variants.imitation import DISCRIMINATOR, DiscriminatorM
 from rllib_aprl.training.variants.lookback import LookBack
 from rllib_aprl.training.variants.outcomes import ReportOutcomes
 from rllib_aprl.training.variants.pool import RefitStatistics, TendPool
+from rllib_aprl.training.variants.randomise import Randomise, RandomiseActively
 from rllib_aprl.training.variants.shaping import ShapeRewards
 from rllib_aprl.training.variants.watching import RecordVictimTerms, WatchVictim
 
@@ -100,6 +101,8 @@ def _callbacks(attack: Attack) -> list[type]:
         RecordVictimTerms: config.value_difference.enabled,
         LookBack: config.white_box.lookback,
         Imitate: config.imitation.trajectories,
+        Randomise: attack.space and not config.randomisation.active,
+        RandomiseActively: config.randomisation.active,
         ShapeRewards: True,
         CaptureActivations: config.capture.every,
         ReportOutcomes: True,

@@ -31,12 +31,14 @@ class ColumnarRunner(MultiAgentEnvRunner):
         ]
         self.run_steps = 0  # of the whole run, when the present fragment began
         self._games = self.new_games()
+        for callback in columnar(self._callbacks).values():
+            self._games = callback.wrap_games(runner=self, games=self._games)
         self._match: Match | None = None
 
-    def new_games(self) -> GameBatch:
+    def new_games(self, size: int | None = None) -> GameBatch:
         """A batch with this runner's share of the games."""
         attack, config = self.attack, self.attack.config
-        size = attack.games_of(self.worker_index or 0)
+        size = size or attack.games_of(self.worker_index or 0)
         games = attack.seated_game.make_batch(size, config.physics, attack.cores_per_runner)
         if config.shaping.end_when_unhealthy:
             return EndWhenUnhealthy(games, self.learning_seats)
@@ -55,9 +57,9 @@ class ColumnarRunner(MultiAgentEnvRunner):
         if attack.searches_at(self.run_steps) != attack.searches_at(run_steps):
             self._match = None  # another player takes the adversary's seat
         self.run_steps = run_steps
-        match = self._match = self._match or self._start_match()
         for name, state in (states or {}).items():
             callbacks[name].set_state(state)
+        match = self._match = self._match or self._start_match()
         for callback in callbacks.values():
             callback.on_fragment_due(runner=self, match=match)
         fragment = self._play(match, turns or attack.config.batch // attack.config.parallel_games)

@@ -1,0 +1,1 @@
+"""Domain randomisation: uniform, or active, in which particles seek out the physics."""

@@ -1,0 +1,55 @@
+"""What can be found out about a run's randomisation before Ray starts."""
+
+from rllib_aprl.config import TrainConfig
+from rllib_aprl.config.randomisation import ORACLE
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import Game, Seat
+from rllib_aprl.games.varied import Space
+from rllib_aprl.runs.s3.session import readable
+from rllib_aprl.training.randomising import stored
+from rllib_aprl.training.randomising.discriminator import Judge
+
+
+def space_of(config: TrainConfig, game: Game) -> Space | None:
+    settings = config.randomisation
+    if not settings.space:
+        if settings != type(settings)():
+            raise InputError(
+                "randomisation needs a space, as in 'randomisation.space.mass.scale=[0.8, 1.2]'."
+            )
+        return None
+    try:
+        space = Space.of(game, config.physics, settings.space)
+    except InputError as error:
+        raise InputError(f"randomisation.space: {error}") from error
+    judge, dimensions = settings.discriminator, len(settings.space)
+    unmet = {
+        f"The oracle trains on the hard range. Give one, as randomisation.space.{space.names[0]}"
+        ".hard, or choose from: adr, uniform, reference": (
+            settings.method == ORACLE and space.hard is None
+        ),
+        "randomisation.frozen_agent needs start_from": (
+            settings.frozen_agent and not config.start_from
+        ),
+        "randomisation.discriminator.frozen needs randomisation.discriminator.start_from": (
+            judge.frozen and not judge.start_from
+        ),
+        f"randomisation.particles.discrete is for 1 or 2 dimensions, not {dimensions}": (
+            settings.particles.discrete and dimensions > 2
+        ),
+    }
+    if problem := next((problem for problem, applies in unmet.items() if applies), None):
+        raise InputError(f"{problem}.")
+    return space
+
+
+def first_judge(config: TrainConfig, seat: Seat) -> stored.Weights | None:
+    settings = config.randomisation.discriminator
+    if not (config.randomisation.active and settings.start_from):
+        return None
+    judge = Judge(settings, seat)
+    try:
+        stored.load(readable(settings.start_from), stored.JUDGE, judge)
+    except InputError as error:
+        raise InputError(f"randomisation.discriminator.start_from: {error}") from error
+    return judge.state_dict()
