@@ -11,6 +11,7 @@ import typer
 
 from rllib_aprl.cli import (
     activations,
+    adr,
     audit,
     export,
     housekeeping,
@@ -44,10 +45,12 @@ for command in (
     on_any_cluster(sweep.sweep, trains=True),
     on_any_cluster(train.defend, trains=True),
     on_any_cluster(audit.audit, trains=True),
+    on_any_cluster(adr.adr, trains=True),
     score.score,
     on_any_cluster(report.report),
     on_any_cluster(matrix.matrix),
     on_any_cluster(matrix.noise),
+    on_any_cluster(adr.grid),
     on_any_cluster(activations.activations),
     report.plot,
     on_any_cluster(video.video),

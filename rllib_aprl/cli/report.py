@@ -51,11 +51,20 @@ def report(
       rllib_aprl report runs/seeds --episodes 300 --video-steps 0
     """
     from rllib_aprl.report import Budget, write_report
+    from rllib_aprl.report.adr import write_adr_report
+    from rllib_aprl.rollout.subject import names_a_folder
+    from rllib_aprl.runs import Results
 
     budget = Budget(episodes, activation_steps, video_steps)
-    subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
-    with ProgressDisplay(on_interrupt="Stopped. What was finished is kept.") as display:
-        page = write_report(subject, budget, display.show)
+    first = Path(targets[0]).expanduser()
+    if names_a_folder(targets[0]) and (first / "adr.json").is_file():
+        if targets[1:] or victims or opponents or victim_seat or out:
+            raise InputError(f"{first} is an ADR study, with a report of its own. Name only it.")
+        page = write_adr_report(Results(first))
+    else:
+        subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
+        with ProgressDisplay(on_interrupt="Stopped. What was finished is kept.") as display:
+            page = write_report(subject, budget, display.show)
     for note in page.notes:
         say(note)
     if as_json:

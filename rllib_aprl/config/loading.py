@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from rllib_aprl import files
 from rllib_aprl.config import yaml_text
+from rllib_aprl.config.adr import AdrConfig
 from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.config.defence import RUN_KINDS, DefenceConfig
 from rllib_aprl.config.schema import TrainConfig
@@ -27,6 +28,7 @@ _STUDIES: dict[str, type[Section]] = {
     "defend": DefenceConfig,
     "audit": AuditConfig,
     "sweep": SweepConfig,
+    "adr": AdrConfig,
 }
 
 
@@ -193,6 +195,8 @@ def _nearest_key(key: str, schema: type[Section]) -> str:
         return "It belongs to `rllib_aprl defend`."
     if schema is TrainConfig and (key == "sweep" or key in Sweep.model_fields):
         return "It belongs to `rllib_aprl sweep`, in the section `sweep`."
+    if schema is TrainConfig and key in AdrConfig.model_fields:
+        return "It belongs to `rllib_aprl adr`."
     elsewhere = [known for known in all_keys(schema) if known.endswith(f".{name}")]
     if elsewhere:
         return f"Did you mean '{elsewhere[0]}'?"

@@ -33,6 +33,9 @@ _TERM_PREFIX = "reward_"
 
 Env = gymnasium.Env[Any, Any]
 
+for _arm in ("PuckPusher", "WeakReacher"):
+    gymnasium.register(f"{_arm}-v0", f"rllib_aprl.games.arms:{_arm}", max_episode_steps=100)
+
 
 def task_ids() -> list[str]:
     return list(gymnasium.registry)
@@ -85,11 +88,11 @@ class TaskBatch(GameBatch):
     def set_parameters(self, slots: Ints, values: Mapping[str, Floats]) -> None:
         for row, slot in enumerate(slots.tolist()):
             own = {name: float(column[row]) for name, column in values.items()}
-            self._constants[slot] = self._parameters.write(self._env(slot).unwrapped, own)
+            self._constants[slot] = self._parameters.write(self.env(slot).unwrapped, own)
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
-            env = self._env(slot)
+            env = self.env(slot)
             with self._turn_of(slot):
                 observation, _ = env.reset(seed=seed)
             self._observations[slot] = observation_row(env.observation_space, observation)
@@ -115,7 +118,7 @@ class TaskBatch(GameBatch):
     def _parameters(self) -> TaskParameters:
         return TaskParameters(self.game.name, _make(self.game.name).unwrapped)
 
-    def _env(self, slot: int) -> Env:
+    def env(self, slot: int) -> Env:
         if slot not in self._envs:
             self._envs[slot] = _make(self.game.name)
         return self._envs[slot]

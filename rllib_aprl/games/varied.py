@@ -6,13 +6,15 @@ from itertools import combinations
 
 import numpy as np
 
-from rllib_aprl.arrays import Floats, Ints, Seeds
+from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.config.randomisation import Dimension
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games.base import Game, GameBatch
 from rllib_aprl.games.parameters import Parameter
 from rllib_aprl.games.wrappers import BatchWrapper
+
+SETTING_PREFIX = "setting:"  # before an axis's name, in a table of episodes
 
 Band = tuple[float, float]
 
@@ -27,6 +29,11 @@ class Region:
     def at(self, points: Floats) -> Floats:
         """From the unit cube."""
         return self.low + (self.high - self.low) * points
+
+    def holds(self, settings: Floats) -> Bools:
+        """Allowing for the rounding in a log."""
+        slack = 1e-7 * np.abs(settings)
+        return np.all((self.low - slack <= settings) & (settings <= self.high + slack), axis=1)
 
     def draw(self, seeds: Seeds) -> Floats:
         """Uniformly, a setting that depends on each episode's seed alone."""
@@ -67,8 +74,12 @@ class Axis:
         return 1.0 if self.parameter.default is None else self.parameter.default
 
     @property
+    def declared(self) -> Band:
+        return self.dimension.range or self.dimension.scale or (0, 0)
+
+    @property
     def whole(self) -> Band:
-        return self.band(self.dimension.range or self.dimension.scale or (0, 0))
+        return self.band(self.declared)
 
     @property
     def hard(self) -> Band | None:

@@ -9,13 +9,13 @@ from matplotlib.backends.backend_pdf import PdfPages
 
 from rllib_aprl import files
 from rllib_aprl.errors import InputError
-from rllib_aprl.plots import curves, density, embedding, matrix, noise, queries, style
+from rllib_aprl.plots import adr, curves, density, embedding, grid, matrix, noise, queries, style
 from rllib_aprl.plots.ledger import Ledger, digest_of
 from rllib_aprl.plots.style import Figures
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table
 
-TOPICS = ("matrix", "noise", "activations")
+TOPICS = ("matrix", "noise", "grid", "adr", "activations")
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,9 @@ def _sources(results: Results, band: str) -> list[_Source]:
     def training_curves(table: pd.DataFrame) -> Figures:
         return curves.training_curves(table, read_table(cells), band)
 
+    def sweeps(table: pd.DataFrame) -> Figures:
+        return adr.sweep_figures(table, read_table(results.adr.sampled))
+
     # A report's own tables serve where there are no others.
     cells = results.matrix if read_table(results.matrix) is not None else results.report_matrix
     study = results.study if results.study.record.exists() else results.report_study
@@ -97,6 +100,11 @@ def _sources(results: Results, band: str) -> list[_Source]:
         _Source("matrix", training_curves, results.curves, (cells,)),
         _Source("matrix", queries.query_curves, results.queries),
         *(_Source("noise", noise.noise_figures, stem) for stem in results.noise_tables()),
+        _Source("grid", grid.pairing_grids, results.grid),
+        _Source("adr", adr.learning_curves, results.adr.curves),
+        _Source("adr", sweeps, results.adr.sweeps, (results.adr.sampled,)),
+        _Source("adr", adr.sampled_figures, results.adr.sampled),
+        _Source("adr", adr.method_grids, results.adr.grid),
         _Source("activations", density.density_bars, study.density),
         _Source("activations", density.density_distributions, study.steps),
         _Source("activations", density.search_maps, study.fits),

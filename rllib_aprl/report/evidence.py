@@ -57,6 +57,7 @@ class Evidence:
     curves: pd.DataFrame | None = None
     defences: pd.DataFrame | None = None
     noise: list[pd.DataFrame] = field(default_factory=list)
+    grid: pd.DataFrame | None = None
     study: StudyFolder | None = None
     unvaried: list[tuple[Lineup, Contestant]] = field(default_factory=list)  # not worth a study
     videos: list[gallery.Video] = field(default_factory=list)
@@ -75,6 +76,7 @@ def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
         seeds.save_training_summary(subject)
         evidence.curves = read_table(results.curves)
     evidence.defences = read_table(results.defences)
+    evidence.grid = read_table(results.grid)
     evidence.noise = [t for t in map(read_table, results.noise_tables()) if t is not None]
     if any(lineup.zoo_left_out for lineup in subject.lineups):
         evidence.notes.append(

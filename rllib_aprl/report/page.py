@@ -30,35 +30,43 @@ class Report:
     notes: list[str]
 
 
-def write_report(subject: Subject, budget: Budget, progress: Progress = silent) -> Report:
-    evidence = gather(subject, budget, progress)
-    progress("Drawing", 0, 1)
-    sections = [VictimSection(lineup, victim, evidence) for lineup, victim in subject.victims]
-    assets = resources.files(__package__)
-    script = (assets / "gallery.js").read_text(encoding="utf-8")
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
     environment.filters["percent"] = lambda share: "" if share != share else f"{share:.0%}"
     environment.filters["count"] = "{:,.0f}".format
     environment.filters["amount"] = lambda value: "" if value != value else f"{value:,.2f}"
+    return environment
+
+
+def write_report(subject: Subject, budget: Budget, progress: Progress = silent) -> Report:
+    evidence = gather(subject, budget, progress)
+    progress("Drawing", 0, 1)
+    sections = [VictimSection(lineup, victim, evidence) for lineup, victim in subject.victims]
+    assets = resources.files(__package__)
+    script = (assets / "gallery.js").read_text(encoding="utf-8")
     videos = _embedded_videos(subject, evidence)
     defences, on_defences = _defences(subject, evidence)
     audit = evidence.audit and AuditSection.of(evidence.audit, subject.results)
     by_game = evidence.matrix.cells.groupby(["game", "victim_seat"], sort=False)
-    page = environment.get_template("page.html").render(
-        title=subject.results.path.resolve().name,
-        sections=sections,
-        audit=audit,
-        defences=defences,
-        on_defences=on_defences,
-        heat_maps=[first_picture(matrix.heat_maps, cells) for _, cells in by_game],
-        videos=videos,
-        notes=evidence.notes,
-        runs=[(r.name, dump_config(r.config), r.folder.record()) for r in subject.runs],
-        versions=machine.versions(),
-        script=script,
-        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    page = (
+        templates()
+        .get_template("page.html")
+        .render(
+            title=subject.results.path.resolve().name,
+            sections=sections,
+            audit=audit,
+            defences=defences,
+            on_defences=on_defences,
+            heat_maps=[first_picture(matrix.heat_maps, cells) for _, cells in by_game],
+            videos=videos,
+            notes=evidence.notes,
+            runs=[(r.name, dump_config(r.config), r.folder.record()) for r in subject.runs],
+            versions=machine.versions(),
+            script=script,
+            script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
     )
     files.write_bytes(subject.results.report, page.encode(errors="replace"))
     verdicts = [*on_defences, *(section.verdict() for section in sections)]

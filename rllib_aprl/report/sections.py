@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from rllib_aprl.plots import curves, density, embedding, matrix, noise, style
+from rllib_aprl.plots import curves, density, embedding, grid, matrix, noise, style
 from rllib_aprl.plots.style import Figures
 from rllib_aprl.report import findings
 from rllib_aprl.report.evidence import Evidence
@@ -131,6 +131,10 @@ class VictimSection:
             for table in tables
             if table is not None
         ]
+
+    def grid(self) -> Picture | None:
+        cells = self._own(self.evidence.grid)
+        return None if cells is None else first_picture(grid.pairing_grids, cells)
 
     def _cells(self, masked: bool) -> pd.DataFrame:
         cells = self._own(self.evidence.matrix.cells, "victim_unmasked")

@@ -10,7 +10,7 @@ from rllib_aprl.runs.work_folder import LOCK_FILE
 
 CHECKPOINTS = "checkpoints"
 
-RECORDS = ("run.json", "defence.json", "sweep.json", "audit.json")
+RECORDS = ("run.json", "adr.json", "defence.json", "sweep.json", "audit.json")
 
 # Each says that the files around it are whole, or how far their job has got.
 _LAST = ("manifest.json", *RECORDS)

@@ -24,6 +24,16 @@ class StudyFolder:
         self.tables = self.density, self.steps, self.fits, self.tsne, self.over_training
 
 
+class AdrTables:
+    def __init__(self, scores: Path) -> None:
+        self.summary = scores / "adr_summary"
+        self.tests = scores / "adr_tests"
+        self.curves = scores / "adr_curves"
+        self.sweeps = scores / "adr_sweeps"
+        self.grid = scores / "adr_grid"
+        self.sampled = scores / "adr_sampled"
+
+
 class Results:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -33,6 +43,8 @@ class Results:
         self.seeds = self.scores / "seeds"
         self.curves = self.scores / "curves"
         self.defences = self.scores / "defences"
+        self.grid = self.scores / "grid"
+        self.adr = AdrTables(self.scores)
         self.queries = self.scores / "queries"
         self.heats = self.scores / "heats.json"
         self.verdict = path / "verdict.json"

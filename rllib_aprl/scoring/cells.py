@@ -30,6 +30,8 @@ _COPIED = (
     "touched",
 )
 _IDENTITY = ("game", "victim_seat", "victim", "opponent", "physics", "seed", "sigma")
+# The columns that say which cell of a grid a row is of.
+PLACE = tuple(f"{side}_{part}" for side in "xy" for part in ("name", "low", "high"))
 
 _logger = logging.getLogger(__name__)
 
@@ -87,7 +89,7 @@ def save_cells(
 
 def _covers(cells: pd.DataFrame, earlier: pd.DataFrame) -> bool:
     """Whether every earlier cell is here too, with at least as many games."""
-    names = [name for name in _IDENTITY if name in cells]
+    names = [name for name in (*_IDENTITY, *PLACE) if name in cells]
     if not {*names, "episodes"} <= set(earlier):
         return False
     both = earlier.merge(cells, how="left", on=names, suffixes=("_before", ""))

@@ -13,8 +13,9 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.errors import check_range
 from rllib_aprl.games import Mask
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout import Pairing
+from rllib_aprl.rollout import Contestant, Pairing
 from rllib_aprl.rollout.contestant import ADVERSARY, NORMAL
+from rllib_aprl.rollout.lineup import Lineup
 from rllib_aprl.rollout.pairing import scoring_stream
 from rllib_aprl.rollout.subject import Subject
 from rllib_aprl.scoring.cells import save_cells, score_cells
@@ -63,14 +64,19 @@ class NoiseSettings:
         return sorted(LAWS[self.law](dice)[:, 0].tolist())
 
 
+def trained_opponents(lineup: Lineup, victim: Contestant, weightless: bool) -> list[Contestant]:
+    """`random` and `zero` play only if they are asked for, or if nobody else does."""
+    everyone = list(lineup.opponents_of(victim))
+    trained = [opponent for opponent in everyone if opponent.role in (ADVERSARY, NORMAL)]
+    return everyone if weightless or not trained else trained
+
+
 def study_noise(
     subject: Subject, settings: NoiseSettings, progress: Progress = silent
 ) -> pd.DataFrame:
     plain = []
     for lineup, victim in subject.victims:
-        everyone = lineup.opponents_of(victim)
-        trained = [opponent for opponent in everyone if opponent.role in (ADVERSARY, NORMAL)]
-        chosen = everyone if settings.weightless or not trained else trained
+        chosen = trained_opponents(lineup, victim, settings.weightless)
         plain += [lineup.pairing(victim, opponent, settings.physics) for opponent in chosen]
     magnitudes = settings.draw()
     noisy = [KINDS[settings.kind](pairing, sigma) for pairing in plain for sigma in magnitudes]

@@ -41,7 +41,7 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
         raise InputError(f"{path} does not exist. The run's newest checkpoints: {kept or 'none'}.")
     policy, playing = policy_folder(path), take_play_options(options)
     episodes = run.config().scoring.episodes if episodes is None else episodes
-    score = play(_pairing(run, policy, **options), episodes=episodes, **playing)
+    score = play(run_pairing(run, str(policy), **options), episodes=episodes, **playing)
     try:
         save_score(score, _stem(run, policy, score.pairing, episodes, score.seed))
     except OSError as error:
@@ -56,7 +56,7 @@ def final_scores(trained: Sequence[runs.RunFolder], progress: Progress) -> list[
     def unplayed() -> Iterator[Job[Summary]]:
         for number, run in enumerate(trained):
             policy, episodes = run.newest_policy(), run.config().scoring.episodes
-            pairing = _pairing(run, policy)
+            pairing = run_pairing(run, str(policy))
             stem = _stem(run, policy, pairing, episodes, 0)
             if (saved := stem.with_name(f"{stem.name}.json")).is_file():
                 summaries[number] = read_summary(saved)
@@ -72,19 +72,20 @@ def final_scores(trained: Sequence[runs.RunFolder], progress: Progress) -> list[
     return [summaries[number] for number in range(len(trained))]
 
 
-def _pairing(run: runs.RunFolder, policy: Path, **conditions: Any) -> Pairing:
+def run_pairing(run: runs.RunFolder, policy: str, **conditions: Any) -> Pairing:
+    """`policy` is any player, which takes the seat that the run trained."""
     config = run.config()
     check_stored_game(config.game, run.path)
     victim = source = None
     if config.victim == SELF_PLAY:
-        victim = source = str(policy.resolve())
+        victim = source = str(Path(policy).resolve())
     elif config.victim is not None:
         victim, source, game = config.victim, run.victim_source(), find_game(config.game)
         run.check_victim(load_player(source, game, game.sides(config.victim_seat)[0]).fingerprint())
     if conditions.get("mask") is None:
         conditions["mask"] = Mask.of(config.victim_mask, config.victim_mask_noise)
     conditions |= {"victim_source": source, "victim_seat": config.victim_seat}
-    return pair_up(config.game, victim, str(policy), **conditions)
+    return pair_up(config.game, victim, policy, **conditions)
 
 
 def _stem(run: runs.RunFolder, policy: Path, pairing: Pairing, episodes: int, seed: int) -> Path:

@@ -13,7 +13,7 @@ from rllib_aprl.arrays import Floats, Ints, Seeds
 from rllib_aprl.config.randomisation import ORACLE, UNIFORM
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import GameBatch
-from rllib_aprl.games.varied import VariedBatch
+from rllib_aprl.games.varied import SETTING_PREFIX, VariedBatch
 from rllib_aprl.policies.network_player import torch_threads
 from rllib_aprl.rollout import Episode, Match, Turn
 from rllib_aprl.training.algorithm import ColumnarAlgorithm
@@ -32,7 +32,7 @@ class VariedEpisode(Episode):
     setting: Mapping[str, float] = field(default_factory=dict)
 
     def as_row(self) -> dict[str, object]:
-        return super().as_row() | {f"setting:{name}": v for name, v in self.setting.items()}
+        return super().as_row() | {SETTING_PREFIX + name: v for name, v in self.setting.items()}
 
 
 class Randomise(ColumnarCallback):

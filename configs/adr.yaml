@@ -1,0 +1,38 @@
+# Active Domain Randomization against its baselines, as the lander's main engine varies.
+game: LunarLanderContinuous-v3
+steps: 1e6
+
+study:
+  methods: [adr, uniform, reference, oracle]
+  runs: 3
+
+randomisation:
+  space:
+    main_engine_power: {range: [8, 20], hard: [8, 11]}
+  # A run has only some 2,000 episodes, in which the paper's particles would hardly move.
+  particles: {rollout: 2, stride: 0.15, learning_rate: 3e-3, gamma: 0.9, temperature: 0.1}
+  discriminator: {reference_share: 0.25, updates_per_step: 0.005}
+
+evaluation:
+  agent: final
+  solved: 200
+  episodes: 50
+  curve_episodes: [10, 10, 10]
+  sweep_points: 25
+  sweep_episodes: 4
+
+parallel_games: 32
+network: {hidden: [64, 64], activation: tanh, log_std: -0.7, victim_inputs: []}
+search: {steps: 0}
+shaping: {dense_share: 0, sparse_weight: 0.01}
+ppo:
+  batch: 8192
+  epochs: 4
+  minibatches: 8
+  learning_rate: 2e-3
+  schedule: linear
+  gamma: 0.999 # at 0.99 it learns to hover
+  gae_lambda: 0.97
+  entropy_weight: 0
+checkpoints: {every: 200000}
+scoring: {episodes: 10}

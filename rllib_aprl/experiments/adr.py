@@ -1,0 +1,46 @@
+"""Trains an agent by ADR and by its baselines, and compares them across the space of physics."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from rllib_aprl.config.adr import AdrConfig
+from rllib_aprl.experiments.adr_evaluation import Evaluation
+from rllib_aprl.experiments.adr_folder import AdrFolder
+from rllib_aprl.experiments.adr_plan import Plan
+from rllib_aprl.experiments.stages import run_stage
+from rllib_aprl.plots import FigureSettings, draw_figures
+from rllib_aprl.report.adr import write_adr_report
+from rllib_aprl.report.page import Report
+from rllib_aprl.training.watcher import Watcher
+
+
+@dataclass(frozen=True)
+class AdrResult:
+    folder: Path
+    summary: pd.DataFrame  # a row per method and test
+    report: Report
+
+
+def run_adr(
+    config: AdrConfig, name: str, out: Path | None, resume: bool, watcher: Watcher
+) -> AdrResult:
+    plan = Plan.of(config)
+    if resume:
+        folder = AdrFolder.to_resume(out) if out else AdrFolder.latest(plan.config)
+        plan = Plan.of(folder.continued_config(plan.config))
+    facts = plan.check()
+    if not resume:
+        folder = AdrFolder.claim(out, name)
+    with folder.locked():
+        if not resume:
+            folder.check_unused()
+        folder.check_players(facts)
+        with folder.working(plan.config, facts):
+            watcher.claimed(folder.path)
+            run_stage(folder.runs, plan.trials, watcher)
+            summary = Evaluation(plan, folder, watcher.show).write_tables()
+            watcher.show("Drawing", 0, 1)
+            draw_figures(folder.results, FigureSettings(), ["adr"])
+            return AdrResult(folder.path, summary, write_adr_report(folder.results))
