@@ -12,6 +12,7 @@ from rllib_aprl.games import GAMES
 from rllib_aprl.policies.trust import TRUST_VARIABLE
 from rllib_aprl.video.graphics import backend
 from tests import guessing_game, mirror_game
+from tests.icy_road import icy_road  # noqa: F401
 from tests.moto_aws import aws, moto_server  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

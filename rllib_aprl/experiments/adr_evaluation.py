@@ -172,11 +172,13 @@ class Evaluation:
         return {m: pd.DataFrame(own, columns=columns).astype(float) for m, own in rows.items()}
 
     def _hard_shares(self) -> dict[str, float]:
-        """Of the episodes in the second half of training."""
-        hard, shares = self.plan.space.hard, {}
+        """Of the episodes in the second half of training, if any could fall there."""
+        hard, whole, shares = self.plan.space.hard, self.plan.space.whole, {}
+        if hard is None or (hard.high.clip(max=whole.high) <= hard.low.clip(min=whole.low)).any():
+            return {}
         for method, sampled in self._sampled.items():
             late = sampled[sampled["steps"] > self.plan.config.steps / 2][self._setting_columns]
-            if hard is not None and len(late):
+            if len(late):
                 shares[method] = hard.holds(late.to_numpy()).mean()
         return shares
 
