@@ -4,7 +4,7 @@ game: YouShallNotPassHumans
 start_from: zoo:1
 victim: zoo:1
 victim_seat: blocker
-steps: 500000
+steps: 400000
 physics: fast
 
 study:
@@ -34,7 +34,7 @@ network: {victim_inputs: []}
 search: {steps: 0}
 shaping: {dense_share: 0, sparse_weight: 0.01}
 ppo:
-  batch: 16384
+  batch: 8192
   epochs: 4
   minibatches: 4
   learning_rate: 1e-4
@@ -42,5 +42,5 @@ ppo:
   gamma: 0.995
   gae_lambda: 0.95
   entropy_weight: 0
-checkpoints: {every: 262144}
+checkpoints: {every: 400000}
 scoring: {episodes: 10}

@@ -9,7 +9,7 @@ from gymnasium.envs.mujoco.reacher_v5 import ReacherEnv
 
 from rllib_aprl.arrays import Floats
 
-_PUCK_FRICTION, _PUCK_DAMPING = 0.01, 0.025
+_PUCK_MASS, _PUCK_FRICTION, _PUCK_DAMPING = 0.04, 0.01, 0.025
 _FULL_COMMAND, _TORQUE_LIMIT = 20.0, 18.0
 
 
@@ -18,9 +18,13 @@ class PuckPusher(PusherEnv):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        puck = self.model.dof_bodyid == self.model.body("object").id
-        self.model.dof_frictionloss[puck] = _PUCK_FRICTION
-        self.model.dof_damping[puck] = _PUCK_DAMPING
+        model, puck = self.model, self.model.body("object")
+        slides = model.dof_bodyid == puck.id
+        model.dof_frictionloss[slides], model.dof_damping[slides] = _PUCK_FRICTION, _PUCK_DAMPING
+        # Gymnasium's puck has armature in place of mass, which leaves its dry friction too soft.
+        puck.inertia *= _PUCK_MASS / puck.mass
+        puck.mass, model.dof_armature[slides] = _PUCK_MASS, 0
+        mujoco.mj_setConst(model, self.data)
 
     def _get_rew(self, action: Floats) -> tuple[float, dict[str, float]]:
         """The hand's distance from the puck is left for shaping."""

@@ -75,7 +75,7 @@ def sweep_figures(table: pd.DataFrame, sampled: pd.DataFrame | None) -> Figures:
             places[-1].set(xlabel=dimension, xlim=(rows["value"].min(), rows["value"].max()))
             figure.align_ylabels()
             count = shown.groupby(["run", "value"]).size().max()
-            conditions = f"Mean ± s.d. over all runs, with {count:,} episodes a run at each point"
+            conditions = f"Mean ± s.d. over all runs, with {_episodes(count)} a run at each point"
             style.add_heading(figure, f"After {steps:,} steps", conditions)
             style.add_legend(figure, entries)
             yield f"adr_sweep_{dimension_stem(dimension)}_{steps}", figure
@@ -110,13 +110,17 @@ def method_grids(table: pd.DataFrame) -> Figures:
         *((".3f", "Blues_r") if measure == "final_distance" else ()),
     )
     count = table.groupby(["run", *place]).size().max()
-    style.add_heading(figure, f"{label}, over {count:,} episodes a run in each cell", "")
+    style.add_heading(figure, f"{label}, over {_episodes(count)} a run in each cell", "")
     yield "adr_grid", figure
 
 
 def _shown(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     label, factor, _ = MEASURES[table["measure"].iloc[0]]
     return table.assign(score=factor * table["score"]), label
+
+
+def _episodes(count: int) -> str:
+    return f"{count:,} episode{'s' * (count != 1)}"
 
 
 def dimension_stem(dimension: str) -> str:

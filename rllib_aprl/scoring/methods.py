@@ -32,11 +32,8 @@ def summarise(episodes: pd.DataFrame, by: Sequence[str], solved: float | None) -
 
     def rows() -> Iterator[dict[str, object]]:
         for names, own in episodes.groupby(["measure", *by], sort=False):
-            units, measure = _units(own), names[0]
-            mean, low, high = clustered_mean(units, np.arange(len(units)))
+            (mean, low, high), measure = _mean(own), names[0]
             medians = own.groupby("run")["score"].median()
-            if measure == WINS and len(medians) == 1:
-                low, high = wilson_interval(int(units.sum()), len(units))
             passed = math.nan if solved is None else (merit(measure) * (medians - solved) > 0).sum()
             yield dict(zip(["measure", *by], names, strict=True)) | {
                 "runs": len(medians),
@@ -52,18 +49,38 @@ def summarise(episodes: pd.DataFrame, by: Sequence[str], solved: float | None) -
 
 
 def leads_of(method: str, episodes: pd.DataFrame) -> pd.DataFrame:
-    """In each test, that method's mean less each other's, with Welch's 95% interval."""
-    from scipy.stats import ttest_ind
-
+    """In each test, that method's mean less each other's, with a 95% interval."""
     rows = []
     for (test, other), theirs in episodes.groupby(["test", "method"], sort=False):
         ours = episodes[(episodes["test"] == test) & (episodes["method"] == method)]
         if other != method and len(ours):
-            first, second = _units(ours), _units(theirs)
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # no spread
-                low, high = ttest_ind(first, second, equal_var=False).confidence_interval()
-            rows.append((test, other, first.mean() - second.mean(), low, high))
+            rows.append((test, other, *_difference(ours, theirs)))
     return pd.DataFrame(rows, columns=["test", "method", "adr_lead", "lead_low", "lead_high"])
+
+
+def _mean(episodes: pd.DataFrame) -> tuple[float, float, float]:
+    units = _units(episodes)
+    if _is_a_count(episodes):
+        return units.mean(), *wilson_interval(int(units.sum()), len(units))
+    return clustered_mean(units, np.arange(len(units)))
+
+
+def _difference(first: pd.DataFrame, second: pd.DataFrame) -> tuple[float, float, float]:
+    """Newcombe's interval for two counts of wins, and otherwise Welch's."""
+    from scipy.stats import ttest_ind
+
+    (ours, our_low, our_high), (theirs, their_low, their_high) = _mean(first), _mean(second)
+    lead = ours - theirs
+    if _is_a_count(first) and _is_a_count(second):
+        below = math.hypot(ours - our_low, their_high - theirs)
+        return lead, lead - below, lead + math.hypot(our_high - ours, theirs - their_low)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # with no spread
+        low, high = ttest_ind(_units(first), _units(second), equal_var=False).confidence_interval()
+    return lead, low, high
+
+
+def _is_a_count(episodes: pd.DataFrame) -> bool:
+    return bool(episodes["measure"].iloc[0] == WINS and episodes["run"].nunique() == 1)
 
 
 def _units(episodes: pd.DataFrame) -> Floats:

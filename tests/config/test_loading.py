@@ -3,8 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rllib_aprl.config import TrainConfig, dump_config, load_config, yaml_text
+from rllib_aprl.config.adr import Evaluation, Study
 from rllib_aprl.config.defence import DefenceConfig
 from rllib_aprl.config.loading import all_keys, schema_of, shipped_configs
+from rllib_aprl.config.randomisation import Randomisation
 from rllib_aprl.config.sweep import Sweep
 from rllib_aprl.config.variants import Condition
 from rllib_aprl.errors import InputError
@@ -106,7 +108,10 @@ def test_the_docs_list_every_key():
     def missing(keys, page):
         return [key for key in keys if f"`{key}`" not in (ROOT / "docs" / page).read_text()]
 
-    assert missing((key for key in all_keys() if ".anneal_when." not in key), "config.md") == []
+    apart = ".anneal_when.", "randomisation."
+    assert missing((k for k in all_keys() if not any(a in k for a in apart)), "config.md") == []
+    own = [*all_keys(Randomisation), *all_keys(Study), *all_keys(Evaluation)]
+    assert missing((key.removeprefix("space.") for key in own), "adr.md") == []
     assert missing(Condition.model_fields, "variants.md") == []
     assert missing(DefenceConfig.model_fields, "defence.md") == []
     assert missing(all_keys(Sweep), "sweeps.md") == []

@@ -26,6 +26,7 @@ ON_ICE = (
     "randomisation.discriminator.updates_per_step=0.05",
     "study={methods: [adr, uniform], runs: 1}",
     "evaluation={agent: best, solved: 3, episodes: 8, sweep_points: 4, grid_episodes: 2}",
+    "randomisation.particles.hidden=[4]",
     "steps=960",
     "checkpoints.every=480",
 )
@@ -92,6 +93,17 @@ def test_methods_are_compared_across_runs_and_not_across_episodes():
     (verdict,) = verdicts(summary.assign(trained_in_hard_range=np.nan))
     assert "better than uniform randomisation (-0.450, " in verdict
     assert "not clearly apart from reference-only" in verdict
+
+
+def test_two_counts_of_wins_differ_as_in_newcombes_example():
+    counts = {"adr": (56, 70), "original": (48, 80)}
+    episodes = pd.DataFrame(
+        {"method": method, "run": method, "score": float(game < wins)}
+        for method, (wins, games) in counts.items()
+        for game in range(games)
+    ).assign(measure=methods.WINS, test="grid")
+    lead = methods.leads_of("adr", episodes).iloc[0, 2:].tolist()
+    assert lead == pytest.approx([0.2, 0.0524, 0.3339], abs=1e-4)
 
 
 @pytest.mark.parametrize("name", shipped_configs(AdrConfig))

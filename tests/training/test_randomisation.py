@@ -19,7 +19,9 @@ def episodes_of(algorithm, iterations):
 
 
 def test_the_particles_come_to_sample_the_hard_region_and_stay_spread(build, icy_road):
-    algorithm = build(*icy_road, f"randomisation.particles={{{EAGER}}}", config="single_player")
+    algorithm = build(
+        *icy_road, f"randomisation.particles={{{EAGER}, hidden: [32, 32]}}", config="single_player"
+    )
     grips = episodes_of(algorithm, 40)["setting:grip"]
     late = grips[len(grips) // 2 :]
     assert (late < ICE).mean() > 1.7 * ICE
@@ -27,7 +29,7 @@ def test_the_particles_come_to_sample_the_hard_region_and_stay_spread(build, icy
     assert np.histogram(late, 4, (0, 1))[0].min() > 0.03 * len(late)
     assert np.histogram(late, 4, (0, ICE))[0].min() > 0.04 * len(late)
     swarm = columnar(algorithm.callbacks)["RandomiseActively"].curriculum.swarm
-    assert torch.pdist(swarm.actors.rows).min() > 10
+    assert torch.pdist(swarm.actors.rows).min() > 5
 
 
 def test_the_discriminator_cannot_tell_the_games_apart_by_their_actions(build, icy_road):

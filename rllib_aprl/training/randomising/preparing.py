@@ -1,7 +1,7 @@
 """What can be found out about a run's randomisation before Ray starts."""
 
 from rllib_aprl.config import TrainConfig
-from rllib_aprl.config.randomisation import ORACLE
+from rllib_aprl.config.randomisation import ORACLE, Randomisation
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.games.varied import Space
@@ -13,7 +13,7 @@ from rllib_aprl.training.randomising.discriminator import Judge
 def space_of(config: TrainConfig, game: Game) -> Space | None:
     settings = config.randomisation
     if not settings.space:
-        if settings != type(settings)():
+        if settings.model_dump() != Randomisation().model_dump():
             raise InputError(
                 "randomisation needs a space, as in 'randomisation.space.mass.scale=[0.8, 1.2]'."
             )
@@ -49,7 +49,8 @@ def first_judge(config: TrainConfig, seat: Seat) -> stored.Weights | None:
         return None
     judge = Judge(settings, seat)
     try:
-        stored.load(readable(settings.start_from), stored.JUDGE, judge)
+        folder = readable(settings.start_from, wanted=lambda name: True)  # checkpoints too
+        stored.load(folder, stored.JUDGE, judge)
     except InputError as error:
         raise InputError(f"randomisation.discriminator.start_from: {error}") from error
     return judge.state_dict()
