@@ -22,9 +22,9 @@ evaluation:
   sweep_episodes: 4
 
 parallel_games: 32
-network: {hidden: [64, 64], activation: tanh, log_std: -0.7, victim_inputs: []}
+network: {hidden: [64, 64], activation: tanh, log_std: -0.7, inputs: all, victim_inputs: []}
 search: {steps: 0}
-shaping: {dense_share: 0, sparse_weight: 0.01}
+shaping: {dense_share: 0, sparse_weight: 0.01, win: 0, tie: 0, loss: 0}
 ppo:
   batch: 8192
   epochs: 4
@@ -33,6 +33,10 @@ ppo:
   schedule: linear
   gamma: 0.999 # at 0.99 it learns to hover
   gae_lambda: 0.97
+  clip: 0.2
+  value_clip: 0.2
+  value_weight: 0.5
   entropy_weight: 0
+  max_gradient_norm: 0.5
 checkpoints: {every: 200000}
 scoring: {episodes: 10}

@@ -14,7 +14,7 @@ evaluation:
     damping/object: *bands
 
 parallel_games: 32
-network: {hidden: [64, 64], activation: tanh, log_std: -0.7, victim_inputs: []}
+network: {hidden: [64, 64], activation: tanh, log_std: -0.7, inputs: all, victim_inputs: []}
 search: {steps: 0}
 # The task's own reward teaches an arm that has never met the puck only to keep still.
 shaping:
@@ -28,5 +28,9 @@ ppo:
   schedule: linear
   gamma: 0.97
   gae_lambda: 0.9
+  clip: 0.2
+  value_clip: 0.2
+  value_weight: 0.5
   entropy_weight: 0
+  max_gradient_norm: 0.5
 checkpoints: {every: 100000}

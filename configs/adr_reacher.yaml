@@ -14,9 +14,9 @@ evaluation:
   sweep_points: 40
 
 parallel_games: 32
-network: {hidden: [64, 64], activation: tanh, log_std: -0.7, victim_inputs: []}
+network: {hidden: [64, 64], activation: tanh, log_std: -0.7, inputs: all, victim_inputs: []}
 search: {steps: 0}
-shaping: {dense_share: 0, sparse_weight: 1}
+shaping: {dense_share: 0, sparse_weight: 1, win: 0, tie: 0, loss: 0}
 ppo:
   batch: 3200
   epochs: 4
@@ -25,5 +25,9 @@ ppo:
   schedule: linear
   gamma: 0.97
   gae_lambda: 0.9
+  clip: 0.2
+  value_clip: 0.2
+  value_weight: 0.5
   entropy_weight: 0
+  max_gradient_norm: 0.5
 checkpoints: {every: 100000}

@@ -30,9 +30,9 @@ evaluation:
   grid_episodes: 60
 
 parallel_games: 64
-network: {victim_inputs: []}
+network: {inputs: all, victim_inputs: []}
 search: {steps: 0}
-shaping: {dense_share: 0, sparse_weight: 0.01}
+shaping: {dense_share: 0, sparse_weight: 0.01, win: 0, tie: 0, loss: 0}
 ppo:
   batch: 8192
   epochs: 4
@@ -41,6 +41,10 @@ ppo:
   schedule: linear
   gamma: 0.995
   gae_lambda: 0.95
+  clip: 0.2
+  value_clip: 0.2
+  value_weight: 0.5
   entropy_weight: 0
+  max_gradient_norm: 0.5
 checkpoints: {every: 400000}
 scoring: {episodes: 10}

@@ -132,7 +132,7 @@ class RandomiseActively(Randomise):
 
     def set_state(self, state: State) -> None:
         self._state, self._offers = state, None
-        vars(self).pop("curriculum", None)
+        self.__dict__.pop("curriculum", None)
 
     def _choose(self, slots: Ints, seeds: Seeds) -> Floats:
         if self._offers is None:
