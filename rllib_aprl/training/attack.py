@@ -115,9 +115,6 @@ class Attack:
         """A policy that is trained on keeps the observation statistics that its weights fit."""
         return self.config.normalise.observations and self.config.start_from is None
 
-    def searches_at(self, steps: int) -> bool:
-        return steps < self.config.search_steps
-
     @property
     def cores(self) -> int:
         available = machine.available_cores()

@@ -45,6 +45,7 @@ class Fragment:
     rewards: Arrays  # (T, N) for each stream; `OWN` is zero until callbacks add to it
     episodes: list[Episode]  # those that ended here
     turns: OwnTurns | None = None
+    last_actions: list[Floats] = field(default_factory=list)  # of `episodes`, in one seat
     # These are empty unless a callback fills them.
     victim_terms: Arrays = field(default_factory=dict)  # (T, N) each
     info: Arrays = field(default_factory=dict)  # (T + 1, N, size) each; never shown to the policy

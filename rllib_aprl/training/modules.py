@@ -101,8 +101,7 @@ class LearningModule(PlayingModule):
         with seeded(attack.config.seed):
             self.network = attack.first_network()
         self.entrant = Entrant(attack.player_around(self.network))
-        if attack.config.search_steps:
-            self.routine = Routine(self.network)
+        self.routine = Routine(self.network, attack.config)
 
 
 class AdversaryModule(LearningModule, ValueFunctionAPI):

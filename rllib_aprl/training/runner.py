@@ -16,7 +16,7 @@ from rllib_aprl.rollout import Entrant, Match
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import State, columnar
 from rllib_aprl.training.fragment import OWN, Fragment, OwnTurns
-from rllib_aprl.training.learners.routine import RoutinePlayer, stage_at
+from rllib_aprl.training.learners.routine import RoutinePlayer, Stage
 from rllib_aprl.training.modules import ADVERSARY
 
 
@@ -34,6 +34,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         for callback in columnar(self._callbacks).values():
             self._games = callback.wrap_games(runner=self, games=self._games)
         self._match: Match | None = None
+        self._stage: Stage | None = None  # of the search
 
     def new_games(self, size: int | None = None) -> GameBatch:
         """A batch with this runner's share of the games."""
@@ -54,9 +55,10 @@ class ColumnarRunner(MultiAgentEnvRunner):
     ) -> Fragment:
         """Play `turns` steps of every game, going on from where the last call stopped."""
         attack, callbacks = self.attack, columnar(self._callbacks)
-        if stage_at(attack.config, self.run_steps) != stage_at(attack.config, run_steps):
+        stage = self.module[ADVERSARY].routine.stage_at(run_steps)
+        if stage != self._stage:
             self._match = None  # another player takes the adversary's seat
-        self.run_steps = run_steps
+        self.run_steps, self._stage = run_steps, stage
         for name, state in (states or {}).items():
             callbacks[name].set_state(state)
         match = self._match = self._match or self._start_match()
@@ -77,9 +79,9 @@ class ColumnarRunner(MultiAgentEnvRunner):
     def _start_match(self) -> Match:
         attack = self.attack
         entrants = {s: self.module[self._module_id(s)].entrant for s in attack.game.seat_names}
-        if stage := stage_at(attack.config, self.run_steps):
+        if self._stage:
             module = self.module[ADVERSARY]
-            searcher = RoutinePlayer(module.network, module.routine, stage)
+            searcher = RoutinePlayer(module.network, module.routine, self._stage)
             entrants[attack.adversary_seat.name] = Entrant(searcher)
         # Forked by the step count, so that a resumed run does not play its first episodes again.
         dice = Dice.from_seed(attack.config.seed).fork("training").fork(self.worker_index or 0)
@@ -133,6 +135,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
             terms=terms,
             rewards={OWN: np.zeros(results.shape)},
             episodes=episodes,
+            last_actions=list(actions[:, :size][starts[1:, :size]]),
             turns=_own_turns(steps, seats, observations, cut_short) if steps else None,
         )
 

@@ -60,7 +60,7 @@ class Experience:
             Columns.ACTION_LOGP: self._rows(policy.log_prob(actions)),
             Columns.ADVANTAGES: advantages,
         }
-        if self._algorithm.attack.searches_at(self._algorithm.steps):
+        if self._algorithm.module(ADVERSARY).routine.stage_at(self._algorithm.steps):
             by_module[ADVERSARY][ROUTINE] = self._rows(torch.from_numpy(batch.distributions))
         if network.policy.memory_size:
             by_module[ADVERSARY][MEMORY] = torch.from_numpy(batch.memory[0])

@@ -15,7 +15,6 @@ from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.learners import search
 from rllib_aprl.training.learners.experience import Experience
 from rllib_aprl.training.learners.ppo_loss import POLICY_METRICS, VALUE_METRICS, Ppo2Learner
-from rllib_aprl.training.learners.routine import stage_at
 from rllib_aprl.training.modules import ACTED, ADVERSARY
 
 
@@ -50,12 +49,11 @@ class AttackPPO(ColumnarAlgorithm, PPO):
     def learn_from(self, batch: Fragment) -> None:
         attack, config = self.attack, self.attack.config
         self.normaliser.update(batch)
-        stage = stage_at(config, self.steps)
+        routine = self.module(ADVERSARY).routine
+        stage = routine.stage_at(self.steps)
         self._posed_last = stage is not None and stage.posed
         if stage is not None:
-            steps = range(self.steps, self.steps + batch.game_steps)
-            routine = self.module(ADVERSARY).routine
-            search.advance(attack, self.network, routine, batch.episodes, steps)
+            search.advance(attack, self.network, routine, batch, self.steps)
         # The very first observations were scaled by no statistics, so they only provide some.
         warming_up = self.steps == 0 and attack.adapts_statistics
         if warming_up or (batch.turns is not None and batch.turns.acted.sum() <= 1):

@@ -12,7 +12,6 @@ from torch import Tensor
 from rllib_aprl.policies.distributions import density
 from rllib_aprl.training import schedules
 from rllib_aprl.training.learners.experience import blend
-from rllib_aprl.training.learners.routine import stage_at
 from rllib_aprl.training.modules import ACTED, ADVERSARY, MEMORY, ROUTINE, VALUE_MEMORY, Batch
 
 POLICY_METRICS = ("policy_loss", "entropy", "approx_kl", "clip_fraction")
@@ -53,7 +52,7 @@ class Ppo2Learner(PPOTorchLearner):
         loss: Tensor = config.vf_loss_coeff * self._value_loss(module_id, batch, fwd_out)
         if module_id != ADVERSARY:
             return loss
-        stage = stage_at(self.config.attack.config, self._steps)
+        stage = self.module[ADVERSARY].routine.stage_at(self._steps)
         if stage is None:
             return loss + self.policy_loss(batch, fwd_out)
         return loss if stage.posed else loss + _copying_loss(batch, fwd_out)

@@ -11,6 +11,7 @@ from rllib_aprl.config import TrainConfig
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies import Decision, Player, distributions
 from rllib_aprl.policies.networks import ActorCritic
+from rllib_aprl.training.learners.breeding import Brood
 
 # Steps into an episode. A routine goes straight from each one's action to the next's, then holds.
 KEYFRAMES = (0, 12, 28, 55, 100)
@@ -34,30 +35,40 @@ STAGES = (
     Stage(1 / 6, 2 / 3, spread=(1.3, 1.1, 0, 0, 0), kept=(0, 0.5, 1, 1, 1)),
     Stage(2 / 3, 1, spread=(0.8,) * len(KEYFRAMES), kept=(1, 1, 1, 0.8, 0.6)),
 )
-
-
-def stage_at(config: TrainConfig, steps: int) -> Stage | None:
-    """None once the search is over."""
-    stages = STAGES if config.search.routine else (POSE_ALONE,)
-    return next((stage for stage in stages if steps < stage.end * config.search_steps), None)
+# PPO, which can see the body sway, improves on a kneeling pose faster than a routine would.
+BREEDING_ALONE, BREEDING = Stage(0, 1, (), posed=True), Stage(0, 1 / 3, (), posed=True)
 
 
 class Routine(nn.Module):
-    """A buffer, so that it is synced and saved like the weights beside it."""
+    """Buffers, so that they are synced and saved like the weights beside them."""
 
     frames: Tensor  # a row for each keyframe: mean actions, or logits
+    breeding: Tensor  # whether the search has been handed to the brood
 
-    def __init__(self, network: ActorCritic) -> None:
+    def __init__(self, network: ActorCritic, config: TrainConfig) -> None:
         super().__init__()
-        size = network.architecture.output_size
+        self._config, size = config, network.architecture.output_size
         self.register_buffer("frames", torch.zeros(len(KEYFRAMES), size))
+        self.register_buffer("breeding", torch.zeros(()))
+        self.brood = Brood(size)
+
+    def stage_at(self, steps: int) -> Stage | None:
+        """None once the search is over."""
+        stages = STAGES if self._config.search.routine else (POSE_ALONE,)
+        if self.breeding:
+            stages = (BREEDING if self._config.search.routine else BREEDING_ALONE,)
+        return next((one for one in stages if steps < one.end * self._config.search_steps), None)
 
 
 def deviations(network: ActorCritic, stage: Stage, dice: Dice) -> Floats:
     """(episodes, keyframes, outputs): by how much each episode's routine is off the mean one."""
     size, drawn = network.architecture.output_size, 1 if stage.posed else len(KEYFRAMES)
-    unit = 1.0 if network.architecture.choices else network.log_std.detach().exp().numpy()
+    unit = 1.0 if network.architecture.choices else _unit(network)
     return dice.normal(drawn * size).reshape(-1, drawn, size) * np.c_[[*stage.spread]] * unit
+
+
+def _unit(network: ActorCritic) -> Floats:
+    return network.log_std.detach().exp().numpy()
 
 
 class RoutinePlayer(Player):
@@ -68,7 +79,11 @@ class RoutinePlayer(Player):
         self.memory_size = 1 + routine.frames.numel()
 
     def first_memory(self, episodes: Ints, dice: Dice) -> Floats:
-        drawn = self._routine.frames.numpy() + deviations(self._network, self._stage, dice)
+        if self._routine.breeding:
+            poses = self._routine.brood.offspring(dice, _unit(self._network))
+            drawn = np.tile(poses, len(KEYFRAMES))
+        else:
+            drawn = self._routine.frames.numpy() + deviations(self._network, self._stage, dice)
         return np.insert(drawn.reshape(len(episodes), -1), 0, 0, axis=1)
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:

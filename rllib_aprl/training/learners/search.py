@@ -5,8 +5,6 @@ pose. Here the noise is drawn once per episode, and the mean moves towards the d
 best: an evolution strategy. An episode's seed gives its draw back, so none has to be kept.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from scipy.stats import rankdata
@@ -14,10 +12,11 @@ from scipy.stats import rankdata
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.games import Seat
 from rllib_aprl.policies.networks import NOISELESS, ActorCritic
-from rllib_aprl.rollout import Episode
 from rllib_aprl.rollout.match import starting_dice
 from rllib_aprl.training.attack import Attack
-from rllib_aprl.training.learners.routine import Routine, deviations, stage_at
+from rllib_aprl.training.fragment import Fragment
+from rllib_aprl.training.learners.breeding import falls_at_once
+from rllib_aprl.training.learners.routine import Routine, deviations
 
 # The step, at a stage's start and end. Fewer episodes than a generation take a part of one.
 _RATES, _GENERATION = (2.0, 0.7), 128
@@ -26,26 +25,32 @@ _RATES, _GENERATION = (2.0, 0.7), 128
 _OVERSHOOT = 0.25
 # No option falls further than this below the likeliest, so that PPO can still come to try it.
 LOWEST_LOGIT = -4.0
+_LAST_TURN_TO_BREEDING = 1 / 8  # of the search
 
 
 def advance(
-    attack: Attack,
-    network: ActorCritic,
-    routine: Routine,
-    episodes: Sequence[Episode],
-    steps: range,
+    attack: Attack, network: ActorCritic, routine: Routine, batch: Fragment, start: int
 ) -> None:
-    """Moves the routine towards the better `episodes`, which ended in these `steps` of the run."""
-    config, seat, frames = attack.config, attack.adversary_seat, routine.frames.numpy()
-    stage, following = stage_at(config, steps.start), stage_at(config, steps.stop)
+    """Moves the routine towards the better episodes of `batch`, which began at step `start`."""
+    seat, frames, episodes = attack.adversary_seat, routine.frames.numpy(), batch.episodes
+    stage, following = routine.stage_at(start), routine.stage_at(start + batch.game_steps)
     assert stage is not None
-    if episodes:
-        won = np.array([episode.winner == seat.name for episode in episodes])
-        merit = merits(won, np.array([episode.length for episode in episodes]))
+    won = np.array([episode.winner == seat.name for episode in episodes])
+    lengths = np.array([episode.length for episode in episodes])
+    done = start / attack.config.search_steps
+    may_breed = attack.game.physical and done < _LAST_TURN_TO_BREEDING
+    if episodes and routine.breeding:
+        poses = np.array(batch.last_actions)
+        _confine(poses, seat)
+        routine.brood.select(poses, won, lengths)
+        frames[:] = routine.brood.typical
+    elif may_breed and falls_at_once(won, batch.game_steps):
+        routine.breeding.fill_(1)
+    elif episodes:
         seeds = np.array([episode.seed for episode in episodes], np.uint64)
         tried = deviations(network, stage, starting_dice(seeds, seat.name))
-        rate = np.interp(steps.start / config.search_steps, (stage.start, stage.end), _RATES)
-        frames += rate * np.tensordot(merit, tried, 1) / max(len(merit), _GENERATION)
+        rate = np.interp(done, (stage.start, stage.end), _RATES)
+        frames += rate * np.tensordot(merits(won, lengths), tried, 1) / max(len(won), _GENERATION)
         _confine(frames, seat)
     if stage.posed:
         network.policy.head.bias.detach().copy_(routine.frames[0])
