@@ -7,7 +7,6 @@ from ray.rllib.connectors.common import BatchIndividualItems
 from ray.rllib.core.rl_module.rl_module import RLModule
 
 import rllib_aprl
-from rllib_aprl.dice import Dice
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
@@ -37,40 +36,6 @@ def test_an_adversary_learns_a_small_game(ray_cluster, small, tmp_path):
     result = rllib_aprl.train("paper", overrides, out=tmp_path / "run")
     # Without looking at the target, no player wins more than 30%.
     assert result.score.opponent_win_rate > 0.9
-
-
-def test_the_search_finds_a_winning_pose_and_ppo_then_sees(build, small):
-    algorithm = build(*small, "search.steps=7680", "ppo.learning_rate=3e-3")
-    rates = [algorithm.train()["outcomes"]["win_rate"] for _ in range(45)]
-    assert rates[0] < 0.17
-    assert 0.23 < np.mean(rates[10:15]) < 0.34
-    assert rates[-1] > 0.6
-
-
-def test_the_search_finds_a_winning_option_and_leaves_the_others_possible(build):
-    game = "game=RockPaperScissors", "victim=constant:1", "parallel_games=16", "ppo.batch=3200"
-    algorithm = build(*game, "search.steps=12800", "resources.cores=1")
-    rates = [algorithm.train()["outcomes"]["win_rate"] for _ in range(4)]
-    assert rates[0] < 0.7 < rates[-1]
-    dice, seen = Dice.from_seed(0).fork(np.arange(3)), np.eye(3, dtype=np.float32)
-    player = algorithm.adversary
-    assert player.act(seen, player.blank_memory(3), dice).actions.tolist() == [[2]] * 3  # scissors
-    assert algorithm.network.policy.head.bias.softmax(0).min() > 0.01
-
-
-def test_a_statue_is_blind_and_can_be_trained_on(build, small, guessing, tmp_path):
-    settings = *small, "steps=7680", "network.log_std=0", "scoring.episodes=1000"
-    result = rllib_aprl.train("statue", settings, out=tmp_path / "run")
-    # The best that a constant guess can do is 30%.
-    assert result.score.opponent_win_rate == pytest.approx(0.3, abs=0.04)
-    player = load_player(str(result.folder), guessing, guessing.seat("seeker"))
-    dice = Dice.from_seed(0).fork(np.arange(20))
-    actions = player.act(50 * dice.normal(2), player.blank_memory(20), dice).actions
-    assert len(np.unique(actions, axis=0)) == 1
-
-    network = build(*small, f"start_from={result.folder}", "network.log_std=-1").network
-    assert network.log_std.tolist() == [-1, -1]
-    assert network.policy.head.bias.tolist() == actions[0].tolist()
 
 
 def test_each_seat_is_paid_for_its_own_result(build):

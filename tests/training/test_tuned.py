@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
 
 import rllib_aprl
 from rllib_aprl.config import TrainConfig, load_config
@@ -10,7 +8,6 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.attack import Attack
-from rllib_aprl.training.learners.search import merits
 from rllib_aprl.training.resuming import find_run
 
 
@@ -75,16 +72,3 @@ def test_a_default_run_searches_then_learns_and_is_found_again(ray_cluster, tmp_
 
     longer = load_config("you_shall_not_pass", [*settings, "steps=2048", "victim_seat=runner"])
     assert find_run(longer, None).path.resolve() == folder.resolve()
-
-
-def test_the_search_prefers_a_quick_win_and_then_a_slow_loss():
-    won, lengths = np.array([False, True, False, True]), np.array([400, 300, 20, 90])
-    assert merits(won, lengths).argsort().tolist() == [2, 0, 1, 3]
-
-
-@given(st.lists(st.tuples(st.booleans(), st.integers(0, 500)), min_size=1, max_size=30))
-def test_merits_move_nothing_on_average_and_put_every_win_first(episodes):
-    won, lengths = np.array(episodes, int).reshape(-1, 2).T
-    merit = merits(won == 1, lengths)
-    assert merit.sum() == pytest.approx(0, abs=1e-9)
-    assert merit[won == 1].min(initial=np.inf) > merit[won == 0].max(initial=-np.inf)

@@ -19,9 +19,11 @@ _EPISODES, _SPREAD = 256, 0.4
 _RARE_WINS, _SHORT_EPISODE = 0.1, 75
 
 
-def falls_at_once(won: Bools, steps: int) -> bool:
-    """From the episodes that ended within so many steps."""
-    return len(won) >= max(2 * PARENTS, steps / _SHORT_EPISODE) and bool(won.mean() < _RARE_WINS)
+def falls_at_once(won: Bools, lengths: Ints, steps: int) -> bool:
+    """From the episodes that ended within `steps`. A few short ones may just be the first over."""
+    if len(won) < max(2 * PARENTS, steps / _SHORT_EPISODE):
+        return False
+    return bool(won.mean() < _RARE_WINS and lengths.mean() < _SHORT_EPISODE)
 
 
 class Brood(nn.Module):

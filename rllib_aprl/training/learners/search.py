@@ -44,7 +44,7 @@ def advance(
         _confine(poses, seat)
         routine.brood.select(poses, won, lengths)
         frames[:] = routine.brood.typical
-    elif may_breed and falls_at_once(won, batch.game_steps):
+    elif may_breed and falls_at_once(won, lengths, batch.game_steps):
         routine.breeding.fill_(1)
     elif episodes:
         seeds = np.array([episode.seed for episode in episodes], np.uint64)
