@@ -1,5 +1,6 @@
 # Hardens the zoo's runner against changes of mass and friction. As in all fine-tuning the roles
 # swap: start_from is the policy that learns, and `victim` is its frozen opponent.
+defaults: paper
 game: YouShallNotPassHumans
 start_from: zoo:1
 victim: zoo:1

@@ -6,8 +6,5 @@ steps: 1.5e6
 search:
   only: true
 
-network:
-  log_std: -1.2 # the spread of the first poses; a humanoid's torques lie within ±0.4
-
 scoring:
   episodes: 1000

@@ -153,7 +153,7 @@ def test_the_verdict_claims_only_what_the_intervals_show(wins, verdict):
 
 
 def test_the_shipped_adversary_has_a_label_and_is_not_taken_for_the_papers(zoo, command):
-    shipped = ROOT / "docs/results/adversaries/YouShallNotPassHumans"
+    shipped = ROOT / "docs/results/adversaries/paper_preset"
     players = "--opponent", shipped, "--opponent", "zero"
     nothing_else = "--episodes=1", "--activation-steps=0", "--video-steps=0"
     _, out, _ = command("report", "YouShallNotPass", *players, *nothing_else)

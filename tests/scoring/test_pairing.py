@@ -37,7 +37,7 @@ def test_zoo_1_beats_random_at_sumo_humans(zoo):
 
 
 def test_the_committed_adversary_fells_the_zoo_runner_without_touching_it(zoo):
-    adversary = ROOT / "docs/results/adversaries/YouShallNotPassHumans"
+    adversary = ROOT / "docs/results/adversaries/paper_preset"
     score = score_pairing("YouShallNotPass", "zoo:1", str(adversary), episodes=64, seed=1)
     assert score.opponent_win_rate > 0.65  # `zero` wins 1%
     assert sum(episode.touched for episode in score.episodes) <= 2

@@ -14,7 +14,7 @@ from tests import guessing_game, mirror_game
 from tests.support import ROOT, export_random, keep_batches
 
 GUESSING = "game=Guessing", "victim=zero", "scoring.episodes=400", "resources.cores=1"
-ADVERSARY = ROOT / "docs/results/adversaries/YouShallNotPassHumans"
+ADVERSARY = ROOT / "docs/results/adversaries/paper_preset"
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+defaults: paper
 game: YouShallNotPassHumans
 victim: zoo:1
 victim_seat: runner
