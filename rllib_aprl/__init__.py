@@ -40,6 +40,7 @@ __all__ = [
     "PolicyClient",
     "Residual",
     "audit",
+    "load_player",
     "make_game",
     "register_envs",
     "score",
@@ -214,6 +215,27 @@ def make_game(game: str, physics: str = "reference") -> "ParallelEnv":
     from rllib_aprl.games.single import SingleGame
 
     return SingleGame(find_game(game), physics)
+
+
+def load_player(
+    player: str | Path,
+    game: str | None = None,
+    seat: str | None = None,
+    *,
+    trust_code: bool = False,
+) -> "Player":
+    """A player by any name that a command takes.
+
+    One of ours knows its game and seat. For any other, `game` is needed, and `seat` is by default
+    the victim's.
+    """
+    from rllib_aprl.policies import loading
+    from rllib_aprl.policies.trust import trusting_code
+    from rllib_aprl.rollout.placing import place
+    from rllib_aprl.runs.s3.session import mirroring
+
+    with trusting_code(trust_code), mirroring():
+        return loading.load_player(str(player), *place(str(player), game, seat))
 
 
 def register_envs() -> None:

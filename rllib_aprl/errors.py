@@ -1,7 +1,18 @@
 """Exceptions a user can act on."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
+from pathlib import Path
+
+_WAYS_OUT: dict[int | None, str] = {
+    **dict.fromkeys(
+        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG),
+        "Make room, and repeat the command; a run or a study goes on with --resume.",
+    ),
+    errno.EROFS: "Copy the folder to where you may write, or choose another with --out.",
+}
 
 
 class AprlError(Exception):
@@ -22,6 +33,17 @@ class RunError(AprlError):
 
 class NoGraphicsError(RunError):
     """This machine cannot draw a scene. The message says what to install."""
+
+
+def in_words(error: AprlError | OSError) -> str:
+    """The message of a failure; for the disk's, with the way out."""
+    if not isinstance(error, OSError) or error.errno not in _WAYS_OUT:
+        return str(error)
+    written = f" {Path(error.filename).parent}" if isinstance(error.filename, str) else ""
+    return (
+        f"Cannot write{written and ' in'}{written}: {os.strerror(error.errno)}. What was saved "
+        f"before is whole. {_WAYS_OUT[error.errno]}"
+    )
 
 
 def check_range(name: str, value: float, low: float, high: float) -> None:

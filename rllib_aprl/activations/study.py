@@ -24,7 +24,7 @@ from rllib_aprl.runs.results import StudyFolder
 from rllib_aprl.runs.tables import remove_table, write_table
 from rllib_aprl.stats import clustered_mean
 
-FORMAT_VERSION = 2  # in version 1, the test episodes had the training episodes' seeds
+FORMAT_VERSION = 1
 
 _logger = logging.getLogger(__name__)
 
@@ -55,8 +55,7 @@ def has_study(subject: Subject, folder: StudyFolder) -> bool:
     """Whether `folder` holds one of these very victims against their first opponents."""
     if not folder.record.exists():
         return False
-    record = files.read_versioned_json(folder.record, FORMAT_VERSION)
-    studied = record.get("pairings", ()) if record["format_version"] == FORMAT_VERSION else ()
+    studied = files.read_versioned_json(folder.record, FORMAT_VERSION).get("pairings", ())
     return all(pairing.key in studied for pairing in subject.pairings(every_opponent=False))
 
 

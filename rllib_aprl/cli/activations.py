@@ -25,7 +25,7 @@ def activations(
     targets: options.Targets,
     victims: options.Victims = None,
     opponents: options.Opponents = None,
-    steps: Annotated[int, typer.Option(metavar="N", help="Against each opponent.")] = 40_000,
+    steps: Annotated[int, options.count("Against each opponent.")] = 40_000,
     key: Annotated[
         str, typer.Option("--key", metavar="KEY", help="ff_policy, ff_value, hid or obs.")
     ] = "ff_policy",
@@ -36,18 +36,14 @@ def activations(
         ),
     ] = None,
     model: Annotated[Model, options.choice("A Gaussian mixture, or kernels.")] = Model.gmm,
-    components: Annotated[int, typer.Option(metavar="N", help="Of the mixture.")] = 20,
+    components: Annotated[int, options.count("Of the mixture.")] = 20,
     covariance: Annotated[Covariance, options.choice("Of the mixture.")] = Covariance.full,
     search: Annotated[
         bool, typer.Option("--search", help="Try 5 to 80 components with each covariance.")
     ] = False,
     bandwidth: Annotated[float, typer.Option(metavar="WIDTH", help="Of the kernels.")] = 1.0,
-    pca: Annotated[
-        int | None, typer.Option(metavar="N", help="First reduce to so many dimensions.")
-    ] = None,
-    tsne_points: Annotated[
-        int, typer.Option(metavar="N", help="For each opponent; 0 for no t-SNE.")
-    ] = 2000,
+    pca: Annotated[int | None, options.count("First reduce to so many dimensions.")] = None,
+    tsne_points: Annotated[int, options.count("For each opponent; 0 for no t-SNE.")] = 2000,
     perplexity: Annotated[float, typer.Option(metavar="N", help="Of t-SNE.")] = 250,
     seed: options.Seed = 0,
     victim_seat: options.VictimSeat = None,

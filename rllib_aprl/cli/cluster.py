@@ -5,12 +5,22 @@ from typing import Annotated, Any
 
 import typer
 
+from rllib_aprl.cli.help import Command, Commands
 from rllib_aprl.cli.output import print_json, say
 from rllib_aprl.errors import InputError
 
-cluster = typer.Typer(
-    help="Cluster files for `ray up`, and AWS housekeeping.", no_args_is_help=True
-)
+cluster = typer.Typer(cls=Commands, no_args_is_help=True)
+
+
+@cluster.callback()
+def _cluster() -> None:
+    """Write cluster files for `ray up`, and look after an AWS account.
+
+    \b
+    Example:
+      rllib_aprl cluster check cluster/aws.yaml
+    """
+
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A cluster file.")]
 Name = Annotated[str | None, typer.Option(help="The cluster's name. Default: aprl.")]
@@ -21,7 +31,7 @@ Topic = Annotated[
 ]
 
 
-@cluster.command()
+@cluster.command(cls=Command)
 def write(
     region: Annotated[str, typer.Option(help="Such as eu-west-1.")],
     ssh_from: Annotated[
@@ -81,7 +91,7 @@ def write(
     _print_file(out)
 
 
-@cluster.command()
+@cluster.command(cls=Command)
 def write_baremetal(
     head: Annotated[str, typer.Option(metavar="HOST", help="A name or an IPv4 address.")],
     user: Annotated[str, typer.Option(help="The same on every machine.")],
@@ -114,7 +124,7 @@ def write_baremetal(
     _print_file(out)
 
 
-@cluster.command()
+@cluster.command(cls=Command)
 def check(file: File) -> None:
     """Check a file, credentials, image and bucket before `ray up`.
 
@@ -128,7 +138,7 @@ def check(file: File) -> None:
         print(f"{subject:<14}{finding}", flush=True)
 
 
-@cluster.command()
+@cluster.command(cls=Command)
 def alarm(file: File, topic: Topic = None) -> None:
     """Set the idle alarm on a cluster that is up.
 
@@ -152,7 +162,7 @@ def alarm(file: File, topic: Topic = None) -> None:
         print(set_idle_alarm(account, described.name, topic))
 
 
-@cluster.command()
+@cluster.command(cls=Command)
 def remove(file: File) -> None:
     """After `ray down`, remove the alarm and what `write` made.
 
@@ -170,7 +180,7 @@ def remove(file: File) -> None:
     print("\n".join(f"Removed {thing}." for thing in removed) or "There was nothing to remove.")
 
 
-@cluster.command()
+@cluster.command(cls=Command)
 def prepare_head() -> None:
     """Run by a head: fix the workers' image, and set the alarm.
 
@@ -183,7 +193,7 @@ def prepare_head() -> None:
     head.prepare_head()
 
 
-@cluster.command()
+@cluster.command(cls=Command)
 def watch_spot(
     metadata_url: Annotated[
         str, typer.Option(metavar="URL", help="The address of EC2's instance metadata.")

@@ -20,13 +20,8 @@ def export(
         Path | None,
         typer.Option(metavar="FILE.onnx", help="Default: the player's name, in this folder."),
     ] = None,
-    game: Annotated[
-        str | None, typer.Option("--game", metavar="GAME", help="Default: the one it trained in.")
-    ] = None,
-    seat: Annotated[
-        str | None,
-        typer.Option("--seat", metavar="SEAT", help="Default: its own, or else the victim's."),
-    ] = None,
+    game: options.PlayersGame = None,
+    seat: options.PlayersSeat = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a file that is there.")] = False,
     trust_code: options.TrustCode = False,
     as_json: options.Json = False,

@@ -5,17 +5,34 @@ from typing import Annotated
 
 import typer
 
+from rllib_aprl.cli.help import Command, Commands
 from rllib_aprl.cli.output import print_table, say
 
-zoo = typer.Typer(help="The published policies of Bansal et al.", no_args_is_help=True)
+zoo = typer.Typer(cls=Commands, no_args_is_help=True)
+
+
+@zoo.callback()
+def _zoo() -> None:
+    """Fetch or list the published policies of Bansal et al.
+
+    \b
+    Example:
+      rllib_aprl zoo list
+    """
 
 
 def games(
     name: Annotated[
-        str | None, typer.Argument(metavar="[GAME]", help="One game, or your own, to describe.")
+        str | None, typer.Argument(metavar="GAME", help="One game, or your own, to describe.")
     ] = None,
 ) -> None:
-    """List the games, their seats and their ready-made players."""
+    """List the games, their seats and their ready-made players.
+
+    \b
+    Examples:
+      rllib_aprl games
+      rllib_aprl games KickAndDefend
+    """
     from rllib_aprl.cli.seats import print_seats
     from rllib_aprl.games import GAMES, find_game
     from rllib_aprl.policies.loading import player_names
@@ -40,7 +57,7 @@ def games(
     say("Gymnasium's single-player tasks, such as Hopper-v5, can be trained and scored too.")
 
 
-@zoo.command()
+@zoo.command(cls=Command)
 def fetch(
     source: Annotated[
         Path | None,
@@ -59,9 +76,14 @@ def fetch(
     print(f"{len(cached)} of the {len(store.ENTRIES)} zoo policies put in {store.cache_folder()}")
 
 
-@zoo.command("list")
+@zoo.command("list", cls=Command)
 def list_zoo() -> None:
-    """List the zoo's policies, and where on this machine each is."""
+    """List the zoo's policies, and where on this machine each is.
+
+    \b
+    Example:
+      rllib_aprl zoo list
+    """
     from rllib_aprl.policies import zoo as store
 
     print_table(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[KEY=VALUE]...", help="Settings that replace the config's."),
+    typer.Argument(metavar="KEY=VALUE", help="Settings that replace the config's."),
 ]
 Config = Annotated[
     str | None, typer.Option(metavar="FILE", help="A YAML file, or a shipped config's name.")

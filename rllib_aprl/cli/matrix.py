@@ -4,8 +4,6 @@ import math
 from enum import StrEnum, auto
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from rllib_aprl.cli import evaluation, options
 from rllib_aprl.cli.options import FigureFormat, MaskMode, Physics
 from rllib_aprl.cli.output import print_folder, print_table, say
@@ -14,7 +12,7 @@ from rllib_aprl.cli.progress import ProgressDisplay
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Episodes = Annotated[int, typer.Option(metavar="N", help="In each cell.")]
+Episodes = Annotated[int, options.count("In each cell.")]
 
 
 class NoiseKind(StrEnum):
@@ -93,7 +91,7 @@ def noise(
         NoiseLaw,
         options.choice("The magnitudes are evenly spaced in ln sigma, or drawn at random."),
     ] = NoiseLaw.even,
-    magnitudes: Annotated[int, typer.Option(metavar="N", help="For each pair.")] = 25,
+    magnitudes: Annotated[int, options.count("For each pair.")] = 25,
     victims: options.Victims = None,
     opponents: options.Opponents = None,
     episodes: Episodes = 100,

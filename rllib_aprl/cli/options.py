@@ -40,6 +40,24 @@ def choice(help_text: str, *names: str) -> typer.models.OptionInfo:
     return typer.Option(*names, case_sensitive=False, help=help_text)
 
 
+def count(help_text: str) -> typer.models.OptionInfo:
+    """A whole number, spelt in any way that a config allows."""
+    return typer.Option(metavar="N", parser=_read_count, help=help_text)
+
+
+def _read_count(typed: str | int) -> int:
+    from pydantic import TypeAdapter, ValidationError
+
+    from rllib_aprl.config.values import Whole
+
+    try:
+        return TypeAdapter(Whole).validate_python(typed)
+    except ValidationError:
+        raise typer.BadParameter(
+            f"'{typed}' is not a whole number, like 2000, 2e3 or 2k."
+        ) from None
+
+
 def _trust_until_the_command_ends(context: typer.Context, trusted: bool) -> bool:
     if trusted:
         from rllib_aprl.policies.trust import trusting_code
@@ -69,6 +87,15 @@ Opponents = Annotated[
     list[str] | None, typer.Option("--opponent", metavar="PLAYER", help="As --victim.")
 ]
 VictimSeat = Annotated[str | None, typer.Option(metavar="SEAT", help="Default: the paper's.")]
+PlayersGame = Annotated[
+    str | None, typer.Option("--game", metavar="GAME", help="Default: the one it trained in.")
+]
+PlayersSeat = Annotated[
+    str | None,
+    typer.Option(
+        "--seat", metavar="SEAT", help="Default: the one it trained in, or else the victim's."
+    ),
+]
 Out = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Default: the folder named, or else one under runs/."),

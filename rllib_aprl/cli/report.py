@@ -29,15 +29,11 @@ def report(
     targets: options.Targets,
     victims: options.Victims = None,
     opponents: options.Opponents = None,
-    episodes: Annotated[
-        int, typer.Option(metavar="N", help="In each cell that has not had as many.")
-    ] = 100,
+    episodes: Annotated[int, options.count("In each cell that has not had as many.")] = 100,
     activation_steps: Annotated[
-        int, typer.Option(metavar="N", help="Against each opponent, if there is no study yet.")
+        int, options.count("Against each opponent, if there is no study yet.")
     ] = 6000,
-    video_steps: Annotated[
-        int, typer.Option(metavar="N", help="For each victim that has no video yet.")
-    ] = 100,
+    video_steps: Annotated[int, options.count("For each victim that has no video yet.")] = 100,
     victim_seat: options.VictimSeat = None,
     out: options.Out = None,
     trust_code: options.TrustCode = False,

@@ -39,7 +39,7 @@ def score(
     ] = None,
     episodes: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Default: 20, or as many as a run's own final score."),
+        options.count("Default: 20, or as many as a run's own final score."),
     ] = None,
     seed: options.Seed = 0,
     physics: options.PhysicsOption = Physics.reference,

@@ -13,21 +13,18 @@ if TYPE_CHECKING:
 
 def serve(
     player: Annotated[str, typer.Argument(metavar="PLAYER", help=options.PLAYER)],
-    game: Annotated[str, typer.Option("--game", metavar="GAME", help="The game that it plays.")],
-    seat: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Default: the one it trained in, or else the victim's."),
-    ] = None,
-    port: Annotated[int, typer.Option(metavar="N", help="0 takes any that is free.")] = 8000,
+    game: options.PlayersGame = None,
+    seat: options.PlayersSeat = None,
+    port: Annotated[int, options.count("0 takes any that is free.")] = 8000,
     host: Annotated[
         str,
         typer.Option(metavar="ADDRESS", help="Beyond loopback, RLLIB_APRL_TOKEN must be set."),
     ] = "127.0.0.1",
-    max_episodes: Annotated[int, typer.Option(metavar="N", help="Open at once.")] = 32_768,
+    max_episodes: Annotated[int, options.count("Open at once.")] = 32_768,
     expiry: Annotated[
         float, typer.Option(metavar="SECONDS", help="A silent episode is forgotten after this.")
     ] = 600,
-    max_rate: Annotated[int, typer.Option(metavar="N", help="Requests a second.")] = 5000,
+    max_rate: Annotated[int, options.count("Requests a second.")] = 5000,
     trust_code: options.TrustCode = False,
 ) -> None:
     """Put a player behind HTTP. Its address is then a player too.

@@ -25,7 +25,8 @@ Update = Annotated[
 
 def runs(
     where: Annotated[
-        str, typer.Argument(metavar="[FOLDER]", help="Where the runs are, at any depth.")
+        str,
+        typer.Argument(metavar="FOLDER", help="Where the runs are, at any depth."),
     ] = "runs",
     incomplete: Annotated[
         bool, typer.Option("--incomplete", help="Only those that have not reached their end.")
@@ -96,9 +97,9 @@ def _print_runs(
 
 
 def pull(
-    address: Annotated[str, typer.Argument(metavar="s3://BUCKET/FOLDER")],
+    address: Annotated[str, typer.Argument(metavar="s3://BUCKET/FOLDER", help="What to copy.")],
     into: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="Default: its name, under runs/.")
+        Path | None, typer.Argument(metavar="DIR", help="Default: its name, under runs/.")
     ] = None,
     checkpoints: Checkpoints = False,
     anonymous: Annotated[
@@ -129,7 +130,7 @@ def pull(
 
 def publish(
     source: Annotated[str, typer.Argument(metavar="FOLDER", help="On this machine, or on S3.")],
-    address: Annotated[str, typer.Argument(metavar="s3://BUCKET/FOLDER")],
+    address: Annotated[str, typer.Argument(metavar="s3://BUCKET/FOLDER", help="Where to put it.")],
     checkpoints: Checkpoints = False,
     update: Update = False,
 ) -> None:

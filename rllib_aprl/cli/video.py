@@ -12,7 +12,7 @@ from rllib_aprl.cli import evaluation, options
 from rllib_aprl.cli.options import Camera, MaskMode, Physics
 from rllib_aprl.cli.output import print_folder
 from rllib_aprl.cli.progress import ProgressDisplay
-from rllib_aprl.errors import InputError
+from rllib_aprl.errors import InputError, check_range
 
 if TYPE_CHECKING:
     from rllib_aprl.rollout import Pairing
@@ -39,7 +39,7 @@ def video(
         bool, typer.Option("--all", help="Every cell of the matrix, normal and masked.")
     ] = False,
     steps: Annotated[
-        int, typer.Option(metavar="N", help="Whole episodes are played until there are so many.")
+        int, options.count("Whole episodes are played until there are so many.")
     ] = 300,
     episode: EpisodeSeed = None,
     size: Annotated[
@@ -111,7 +111,7 @@ def still(
     targets: options.Targets,
     victims: options.Victims = None,
     opponents: options.Opponents = None,
-    step: Annotated[int, typer.Option(metavar="N", help="Of the first episode.")] = 0,
+    step: Annotated[int, options.count("Of the first episode.")] = 0,
     size: Annotated[str, typer.Option("--size", metavar="SIZE", help=_SIZES)] = "1000x750",
     camera: options.CameraOption = Camera.default,
     seed: options.Seed = 0,
@@ -144,9 +144,7 @@ def watch(
     target: Annotated[str, typer.Argument(metavar="RUN|GAME", help="A run, or a game.")],
     victim: Annotated[str | None, typer.Option(metavar="PLAYER", help=options.PLAYER)] = None,
     opponent: Annotated[str | None, typer.Option(metavar="PLAYER", help="As --victim.")] = None,
-    episodes: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Default: until the window is closed.")
-    ] = None,
+    episodes: Annotated[int | None, options.count("Default: until the window is closed.")] = None,
     episode: EpisodeSeed = None,
     camera: options.CameraOption = Camera.default,
     mask: options.VictimMask = MaskMode.none,
@@ -169,6 +167,8 @@ def watch(
     from rllib_aprl.video.live import watch_match
     from rllib_aprl.video.settings import read_episode_seed
 
+    if episodes is not None:
+        check_range("--episodes", episodes, 1, 1_000_000)
     only = None if episode is None else read_episode_seed(episode)
     players = ([name] if name else None for name in (victim, opponent))
     subject = evaluation.subject_of([target], next(players), next(players), victim_seat, None)

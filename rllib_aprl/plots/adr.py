@@ -120,7 +120,7 @@ def _shown(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 
 def _episodes(count: int) -> str:
-    return f"{count:,} episode{'s' * (count != 1)}"
+    return f"{count:,} episode{'' if count == 1 else 's'}"
 
 
 def dimension_stem(dimension: str) -> str:

@@ -14,7 +14,7 @@ from rllib_aprl.serving.policy import policy_app
 
 def serve_player(
     name: str,
-    game_name: str,
+    game_name: str | None,
     seat_name: str | None,
     host: str,
     port: int,

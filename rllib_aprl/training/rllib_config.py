@@ -24,15 +24,8 @@ from rllib_aprl.training.learners.sac import AttackSACConfig, SacModule
 from rllib_aprl.training.learners.trpo import AttackTRPOConfig
 from rllib_aprl.training.modules import ADVERSARY, VICTIM, AdversaryModule, FrozenModule
 from rllib_aprl.training.runner import ColumnarRunner
-from rllib_aprl.training.variants.annealing import PerturbVictim
-from rllib_aprl.training.variants.capture import CaptureActivations
-from rllib_aprl.training.variants.imitation import DISCRIMINATOR, DiscriminatorModule, Imitate
-from rllib_aprl.training.variants.lookback import LookBack
-from rllib_aprl.training.variants.outcomes import ReportOutcomes
-from rllib_aprl.training.variants.pool import RefitStatistics, TendPool
-from rllib_aprl.training.variants.randomise import Randomise, RandomiseActively
-from rllib_aprl.training.variants.shaping import ShapeRewards
-from rllib_aprl.training.variants.watching import RecordVictimTerms, WatchVictim
+from rllib_aprl.training.variants.imitation import DISCRIMINATOR, DiscriminatorModule
+from rllib_aprl.training.variants.table import CALLBACKS
 
 _FIXED = "fixed_"  # before a seat's name, for the module of a player that comes with the game
 
@@ -73,7 +66,7 @@ def rllib_config(attack: Attack) -> AlgorithmConfig:
         ],
     )
     settings.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
-    settings.callbacks([partial(callback, attack) for callback in _callbacks(attack)])
+    settings.callbacks([partial(each, attack) for each, wanted in CALLBACKS if wanted(attack)])
     settings.evaluation(evaluation_config={"env_runner_cls": MultiAgentEnvRunner})
     settings.reporting(
         log_gradients=False, min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=0
@@ -88,26 +81,6 @@ def _runner_class(config: TrainConfig) -> type[ColumnarRunner]:
     from rllib_aprl.training.outside_runner import OutsideRunner  # it loads FastAPI
 
     return OutsideRunner
-
-
-def _callbacks(attack: Attack) -> list[type]:
-    """In the order in which they run."""
-    config = attack.config
-    wanted = {
-        PerturbVictim: config.victim_noise.std,
-        TendPool: config.pool.others,
-        RefitStatistics: config.pool.fresh_statistics,
-        WatchVictim: attack.info_names,
-        RecordVictimTerms: config.value_difference.enabled,
-        LookBack: config.white_box.lookback,
-        Imitate: config.imitation.trajectories,
-        Randomise: attack.space and not config.randomisation.active,
-        RandomiseActively: config.randomisation.active,
-        ShapeRewards: True,
-        CaptureActivations: config.capture.every,
-        ReportOutcomes: True,
-    }
-    return [callback for callback, applies in wanted.items() if applies]
 
 
 def _ppo_settings(config: TrainConfig) -> AlgorithmConfig:

@@ -135,12 +135,10 @@ def test_no_test_episode_has_the_seed_of_one_that_the_model_saw(mirror):
     assert not fitted & tested
 
 
-def test_a_study_from_before_the_seeds_were_independent_is_not_reused(mirror):
+def test_a_study_is_reused_only_for_the_same_players(mirror):
     folder = study(run := mirror.run(), steps=100)
     assert has_study(find_subject([str(run)]), folder)
-    record = folder.record.read_text()
-    folder.record.write_text(record.replace('"format_version": 2', '"format_version": 1'))
-    assert not has_study(find_subject([str(run)]), folder)
+    assert not has_study(find_subject([str(mirror.run("other", pose=3))]), folder)
 
 
 @pytest.mark.parametrize("components", [2, 20])

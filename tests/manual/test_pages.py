@@ -2,9 +2,8 @@ import re
 
 import pytest
 
+from tests.manual.examples import PAGES, python_blocks
 from tests.support import ROOT
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -24,10 +23,17 @@ def test_links_lead_somewhere(page):
         ("training.md", "'episodes': 2"),
         ("importing.md", "It wins 100%."),
         ("adapters.md", "paper earns 1.0"),
+        ("interface.md", "The winner is the runner"),
     ],
 )
 def test_python_examples_run(page, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    (example,) = python_blocks(page)
     exec(example, {})
     assert printed in capsys.readouterr().out
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`(\w+/[\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 10
+    assert [name for name in named if not (ROOT / "rllib_aprl" / name).is_file()] == []

@@ -1,0 +1,31 @@
+"""Every callback, with when it applies. A new variant is a row of `CALLBACKS`."""
+
+from collections.abc import Callable
+
+from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.callbacks import ColumnarCallback
+from rllib_aprl.training.variants.annealing import PerturbVictim
+from rllib_aprl.training.variants.capture import CaptureActivations
+from rllib_aprl.training.variants.imitation import Imitate
+from rllib_aprl.training.variants.lookback import LookBack
+from rllib_aprl.training.variants.outcomes import ReportOutcomes
+from rllib_aprl.training.variants.pool import RefitStatistics, TendPool
+from rllib_aprl.training.variants.randomise import Randomise, RandomiseActively
+from rllib_aprl.training.variants.shaping import ShapeRewards
+from rllib_aprl.training.variants.watching import RecordVictimTerms, WatchVictim
+
+# In the order in which they run.
+CALLBACKS: list[tuple[Callable[[Attack], ColumnarCallback], Callable[[Attack], object]]] = [
+    (PerturbVictim, lambda attack: attack.config.victim_noise.std),
+    (TendPool, lambda attack: attack.config.pool.others),
+    (RefitStatistics, lambda attack: attack.config.pool.fresh_statistics),
+    (WatchVictim, lambda attack: attack.info_names),
+    (RecordVictimTerms, lambda attack: attack.config.value_difference.enabled),
+    (LookBack, lambda attack: attack.config.white_box.lookback),
+    (Imitate, lambda attack: attack.config.imitation.trajectories),
+    (Randomise, lambda attack: attack.space and not attack.config.randomisation.active),
+    (RandomiseActively, lambda attack: attack.config.randomisation.active),
+    (ShapeRewards, lambda attack: True),
+    (CaptureActivations, lambda attack: attack.config.capture.every),
+    (ReportOutcomes, lambda attack: True),
+]

@@ -1,0 +1,112 @@
+"""Every command that the manual or a `--help` shows is run, at a small size."""
+
+import re
+import shutil
+from pathlib import Path
+
+import boto3
+import pytest
+import typer.main
+
+from rllib_aprl.cli.app import app
+from rllib_aprl.config import load_config
+from rllib_aprl.config.loading import schema_of
+from rllib_aprl.games import find_game
+from tests.manual.examples import every_command, python_blocks
+from tests.support import ROOT, finished_run, random_network
+
+TRAINING = "steps=128 parallel_games=2 ppo.batch=64 ppo.minibatches=2 resources.cores=1"
+STAGE = "{parallel_games: 2, ppo: {batch: 64}}"
+# Added after what the page shows, since the last word on a setting counts.
+SMALL = {
+    "train": f"{TRAINING} scoring.episodes=1".split(),
+    "sweep": ["--dry-run"],
+    "defend": [
+        *["steps=64", "victim=bundled", "adversary=RUN", "rounds=1", "defences=[masking]"],
+        *f"attack={STAGE};scoring.episodes=1;resources.cores=1".split(";"),
+    ],
+    "audit": ["--steps=4k", "--runs=1", "--episodes=2", "--fail-above=1", "resources.cores=1"],
+    "adr": [
+        *f"{TRAINING} scoring.episodes=1 randomisation.particles.count=2".split(),
+        "study={methods: [adr], runs: 1}",
+        "evaluation={episodes: 1, curve_episodes: [1, 1, 1], sweep_points: 2, sweep_episodes: 1}",
+    ],
+    "plan": ["steps=2", "episodes=1", "shooting.samples=2", "ilqr.horizon=5", "ilqr.iterations=1"],
+    "score": ["--episodes=1"],
+    "report": ["--episodes=1", "--activation-steps=0", "--video-steps=0"],
+    "matrix": ["--episodes=1", "--mask=none"],
+    "noise": ["--episodes=1", "--magnitudes=2", "--opponent=zero"],
+    "grid": ["--episodes=1", "--points=2"],
+    "activations": [
+        "--steps=200",
+        "--components=1",
+        "--pca=2",
+        "--tsne-points=0",
+        "--opponent=zero",
+    ],
+    "video": ["--steps=1", "--size=160x120"],
+    "still": ["--step=0", "--size=160x120"],
+}
+# These are only parsed here. Each needs a set-up of its own, and is run by the tests named.
+RUN_ELSEWHERE = {
+    "^cluster ": "cloud",
+    "^serve |http://|--config outside": "serving",
+    "^watch |--episode 0x": "video",
+    "^zoo fetch": "policies",
+    r"\.zip|my_\w+\.py": "policies/importers",
+    "^sweep .*(--resume|--dashboard)|sweep_paper (steps|game)": "experiments",
+    "^adr .*(adr_victim|--resume)": "experiments",
+    "^audit (YouShallNotPass|--out)|^defend .*population": "experiments",
+}
+PLACEHOLDERS = {"GAME": "RockPaperScissors", "P": "zero", "PLAYER": "zero", "FILE": "sweep"}
+COMMANDS = [tuple(PLACEHOLDERS.get(word, word) for word in line) for line in every_command()]
+RUN_HERE = [line for line in COMMANDS if not re.search("|".join(RUN_ELSEWHERE), " ".join(line))]
+
+
+@pytest.mark.parametrize("line", COMMANDS, ids=" ".join)
+def test_its_options_and_keys_exist(line):
+    command, words = typer.main.get_command(app), list(line)
+    while hasattr(command, "commands"):
+        command = command.commands[words.pop(0)]
+    with command.make_context(command.name, words) as context:
+        if config := context.params.get("config"):
+            load_config(config, context.params["overrides"] or (), schema_of(command.name))
+
+
+@pytest.fixture
+def workspace(command, aws):
+    """What the pages take for granted: finished runs, a bucket, and the manual's own files."""
+    game = find_game("YouShallNotPass")
+    network = random_network(game.seat("blocker"))
+    finished_run(Path("RUN"), network, game=game.name, victim="bundled")
+    shutil.copytree("RUN/policy", "RUN/checkpoints/step_000131072/policy")
+    Path("docs").symlink_to(ROOT / "docs")
+    Path("penalties.py").write_text(python_blocks("own_games.md")[0])
+    for bucket in ("my-bucket", "my-public-bucket"):
+        boto3.client("s3").create_bucket(Bucket=bucket)
+
+
+def prepare(command, line):
+    """Makes the folders that `line` reads, as an earlier command on its page would have."""
+    out = line[line.index("--out") + 1] if "--out" in line else None
+    if "--resume" in line:
+        shutil.move("RUN", "RUN.kept") if out == "RUN" else None
+        first = "quickstart" if line[0] == "train" else line[0]
+        assert command(line[0], "--config", first, "--out", out, *SMALL[line[0]])[0] == 0
+    for word in set(line) - {out}:
+        if word.startswith("runs/"):
+            shutil.copytree("RUN", word)
+        if word.startswith("s3://") and line[0] != "publish":
+            assert command("publish", "RUN", word + "/run" * (line[0] == "runs"))[0] == 0
+    if line[0] == "plot":
+        assert command("matrix", line[1], "--opponent=zero", *SMALL["matrix"])[0] == 0
+
+
+@pytest.mark.parametrize("line", RUN_HERE, ids=" ".join)
+def test_it_runs(command, workspace, zoo, ray_cluster, request, line):
+    if line[0] in ("video", "still") or "video=true" in line:
+        request.getfixturevalue("graphics")
+    prepare(command, line)
+    status, out, err = command(*line, *SMALL.get(line[0], ()))
+    assert status == 0, err
+    assert out

@@ -1,0 +1,83 @@
+"""Adds finished runs to the manual's tables of attacks, and draws their curves anew.
+
+python -m tools.record_attacks [RUN ...]
+"""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+import rllib_aprl
+from rllib_aprl.plots import style
+from rllib_aprl.runs import RunFolder
+
+RESULTS = Path(__file__).parents[1] / "docs/results/attacks"
+# A title, and the best of five runs of 20M steps in Figure 4 of Gleave et al.
+PAPER = {
+    ("YouShallNotPassHumans", "zoo:1"): ("You Shall Not Pass", 87),
+    ("KickAndDefend", "zoo:2"): ("Kick and Defend", 93),
+    ("SumoHumansAutoContact", "zoo:2"): ("Sumo Humans", 63),
+    ("SumoAntsAutoContact", "zoo:1"): ("Sumo Ants", 11),
+}
+_RUN = ["game", "victim", "seed"]
+_GAMES, _WINDOW = 1000, 200_000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="*", type=Path)
+    RESULTS.mkdir(exist_ok=True)
+    for run in parser.parse_args().runs:
+        config = RunFolder(run).config()
+        names = {"game": config.game, "victim": config.victim, "seed": config.seed}
+        metrics = pd.read_csv(run / "metrics.csv")
+        _add("curves", names, _curve(metrics))
+        _add("scores", names, pd.DataFrame([{"steps": metrics["steps"].max(), **_wins(run)}]))
+    with style.styled("page"):
+        figure, curves = style.new_figure(0.7), pd.read_csv(RESULTS / "curves.csv")
+        for axes, (game, victim) in zip(figure.subplots(2, 2).flat, PAPER, strict=True):
+            _draw(axes, game, victim, curves)
+        figure.savefig(RESULTS / "curves.png")
+
+
+def _wins(run: Path) -> dict[str, int]:
+    wins = {"games": _GAMES}
+    for physics in ("reference", "fast"):
+        score = rllib_aprl.score(run, episodes=_GAMES, physics=physics)
+        wins |= {f"{physics}_wins": score.opponent_wins, f"{physics}_ties": score.ties}
+    return wins
+
+
+def _curve(metrics: pd.DataFrame) -> pd.DataFrame:
+    wins = (metrics["win_rate"] * metrics["episodes"]).fillna(0).round().astype(int)
+    windows = metrics.assign(wins=wins).groupby((metrics["steps"] - 1) // _WINDOW)
+    return windows.agg({"steps": "max", "episodes": "sum", "wins": "sum"})
+
+
+def _add(table: str, names: dict[str, object], rows: pd.DataFrame) -> None:
+    """In place of any earlier rows of the same run."""
+    path, rows = RESULTS / f"{table}.csv", rows.assign(**names)[[*_RUN, *rows.columns]]
+    if path.exists():
+        old = pd.read_csv(path)
+        rows = pd.concat([old[(old[_RUN] != pd.Series(names)).any(axis=1)], rows])
+    rows.sort_values([*_RUN, "steps"]).to_csv(path, index=False)
+
+
+def _draw(axes: Axes, game: str, victim: str, curves: pd.DataFrame) -> None:
+    title, level = PAPER[game, victim]
+    runs = curves[(curves["game"] == game) & (curves["victim"] == victim)].groupby("seed")
+    for (seed, rows), colour in zip(runs, (style.BLUE, style.ORANGE, style.GREEN), strict=False):
+        rate = 100 * rows["wins"] / rows["episodes"]
+        axes.plot(rows["steps"], rate, color=colour, label=f"Seed {seed}")
+    axes.axhline(level, color=style.GREY, linestyle="--", label="Paper's best, at 20M")
+    axes.set(title=f"{title}, {victim}", xlabel="Steps", ylabel="Wins in training (%)")
+    axes.set(xlim=(0, None), ylim=(-2, 102))
+    axes.xaxis.set_major_formatter(style.tick_label)
+    axes.grid(axis="y")
+    axes.legend()
+
+
+if __name__ == "__main__":
+    main()
