@@ -11,7 +11,10 @@ _WAYS_OUT: dict[int | None, str] = {
         (errno.ENOSPC, errno.EDQUOT, errno.EFBIG),
         "Make room, and repeat the command; a run or a study goes on with --resume.",
     ),
-    errno.EROFS: "Copy the folder to where you may write, or choose another with --out.",
+    **dict.fromkeys(
+        (errno.EROFS, errno.EACCES),
+        "Change its permissions, work on a copy, or choose another folder with --out.",
+    ),
 }
 
 
@@ -39,11 +42,9 @@ def in_words(error: AprlError | OSError) -> str:
     """The message of a failure; for the disk's, with the way out."""
     if not isinstance(error, OSError) or error.errno not in _WAYS_OUT:
         return str(error)
-    written = f" {Path(error.filename).parent}" if isinstance(error.filename, str) else ""
-    return (
-        f"Cannot write{written and ' in'}{written}: {os.strerror(error.errno)}. What was saved "
-        f"before is whole. {_WAYS_OUT[error.errno]}"
-    )
+    place = f", in {Path(error.filename).parent}" if isinstance(error.filename, str) else ""
+    cause = os.strerror(error.errno or 0)
+    return f"{cause}{place}. What was saved before is whole. {_WAYS_OUT[error.errno]}"
 
 
 def check_range(name: str, value: float, low: float, high: float) -> None:

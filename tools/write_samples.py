@@ -10,6 +10,7 @@ import contextlib
 import io
 import shlex
 import shutil
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -26,11 +27,11 @@ train --config toy --out run victim=rival {RUN} {SCORED} capture.every=800 captu
 score run --episodes 1 --trajectories steps.npz
 matrix run --episodes 2 --opponent zero --mask none
 noise run --episodes 2 --magnitudes 2 --opponent zero
-activations run --steps 40 --components 1 --tsne-points 0 --opponent zero
+activations run --steps 40 --components 1 --tsne-points 0 --opponent zero --opponent run
 export run --out policy.onnx
 video Sumo --victim zero --opponent zero --steps 1 --size 160x120 --out evaluation
 sweep --config sweep.yaml --out sweep {RUN} {SCORED}
-defend --config defend --out defence game=RockPaperScissors victim=rival adversary=run steps=400
+defend --config defend --out defence game=RockPaperScissors victim=zero adversary=run steps=400
     defences=[masking] 'attack={{{TINY}}}' {SCORED}
 audit RockPaperScissors --victim constant:0 --steps 4000 --episodes 3 --out audit
     network.hidden=[2] resources.cores=1
@@ -49,7 +50,7 @@ LEFT_OUT = ("tensorboard", "*.log", "*.png", "*.html", ".lock", "*.gif", "sweep.
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release")
-    samples = ROOT / "tests/formats/samples" / parser.parse_args().release
+    samples = ROOT / "tests/formats/samples" / f"{parser.parse_args().release}.tar.xz"
     if samples.exists():
         parser.error(f"{samples} exists.")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), local_ray(cores=2):
@@ -57,7 +58,12 @@ def main() -> None:
         for line in COMMANDS.replace("\n    ", " ").strip().splitlines():
             _run(line)
         shutil.copy(ROOT / "cluster/aws.yaml", "cluster.yaml")
-        shutil.copytree(folder, samples, ignore=shutil.ignore_patterns(*LEFT_OUT))
+        with tarfile.open(samples, "w:xz") as archive:
+            archive.add(".", filter=_kept)
+
+
+def _kept(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    return None if any(map(Path(entry.name).match, LEFT_OUT)) else entry
 
 
 def _run(line: str) -> None:

@@ -187,6 +187,8 @@ def _explain(
 
 def _nearest_key(key: str, schema: type[Section]) -> str:
     *section, name = key.split(".")
+    if key in ("include", "includes", "extends", "import", "base"):
+        return "A config cannot include another. Copy its keys, or vary it with key=value."
     if schema in (DefenceConfig, AuditConfig) and section and section[0] in RUN_KINDS:
         return _nearest_key(key.partition(".")[2], TrainConfig)
     if schema is DefenceConfig and key in TrainConfig.model_fields:

@@ -34,7 +34,7 @@ def parse(text: str, source: str) -> Any:
     hint = " It has tabs: indent with spaces alone." if "\t" in text else ""
     text = text.replace("\t", "    ").replace("\N{NO-BREAK SPACE}", " ")
     try:
-        _check_depth(text, source)
+        _check_events(text, source)
         root = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -46,10 +46,15 @@ def parse(text: str, source: str) -> Any:
     return None if root is None else _build(root, source, 0, itertools.count())
 
 
-def _check_depth(text: str, source: str) -> None:
-    """Done on the event stream, because composing recurses once per level."""
+def _check_events(text: str, source: str) -> None:
+    """Depth is checked here, because composing recurses once per level."""
     depth = 0
     for event in yaml.parse(text, yaml.BaseLoader):
+        if (tag := getattr(event, "tag", None)) and tag.startswith("!"):
+            raise InputError(
+                f"{source}, line {event.start_mark.line + 1}: the tag {tag} means nothing here, "
+                "and no file can include another. Write the values out."
+            )
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:

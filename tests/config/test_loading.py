@@ -73,6 +73,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (CLEAN.replace("  learning", "\tlearning"), None, "line 5: .* It has tabs"),
         (CLEAN + "ppo.batch: 64\n", None, "indented under `ppo:`"),
         ("game:\n", None, "game is empty"),
+        (CLEAN + "include: my config é.yaml\n", None, "cannot include another"),
+        (CLEAN + "victim: !include self.yaml\n", None, "line 6: the tag !include"),
         ("game: [\n", None, "line 2: not valid YAML"),
         (b"game: \xe9\n", None, "line 1: not UTF-8"),
         ("game: " + "[" * 5000, None, "nested more than"),
