@@ -15,7 +15,10 @@ import urllib3
 
 from tests.processes import COMMAND, addresses, alive, logged_steps, wait_until
 
-SETTINGS = "victim=random parallel_games=4 ppo.batch=256 checkpoints.every=512 scoring.episodes=2"
+SETTINGS = (
+    "victim=random search.steps=0 parallel_games=4 ppo.batch=256 checkpoints.every=512 "
+    "scoring.episodes=2"
+)
 
 
 def stop_midway(arguments, run, stop):
