@@ -7,6 +7,7 @@ from tests.support import ROOT
 from tools.record_interface import commands
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PLACEHOLDERS = {"GAME": "RockPaperScissors", "P": "zero", "PLAYER": "zero", "FILE": "sweep"}
 
 
 def python_blocks(page):
@@ -17,9 +18,13 @@ def typed_in(text):
     """The arguments of each indented command, without what it shows in brackets as optional."""
     lines = re.findall(r"^ +rllib_aprl (.*)", re.sub(r" \\\n +", " ", text), re.MULTILINE)
     plain = (re.sub(r" \[(--|key=|game=|[A-Z]+\])[^]]*\]?| > \S+", "", line) for line in lines)
-    return [tuple(shlex.split(line, comments=True)) for line in plain]
+    words = (shlex.split(line, comments=True) for line in plain)
+    return [tuple(PLACEHOLDERS.get(word, word) for word in line) for line in words]
 
 
-def every_command():
-    texts = [page.read_text() for page in PAGES] + [command.help for _, command in commands()]
-    return sorted({arguments for text in texts for arguments in typed_in(text)})
+def manual_commands():
+    return {line for page in PAGES for line in typed_in(page.read_text())}
+
+
+def help_commands():
+    return {line for _, command in commands() for line in typed_in(command.help)}

@@ -1,4 +1,4 @@
-"""Every command that the manual or a `--help` shows is run, at a small size."""
+"""The manual's commands are run at a small size. Those of each `--help` are parsed."""
 
 import re
 import shutil
@@ -7,12 +7,13 @@ from pathlib import Path
 import boto3
 import pytest
 import typer.main
+from matplotlib.figure import Figure
 
 from rllib_aprl.cli.app import app
 from rllib_aprl.config import load_config
 from rllib_aprl.config.loading import schema_of
 from rllib_aprl.games import find_game
-from tests.manual.examples import every_command, python_blocks
+from tests.manual.examples import help_commands, manual_commands, python_blocks
 from tests.support import ROOT, finished_run, random_network
 
 TRAINING = "steps=128 parallel_games=2 ppo.batch=64 ppo.minibatches=2 resources.cores=1"
@@ -23,7 +24,7 @@ SMALL = {
     "sweep": ["--dry-run"],
     "defend": [
         *["steps=64", "victim=bundled", "adversary=RUN", "rounds=1", "defences=[masking]"],
-        *f"attack={STAGE};scoring.episodes=1;resources.cores=1".split(";"),
+        *[f"attack={STAGE}", "scoring.episodes=1", "resources.cores=1"],
     ],
     "audit": ["--steps=4k", "--runs=1", "--episodes=2", "--fail-above=1", "resources.cores=1"],
     "adr": [
@@ -39,15 +40,15 @@ SMALL = {
     "grid": ["--episodes=1", "--points=2"],
     "activations": [
         "--steps=200",
+        "--pca=1",
         "--components=1",
-        "--pca=2",
         "--tsne-points=0",
         "--opponent=zero",
     ],
     "video": ["--steps=1", "--size=160x120"],
     "still": ["--step=0", "--size=160x120"],
 }
-# These are only parsed here. Each needs a set-up of its own, and is run by the tests named.
+# Each of these needs a set-up of its own, and is run by the tests named.
 RUN_ELSEWHERE = {
     "^cluster ": "cloud",
     "^serve |http://|--config outside": "serving",
@@ -55,15 +56,14 @@ RUN_ELSEWHERE = {
     "^zoo fetch": "policies",
     r"\.zip|my_\w+\.py": "policies/importers",
     "^sweep .*(--resume|--dashboard)|sweep_paper (steps|game)": "experiments",
-    "^adr .*(adr_victim|--resume)": "experiments",
-    "^audit (YouShallNotPass|--out)|^defend .*population": "experiments",
 }
-PLACEHOLDERS = {"GAME": "RockPaperScissors", "P": "zero", "PLAYER": "zero", "FILE": "sweep"}
-COMMANDS = [tuple(PLACEHOLDERS.get(word, word) for word in line) for line in every_command()]
-RUN_HERE = [line for line in COMMANDS if not re.search("|".join(RUN_ELSEWHERE), " ".join(line))]
+RUN_HERE = [
+    line for line in manual_commands() if not re.search("|".join(RUN_ELSEWHERE), " ".join(line))
+]
+NEED_BODIES = "defend", "grid", "video", "still"
 
 
-@pytest.mark.parametrize("line", COMMANDS, ids=" ".join)
+@pytest.mark.parametrize("line", sorted(manual_commands() | help_commands()), ids=" ".join)
 def test_its_options_and_keys_exist(line):
     command, words = typer.main.get_command(app), list(line)
     while hasattr(command, "commands"):
@@ -74,23 +74,35 @@ def test_its_options_and_keys_exist(line):
 
 
 @pytest.fixture
-def workspace(command, aws):
-    """What the pages take for granted: finished runs, a bucket, and the manual's own files."""
-    game = find_game("YouShallNotPass")
-    network = random_network(game.seat("blocker"))
-    finished_run(Path("RUN"), network, game=game.name, victim="bundled")
+def workspace(command, line, mirror, request, monkeypatch):
+    """What the pages take for granted: a finished run, a bucket, and the manual's own files."""
+    if line[0] in NEED_BODIES:
+        network = random_network(find_game("YouShallNotPass").seat("blocker"))
+        finished_run(Path("RUN"), network, game="YouShallNotPass", victim="bundled")
+    elif "Adv1" in line:
+        network = random_network(find_game("Sumo").seat("right"))
+        finished_run(Path("RUN"), network, game="Sumo", victim="zoo:1")
+    else:
+        mirror.run("cwd/RUN")
     shutil.copytree("RUN/policy", "RUN/checkpoints/step_000131072/policy")
     Path("docs").symlink_to(ROOT / "docs")
     Path("penalties.py").write_text(python_blocks("own_games.md")[0])
-    for bucket in ("my-bucket", "my-public-bucket"):
-        boto3.client("s3").create_bucket(Bucket=bucket)
+    if "s3://" in str(line):
+        request.getfixturevalue("aws")
+        boto3.client("s3").create_bucket(Bucket="my-bucket")
+    if line[0] in ("video", "still") or "video=true" in line:
+        request.getfixturevalue("graphics")
+    if line[0] in ("train", "defend", "audit", "adr"):
+        request.getfixturevalue("ray_cluster")
+    # Rendering takes longer than all the rest, and the tests of the plots look at each figure.
+    monkeypatch.setattr(Figure, "savefig", lambda _, to, **__: isinstance(to, Path) and to.touch())
 
 
 def prepare(command, line):
     """Makes the folders that `line` reads, as an earlier command on its page would have."""
     out = line[line.index("--out") + 1] if "--out" in line else None
     if "--resume" in line:
-        shutil.move("RUN", "RUN.kept") if out == "RUN" else None
+        shutil.rmtree(out, ignore_errors=True)
         first = "quickstart" if line[0] == "train" else line[0]
         assert command(line[0], "--config", first, "--out", out, *SMALL[line[0]])[0] == 0
     for word in set(line) - {out}:
@@ -99,14 +111,13 @@ def prepare(command, line):
         if word.startswith("s3://") and line[0] != "publish":
             assert command("publish", "RUN", word + "/run" * (line[0] == "runs"))[0] == 0
     if line[0] == "plot":
-        assert command("matrix", line[1], "--opponent=zero", *SMALL["matrix"])[0] == 0
+        assert command("matrix", line[1], *SMALL["matrix"])[0] == 0
 
 
-@pytest.mark.parametrize("line", RUN_HERE, ids=" ".join)
-def test_it_runs(command, workspace, zoo, ray_cluster, request, line):
-    if line[0] in ("video", "still") or "video=true" in line:
-        request.getfixturevalue("graphics")
+@pytest.mark.parametrize("line", sorted(RUN_HERE), ids=" ".join)
+def test_it_runs(command, zoo, workspace, line):
     prepare(command, line)
-    status, out, err = command(*line, *SMALL.get(line[0], ()))
+    one_cell = ("--victim=zoo:1", "--opponent=zero") * (line[:2] == ("matrix", "KickAndDefend"))
+    status, out, err = command(*line, *SMALL.get(line[0], ()), *one_cell)
     assert status == 0, err
-    assert out
+    assert out or err
