@@ -57,7 +57,9 @@ def _read_filter(values: _Cursor, target: Standardiser) -> None:
     total, squares = values.take(2, len(target.mean))
     count = values.take(1)
     target.mean.copy_(total / count)
-    target.std.copy_((squares / count - target.mean**2).clamp(min=_LEAST_VARIANCE).sqrt())
+    variance = (squares / count - target.mean**2).clamp(min=_LEAST_VARIANCE)
+    # torch's root rounds differently on different processors, which would change the fingerprint.
+    target.std.copy_(torch.from_numpy(np.sqrt(variance.numpy())))
 
 
 def _read_branch(values: _Cursor, branch: Branch) -> None:

@@ -1,5 +1,6 @@
 import dataclasses
 import hashlib
+import math
 import os
 import pickle
 import shutil
@@ -65,6 +66,14 @@ def test_an_mlp_policy_computes_what_the_format_says(published):
     expected = np.tanh(np.tanh(scaled @ w1 + b1) @ w2 + b2) @ w3 + b3
     np.testing.assert_allclose(decision.actions, expected, atol=1e-3)
     np.testing.assert_allclose(decision.distribution[0, A:], log_std, atol=1e-6)
+
+
+def test_the_statistics_are_rounded_as_every_processor_would(published):
+    """Otherwise the fingerprint differs, and a run cannot be resumed on another machine."""
+    total, squares, count = (part.astype(np.float32) for part in fake_parameters()[1:4])
+    variance = np.maximum(squares / count - (total / count) ** 2, np.float32(0.01))
+    exact = np.float32([math.sqrt(value) for value in variance])
+    np.testing.assert_array_equal(load().network.observation_filter.std, exact)
 
 
 def test_a_download_is_cached(published):
