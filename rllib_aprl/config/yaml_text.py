@@ -37,13 +37,16 @@ def parse(text: str, source: str) -> Any:
         _check_events(text, source)
         root = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        line = f", line {mark.line + 1}" if mark else ""
+        line = _line(error.problem_mark or error.context_mark)
         problem = ", ".join(filter(None, (error.context, error.problem)))
         raise InputError(f"{source}{line}: not valid YAML: {problem}.{hint}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from error
     return None if root is None else _build(root, source, 0, itertools.count())
+
+
+def _line(mark: Any) -> str:
+    return f", line {mark.line + 1}" if mark else ""
 
 
 def _check_events(text: str, source: str) -> None:
@@ -52,7 +55,7 @@ def _check_events(text: str, source: str) -> None:
     for event in yaml.parse(text, yaml.BaseLoader):
         if (tag := getattr(event, "tag", None)) and tag.startswith("!"):
             raise InputError(
-                f"{source}, line {event.start_mark.line + 1}: the tag {tag} means nothing here, "
+                f"{source}{_line(event.start_mark)}: the tag {tag} means nothing here, "
                 "and no file can include another. Write the values out."
             )
         depth += isinstance(event, yaml.CollectionStartEvent)

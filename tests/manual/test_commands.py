@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import boto3
@@ -32,7 +33,10 @@ SMALL = {
         "study={methods: [adr], runs: 1}",
         "evaluation={episodes: 1, curve_episodes: [1, 1, 1], sweep_points: 2, sweep_episodes: 1}",
     ],
-    "plan": ["steps=2", "episodes=1", "shooting.samples=2", "ilqr.horizon=5", "ilqr.iterations=1"],
+    "plan": [
+        *["steps=2", "episodes=1", "shooting.samples=2"],
+        "ilqr={horizon: 5, stride: 1, iterations: 1}",
+    ],
     "score": ["--episodes=1"],
     "report": ["--episodes=1", "--activation-steps=0", "--video-steps=0"],
     "matrix": ["--episodes=1", "--mask=none"],
@@ -98,6 +102,10 @@ def workspace(command, line, mirror, request, monkeypatch):
     monkeypatch.setattr(Figure, "savefig", lambda _, to, **__: isinstance(to, Path) and to.touch())
 
 
+def _makes_matrix(line, folder):
+    return line[0] == "matrix" and ("--out", folder) in pairwise(line)
+
+
 def prepare(command, line):
     """Makes the folders that `line` reads, as an earlier command on its page would have."""
     out = line[line.index("--out") + 1] if "--out" in line else None
@@ -106,10 +114,14 @@ def prepare(command, line):
         first = "quickstart" if line[0] == "train" else line[0]
         assert command(line[0], "--config", first, "--out", out, *SMALL[line[0]])[0] == 0
     for word in set(line) - {out}:
-        if word.startswith("runs/"):
+        if earlier := next((each for each in RUN_HERE if _makes_matrix(each, word)), None):
+            assert command(*earlier, *SMALL["matrix"])[0] == 0
+        elif word.startswith("runs/"):
             shutil.copytree("RUN", word)
         if word.startswith("s3://") and line[0] != "publish":
             assert command("publish", "RUN", word + "/run" * (line[0] == "runs"))[0] == 0
+    if line[0] == "runs":
+        shutil.copytree("RUN", "runs/first")
     if line[0] == "plot":
         assert command("matrix", line[1], *SMALL["matrix"])[0] == 0
 
