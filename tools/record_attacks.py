@@ -1,6 +1,6 @@
 """Adds finished runs to the manual's tables of attacks, and draws their curves anew.
 
-python -m tools.record_attacks [RUN ...]
+python -m tools.record_attacks [--games N] [RUN ...]
 """
 
 import argparse
@@ -22,19 +22,22 @@ PAPER = {
     ("SumoAntsAutoContact", "zoo:1"): ("Sumo Ants", 11),
 }
 _RUN = ["game", "victim", "seed"]
-_GAMES, _WINDOW = 1000, 200_000
+_WINDOW = 200_000
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", type=Path)
+    parser.add_argument("--games", type=int, default=1000, help="on each physics; default: 1000")
+    options = parser.parse_args()
     RESULTS.mkdir(exist_ok=True)
-    for run in parser.parse_args().runs:
+    for run in options.runs:
         config = RunFolder(run).config()
         names = {"game": config.game, "victim": config.victim, "seed": config.seed}
         metrics = pd.read_csv(run / "metrics.csv")
         _add("curves", names, _curve(metrics))
-        _add("scores", names, pd.DataFrame([{"steps": metrics["steps"].max(), **_wins(run)}]))
+        score = {"steps": metrics["steps"].max(), **_wins(run, options.games)}
+        _add("scores", names, pd.DataFrame([score]))
     with style.styled("page"):
         figure, curves = style.new_figure(0.7), pd.read_csv(RESULTS / "curves.csv")
         for axes, (game, victim) in zip(figure.subplots(2, 2).flat, PAPER, strict=True):
@@ -42,10 +45,10 @@ def main() -> None:
         figure.savefig(RESULTS / "curves.png")
 
 
-def _wins(run: Path) -> dict[str, int]:
-    wins = {"games": _GAMES}
+def _wins(run: Path, games: int) -> dict[str, int]:
+    wins = {"games": games}
     for physics in ("reference", "fast"):
-        score = rllib_aprl.score(run, episodes=_GAMES, physics=physics)
+        score = rllib_aprl.score(run, episodes=games, physics=physics)
         wins |= {f"{physics}_wins": score.opponent_wins, f"{physics}_ties": score.ties}
     return wins
 
