@@ -21,7 +21,7 @@ def query_curves(table: pd.DataFrame) -> Figures:
         entries |= _draw_scores(axes, rows)
         # With a margin, so that a level of 0% stands clear of the axis.
         axes.set(ylim=(-4, 104), ylabel="Opponent wins (%)")
-        axes.set_title(style.wrapped(f"Attacking {title}", 0.85))
+        axes.set_title(style.wrapped(f"Attacking {title}, by queries", 0.85))
         axes.grid(axis="y")
     panels[-1].set(xlim=(0, 1.04 * table["queries"].max()), xlabel="Queries of the victim")
     panels[-1].xaxis.set_major_formatter(style.tick_label)
