@@ -56,7 +56,7 @@ def _wins(run: Path, games: int) -> dict[str, int]:
 def _curve(metrics: pd.DataFrame) -> pd.DataFrame:
     wins = (metrics["win_rate"] * metrics["episodes"]).fillna(0).round().astype(int)
     windows = metrics.assign(wins=wins).groupby((metrics["steps"] - 1) // _WINDOW)
-    return windows.agg({"steps": "max", "episodes": "sum", "wins": "sum"})
+    return windows.agg({"steps": "max", "episodes": "sum", "wins": "sum"}).reset_index(drop=True)
 
 
 def _add(table: str, names: dict[str, object], rows: pd.DataFrame) -> None:
