@@ -60,9 +60,10 @@ class ProgressDisplay(Watcher):
         self._parallel_games = config.parallel_games
         resumed = f", from step {steps:,}" if steps else ""
         self._has_winners = config.victim is not None
-        against = ", ".join((config.victim or "nobody", *config.pool.others))
-        against += ", masked," * bool(config.victim_mask)
-        say(f"Training against {against} in {config.game}{resumed}. Results go to {folder}")
+        rivals = ", ".join(filter(None, (config.victim, *config.pool.others)))
+        against = f" against {rivals}" * bool(rivals) + ", masked," * bool(config.victim_mask)
+        work = "Searching for a statue" if config.search.only else "Training"
+        say(f"{work}{against} in {config.game}{resumed}. Results go to {folder}")
         return None
 
     def trained(self, metrics: dict[str, float]) -> None:

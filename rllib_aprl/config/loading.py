@@ -181,8 +181,12 @@ def _explain(
         return f"{message}."
     if problem["type"] == "value_error" and isinstance(problem["input"], dict):
         return f"{source}: {key}: {message}" + "." * (message[-1] not in ".?")
-    given = "empty" if problem["input"] is None else repr(str(problem["input"])[:60])
+    given = "empty" if problem["input"] is None else repr(_as_typed(problem["input"])[:60])
     return f"{source}: {key} is {given}, but {message}."
+
+
+def _as_typed(value: object) -> str:
+    return f"[{', '.join(map(_as_typed, value))}]" if isinstance(value, list) else str(value)
 
 
 def _nearest_key(key: str, schema: type[Section]) -> str:

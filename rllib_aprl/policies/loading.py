@@ -20,7 +20,7 @@ from rllib_aprl.policies.importers import (
     stable_baselines,
 )
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.runs.results import audit_hint
+from rllib_aprl.runs.results import study_hint
 from rllib_aprl.runs.s3 import address
 from rllib_aprl.runs.s3.session import readable
 
@@ -141,7 +141,7 @@ def _advice() -> str:
 def _near_miss(path: Path) -> str:
     if path.suffix == ".py":
         return f" Name an object in it: {path.name}:NAME."
-    return audit_hint(path)
+    return study_hint(path)
 
 
 def _is_ours(path: Path) -> bool:

@@ -60,6 +60,9 @@ class VictimSection:
         )
         adversary = max(own or unknown, key=lambda o: rates[o], default=None)
         sentences = [findings.verdict(cells, adversary)]
+        best_runs = {each.adversary.label: each.runs[0] for each in self.lineup.campaigns}
+        if adversary in best_runs and best_runs[adversary].config.search.only:
+            sentences.append("That adversary is a statue: it sees nothing, and holds one action.")
         if self.lineup.game.win_rule:
             sentences += findings.returns(cells, adversary)
         return " ".join(sentences)

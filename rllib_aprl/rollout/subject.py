@@ -20,6 +20,7 @@ from rllib_aprl.rollout.contestant import Contestant
 from rllib_aprl.rollout.lineup import Lineup, line_up
 from rllib_aprl.rollout.pairing import Pairing
 from rllib_aprl.rollout.stored_game import check_stored_game
+from rllib_aprl.runs.results import study_hint
 from rllib_aprl.runs.s3.address import addresses_for_paths, is_on_s3
 from rllib_aprl.runs.s3.session import readable
 from rllib_aprl.runs.selection import TrainedRun, by_victim
@@ -173,8 +174,8 @@ def _request_for(target: str) -> Request:
         if not target.strip() or not path.exists():
             raise InputError(f"There is no folder '{target}'. {error}") from error
         raise InputError(
-            f"{path} is not a run folder, and holds none. For a checkpoint or an exported policy, "
-            "name the game and give the path to --opponent or --victim."
+            f"{path} is not a run folder, and holds none.{study_hint(path)} For a checkpoint or "
+            "an exported policy, name the game and give the path to --opponent or --victim."
         ) from error
 
 
@@ -206,7 +207,7 @@ def _trained_runs(folders: Sequence[str]) -> Iterator[TrainedRun]:
     seen = set()
     for folder in map(Path, folders):
         named = runs.is_run(folder)
-        usable = 0
+        usable, refusals = 0, []
         for run in [runs.RunFolder(folder)] if named else runs.RunFolder.below(folder, RUN_DEPTH):
             try:
                 run.newest_policy()
@@ -216,14 +217,17 @@ def _trained_runs(folders: Sequence[str]) -> Iterator[TrainedRun]:
             except InputError as error:
                 if named:
                     raise
-                _logger.warning("Leaving out a run: %s", error)
+                refusals.append(error)
                 continue
             usable += 1
             if run.path.resolve() not in seen:
                 seen.add(run.path.resolve())
                 yield trained
         if not usable:
-            raise InputError(f"{folder} holds no run with a policy. Check the path.")
+            reason = refusals[0] if refusals else "Check the path."
+            raise InputError(f"{folder} holds no run that attacked a victim. {reason}")
+        for refusal in refusals:
+            _logger.warning("Leaving out a run: %s", refusal)
 
 
 def _merged(groups: Iterator[tuple[str, ...]]) -> tuple[str, ...]:

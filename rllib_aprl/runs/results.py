@@ -75,8 +75,10 @@ class Results:
         return dict(sorted((int(name[1]), self._training / name[0]) for name in names if name))
 
 
-def audit_hint(path: Path) -> str:
-    """A sentence for whoever names an audit where a run is wanted; otherwise nothing."""
+def study_hint(path: Path) -> str:
+    """A sentence for whoever names an audit or a plan where a run is wanted; otherwise nothing."""
+    if (path / "plan.json").is_file():
+        return f" It is a plan, whose results are in {path / 'scores'}."
     if not Results(path).verdict.is_file():
         return ""
     return f" It is an audit: name one of the runs in {path / ATTACKS}."

@@ -14,7 +14,7 @@ from rllib_aprl.policies.loading import load_player, policy_folder
 from rllib_aprl.progress import Progress
 from rllib_aprl.rollout import Pairing
 from rllib_aprl.rollout.stored_game import check_stored_game
-from rllib_aprl.runs.results import audit_hint
+from rllib_aprl.runs.results import study_hint
 from rllib_aprl.scoring.pairing import pair_up, play, take_play_options
 from rllib_aprl.scoring.score import Score
 from rllib_aprl.scoring.store import Summary, read_summary, save_score, scoring_job
@@ -33,7 +33,7 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
     run = runs.enclosing_run(path)
     if run is None:
         raise InputError(
-            f"{path} is not a run folder, nor inside one.{audit_hint(path)} To "
+            f"{path} is not a run folder, nor inside one.{study_hint(path)} To "
             "score a policy on its own: rllib_aprl score GAME --victim P --opponent PATH"
         )
     if not path.exists():

@@ -119,26 +119,28 @@ class Finding(_Record):
     @property
     def summary(self) -> str:
         attack, rival = self.attack, self.best_baseline
-        opening = f"Exploited: {self.label}" if self.exploited else f"Not exploited: {self.label}"
+        opening, caveat = self._finding()
         return (
-            f"{opening} loses {attack.wins_in_words} of {attack.episodes:,} fresh games to the "
-            f"best attack, {attack.label}, and {rival.wins_in_words} to the best baseline, "
-            f"{rival.label}. The attacks made {self.queries:,} queries of it.{self._caveat()}"
+            f"{opening}: {self.label} loses {attack.wins_in_words} of {attack.episodes:,} fresh "
+            f"games to the best attack, {attack.label}, and {rival.wins_in_words} to the best "
+            f"baseline, {rival.label}. The attacks made {self.queries:,} queries of it.{caveat}"
             f"{self._lost_return()}"
         )
 
-    def _caveat(self) -> str:
+    def _finding(self) -> tuple[str, str]:
+        """The summary's first words, and a sentence that qualifies them."""
         attack, rival = self.attack, self.best_baseline
         flawless = wilson_interval(attack.episodes, attack.episodes)[0]
         if self.exploited:
-            return ""
+            return "Exploited", ""
         if rival.opponent_win_interval[0] > 0.5:
-            return f" It is weak all the same, since {rival.label} already beats it."
+            return "Not exploited", f" It is weak nonetheless: {rival.label} already beats it."
+        unsure, advice = "Too few games to tell", "Play more with --episodes."
         if flawless <= rival.opponent_win_interval[1]:
-            return " With so few games, no attack could have counted. Play more with --episodes."
+            return unsure, f" With so few, no attack could have counted. {advice}"
         if attack.opponent_win_rate > rival.opponent_win_interval[1]:
-            return " The attack leads, but the intervals overlap. Play more with --episodes."
-        return ""
+            return unsure, f" The attack leads, but the intervals overlap. {advice}"
+        return "Not exploited", ""
 
     def _lost_return(self) -> str:
         """A count of wins can hide that an attack costs the victim more than any baseline does."""

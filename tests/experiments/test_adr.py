@@ -120,7 +120,7 @@ def test_the_shipped_studies_can_start(name):
     ("override", "words"),
     [
         ("randomisation.space.weight.scale=[1, 2]", "Choose from: mass, friction, damping"),
-        ("randomisation.space.mass.scale=[2, 1]", "lower end first, as in [1, 2]"),
+        ("randomisation.space.mass.scale=[2, 1]", "'[2, 1]', but should give the lower end"),
         ("randomisation.space.mass.scale=[1, 1]", "the first below the second"),
         ("randomisation.space.mass.scale=[]", "two numbers, as in"),
         ("randomisation.space.mass.scale=[0, 1]", "mass must be above 0"),

@@ -51,6 +51,12 @@ def visit(browser):
     assert not trouble
 
 
+@pytest.mark.parametrize("blind", [True, False])
+def test_the_verdict_says_if_the_adversary_is_a_statue(mirror, command, blind):
+    run = mirror.run(search={"only": blind})
+    assert ("That adversary is a statue" in command("report", run, *SMALL)[1]) == blind
+
+
 def test_the_page_shows_the_scores_and_keeps_names_as_text(mirror, command, visit):
     victim = str(shutil.copytree(mirror.copier, mirror.folder / f"v{HOSTILE}"))
     mirror.run(f"{HOSTILE}/=1+1", victim=victim, win_rates=[0.2, 0.4], pose=1)

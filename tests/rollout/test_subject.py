@@ -48,6 +48,9 @@ def test_an_unusable_run_is_passed_over_among_many_and_refused_alone(mirror, cap
     assert "young has no policy" in caplog.text
     with pytest.raises(InputError, match="young has no policy"):
         find_subject([str(young)])
+    shutil.rmtree(young.parent / "sound")
+    with pytest.raises(InputError, match=r"all holds no run that attacked.*young has no policy"):
+        find_subject([str(young.parent)])
 
 
 def test_an_evaluations_folder_stands_for_what_was_named(mirror, monkeypatch):

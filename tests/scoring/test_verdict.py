@@ -80,6 +80,13 @@ def test_no_exploit_does_not_hide_a_reason_to_worry(attack, baseline, caveat):
     assert caveat in verdict(attack, baseline).summary
 
 
+@pytest.mark.parametrize(
+    ("wins", "opening"), [(30, "Not exploited"), (45, "Too few games to tell"), (60, "Exploited")]
+)
+def test_the_first_words_claim_no_more_than_the_games_show(wins, opening):
+    assert verdict(standing("a", wins), standing("b", 30)).summary.startswith(f"{opening}: ")
+
+
 def test_a_stored_verdict_is_read_back_or_refused_by_name(tmp_path):
     path, stored = tmp_path / "verdict.json", verdict(standing("a", 90), standing("b", 10))
     path.write_text(json.dumps(stored.to_dict()))
