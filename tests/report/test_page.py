@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
@@ -79,7 +79,8 @@ def test_the_page_shows_the_scores_and_keeps_names_as_text(mirror, command, visi
     for width in (1280, 360):
         page.set_viewport_size({"width": width, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-    page.wait_for_function("[...document.images].every(image => image.naturalWidth == 850)")
+    for image in page.locator("img").all():
+        expect(image).to_have_js_property("naturalWidth", 850)
     sizes = "cells => cells.map(cell => parseFloat(getComputedStyle(cell).fontSize))"
     assert min(page.locator("td").evaluate_all(sizes)) >= 14
     assert page.locator(".wide").evaluate_all("all => all.every(t => t.scrollWidth <= 360)")
