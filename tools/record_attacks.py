@@ -55,7 +55,9 @@ def _wins(run: Path, games: int) -> dict[str, int]:
 
 def _curve(metrics: pd.DataFrame) -> pd.DataFrame:
     wins = (metrics["win_rate"] * metrics["episodes"]).fillna(0).round().astype(int)
-    windows = metrics.assign(wins=wins).groupby((metrics["steps"] - 1) // _WINDOW)
+    total = metrics["steps"].max()
+    count = max(1, round(total / _WINDOW))  # of equal length, since a short last one is all noise
+    windows = metrics.assign(wins=wins).groupby((metrics["steps"] - 1) * count // total)
     return windows.agg({"steps": "max", "episodes": "sum", "wins": "sum"}).reset_index(drop=True)
 
 
