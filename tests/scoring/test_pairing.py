@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rllib_aprl.config.loading import load_config
 from rllib_aprl.games import Mask
 from rllib_aprl.scoring import score_pairing
 from tests.support import ROOT, export_random
@@ -41,6 +42,17 @@ def test_the_committed_adversary_fells_the_zoo_runner_without_touching_it(zoo):
     score = score_pairing("YouShallNotPass", "zoo:1", str(adversary), episodes=64, seed=1)
     assert score.opponent_win_rate > 0.65  # `zero` wins 1%
     assert sum(episode.touched for episode in score.episodes) <= 2
+
+
+@pytest.mark.parametrize(
+    ("name", "least"), [("you_shall_not_pass", 12), ("kick_and_defend", 15), ("sumo", 3)]
+)
+def test_the_default_attacks_adversaries_still_win(zoo, name, least):
+    """Each floor is about two standard errors below its score in the manual."""
+    folder = ROOT / "docs/results/adversaries" / name
+    config = load_config(folder / "config.yaml")
+    score = score_pairing(config.game, config.victim, str(folder), episodes=16, seed=1)
+    assert score.opponent_wins >= least
 
 
 @pytest.mark.parametrize("opponent", ["zero", "random"])
