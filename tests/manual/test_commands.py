@@ -25,13 +25,14 @@ SMALL = {
     "sweep": ["--dry-run"],
     "defend": [
         *["steps=64", "victim=bundled", "adversary=RUN", "rounds=1", "defences=[masking]"],
-        *[f"attack={STAGE}", "scoring.episodes=1", "resources.cores=1"],
+        *[f"attack={STAGE}", "attack.steps=64", "scoring.episodes=1", "resources.cores=1"],
     ],
     "audit": ["--steps=4k", "--runs=1", "--episodes=2", "--fail-above=1", "resources.cores=1"],
     "adr": [
         *f"{TRAINING} scoring.episodes=1 randomisation.particles.count=2".split(),
         "study={methods: [adr], runs: 1}",
         "evaluation={episodes: 1, curve_episodes: [1, 1, 1], sweep_points: 2, sweep_episodes: 1}",
+        "evaluation.grid_episodes=1",
     ],
     "plan": [
         *["steps=2", "episodes=1", "shooting.samples=2"],

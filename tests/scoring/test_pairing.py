@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rllib_aprl.config.loading import load_config
+from rllib_aprl.config import load_config
 from rllib_aprl.games import Mask
 from rllib_aprl.scoring import score_pairing
 from tests.support import ROOT, export_random
