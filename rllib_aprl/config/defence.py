@@ -32,6 +32,8 @@ class DefenceConfig(Trial):
     normal_opponents: tuple[str, ...] = Field(default=(), max_length=16)
     defences: tuple[Defence, ...] = Field(default=("single", "dual", "masking"), min_length=1)
     rounds: Whole = Field(default=4, ge=1, le=32)  # of the population defence
+    # Attacks before the last round only feed the population, so they may be shorter.
+    early_attack_steps: Whole | None = Field(default=None, ge=1)
     runs: Whole = Field(default=1, ge=1, le=100)  # seeds per stage, of which the best goes on
     attack_from: Annotated[Literal["scratch", "adversary", "both"], AnyCase] = "scratch"
     # Training settings, for every attack and for every hardening run.

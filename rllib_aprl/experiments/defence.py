@@ -142,9 +142,9 @@ class _Study:
             opponents = [*reversed(adversaries), *normal]
             trials = self.plan.hardenings(victim, mark, opponents, weights=weights, draw="hardest")
             victim = self._stage(stage, trials)
-            name, last = f"{POPULATION}, round {number}", number == config.rounds
+            name, left = f"{POPULATION}, round {number}", config.rounds - number
             adversaries.append(
-                self._attack(name, f"{stage}_attack", victim, mark, adversaries[-1], last)
+                self._attack(name, f"{stage}_attack", victim, mark, adversaries[-1], left)
             )
 
     def _attack(
@@ -154,16 +154,17 @@ class _Study:
         victim: str,
         mark: str,
         earlier: str | None,
-        both: bool = False,
+        rounds_left: int | None = None,
     ) -> str:
         """From scratch, from the `earlier` adversary, or both ways. Returns the strongest."""
-        way = "scratch" if earlier is None else "both" if both else self.plan.config.attack_from
+        last, early = rounds_left == 0, bool(rounds_left)
+        way = "scratch" if earlier is None else "both" if last else self.plan.config.attack_from
         can_continue = earlier is not None and Path(earlier).is_absolute()
         starts: list[str | None] = [None] if way != "adversary" else []
         starts += [earlier] if way != "scratch" else []
         masked, trials = defence == MASKING, Trials()
         for start in starts if can_continue else [None]:
-            trials |= self.plan.attacks(victim, mark, start, masked)
+            trials |= self.plan.attacks(victim, mark, start, masked, early)
         best = self._stage(stage, trials)
         self.attack_stages.append(self.folder.stage(stage))
         label = self.plan.victim_label("" if masked else mark)

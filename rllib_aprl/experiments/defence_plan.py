@@ -79,6 +79,8 @@ class Plan:
         for name in filter(None, (config.adversary, *config.normal_opponents)):
             load_player(name, self.game, self.seats[1])
         kinds = [self.attacks(config.victim, "", masked=MASKING in config.defences)]
+        if POPULATION in config.defences and config.early_attack_steps:
+            kinds.append(self.attacks(config.victim, "", early=True))
         if config.adversary and config.attack_from != "scratch":
             kinds.append(self.attacks(config.victim, "", start=config.adversary))
         if set(config.defences) != {MASKING}:
@@ -110,12 +112,19 @@ class Plan:
         hardening, attack = (
             s.get("steps", config.steps) for s in (config.hardening, config.attack)
         )
-        return ([hardening] * hardenings + [attack] * attacks) * config.runs
+        early = (config.rounds - 1) * ways * (POPULATION in config.defences)
+        lengths = [hardening] * hardenings + [attack] * (attacks - early)
+        return (lengths + [config.early_attack_steps or attack] * early) * config.runs
 
     def attacks(
-        self, victim: str, mark: str, start: str | None = None, masked: bool = False
+        self,
+        victim: str,
+        mark: str,
+        start: str | None = None,
+        masked: bool = False,
+        early: bool = False,
     ) -> Trials:
-        """`mark` is the defence's, in labels."""
+        """`mark` is the defence's, in labels. An `early` attack has another round after it."""
         settings: dict[str, Any] = {
             "victim": victim,
             "victim_seat": self.seats[0].name,
@@ -123,6 +132,8 @@ class Plan:
         }
         settings |= {"victim_mask": "initial"} if masked else {}
         settings |= {"start_from": start, **_NO_SEARCH} if start else {}
+        if early and self.config.early_attack_steps:
+            settings["steps"] = self.config.early_attack_steps
         return self._trials("attack", "continued" if start else "fresh", settings)
 
     def hardenings(

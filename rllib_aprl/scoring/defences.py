@@ -47,6 +47,6 @@ def _rate(name: str, cells: pd.DataFrame) -> dict[str, float]:
 
 
 def _budget(runs: pd.DataFrame | None, adversary: str) -> dict[str, int]:
-    """Of the attack on this victim. It is 0 for an adversary that was trained elsewhere."""
+    """What every attack on this victim had. It is 0 for an adversary trained elsewhere."""
     steps = [] if runs is None else runs[runs["opponent"] == adversary]["steps"].tolist()
-    return {"attack_runs": len(steps), "attack_steps": max(steps, default=0)}
+    return {"attack_runs": len(steps), "attack_steps": min(steps, default=0)}

@@ -9,6 +9,8 @@ import pytest
 import torch
 
 from rllib_aprl.cli.progress import ProgressDisplay
+from rllib_aprl.experiments.defence_folder import DefenceFolder
+from rllib_aprl.experiments.defence_plan import Plan
 from rllib_aprl.runs import RunFolder
 from tests import mirror_game
 
@@ -88,6 +90,17 @@ def test_each_round_meets_every_adversary_so_far_and_ends_with_two_attacks(comma
     assert {attack.victim for attack in attacks} == {str(only_run("round_2").path.resolve())}
     last = json.loads(output)["defences"][-1]
     assert (last["attack_runs"], last["attack_steps"]) == (2, 1024)
+
+
+def test_only_the_attacks_before_the_last_round_are_shortened(command, study):
+    settings = "steps=2048", "defences=[population]", "rounds=2", "early_attack_steps=1024"
+    status, output, _ = command(*study, *settings, "scoring.episodes=4", "--json")
+    assert status == 0
+    assert [row["attack_steps"] for row in json.loads(output)["defences"]] == [0, 1024, 2048]
+    tables = Path("study/stages").glob("*/*/metrics.csv")
+    trained = sorted(pd.read_csv(table)["steps"].max() for table in tables)
+    assert trained == [1024, 2048, 2048, 2048, 2048]
+    assert sorted(Plan.of(DefenceFolder(Path("study")).config()).run_lengths()) == trained
 
 
 def test_a_stopped_study_goes_on_in_mid_run_and_can_then_be_moved(command, study, monkeypatch):
