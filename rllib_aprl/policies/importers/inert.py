@@ -47,9 +47,9 @@ class _Text(str):
         return self.encode("latin-1")
 
 
-def read_pickle(content: bytes) -> Any:
+def read_pickle(content: bytes, max_opcodes: int | None = None) -> Any:
     """A tuple that holds containers comes back as a list, so that hashing one cannot run away."""
-    return _Machine(content).run()
+    return _Machine(content).run(max_opcodes or MAX_OPCODES)
 
 
 def fields_of(value: Any) -> dict[Any, Any]:
@@ -133,10 +133,10 @@ class _Machine:
         self._marks: list[int] = []
         self._memo: dict[int, Any] = {}
 
-    def run(self) -> Any:
+    def run(self, max_opcodes: int) -> Any:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(self._stream)):
-            if count == MAX_OPCODES:
-                raise ValueError(f"it is over the limit of {MAX_OPCODES:,} pickle instructions")
+            if count == max_opcodes:
+                raise ValueError(f"it is over the limit of {max_opcodes:,} pickle instructions")
             if _LITERALS.fullmatch(opcode.name):
                 self._stack.append(_Text(argument) if isinstance(argument, str) else argument)
             elif not (self._keep_house(opcode.name, argument) or self._collect(opcode.name)):
