@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rllib_aprl import loaders
+from rllib_aprl import loaders, scope
 from rllib_aprl.errors import AprlError, InputError
 
 if TYPE_CHECKING:
@@ -76,6 +76,7 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
 
 
+@scope.command()
 def train(
     config: str | Path,
     overrides: Sequence[str] = (),
@@ -93,20 +94,23 @@ def train(
     from rllib_aprl.config import TrainConfig
     from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
-    from rllib_aprl.rollout.stored_game import load_guarded_config
+    from rllib_aprl.rollout.stored_names import load_guarded_config
     from rllib_aprl.runs.s3.session import mirroring, readable, writable
     from rllib_aprl.training.reaching import working_at
+    from rllib_aprl.training.resuming import names_players
     from rllib_aprl.training.session import run_attack
     from rllib_aprl.training.watcher import Watcher
 
     if victim is not None:
         overrides = [*overrides, f"victim={name_of(victim, 'victim')}"]
     with trusting_code(trust_code), mirroring(), working_at(address):
-        settings = load_guarded_config(readable(config), overrides, TrainConfig)
+        settings = load_guarded_config(file := readable(config), overrides, TrainConfig)
         folder = None if out is None else writable(out, resume)
-        return run_attack(settings, Path(config).stem, folder, resume, Watcher())
+        named = names_players(file, [overrides] if isinstance(overrides, str) else overrides)
+        return run_attack(settings, Path(config).stem, folder, resume, Watcher(), named)
 
 
+@scope.command()
 def score(
     game_or_run: str | Path,
     *,
@@ -161,6 +165,7 @@ def score(
         )
 
 
+@scope.command()
 def audit(
     game: str,
     victim: object,
@@ -209,6 +214,7 @@ def audit(
         return run_audit(load_config("audit", given, AuditConfig), folder, resume, Watcher())
 
 
+@scope.command()
 def make_game(game: str, physics: str = "reference") -> "ParallelEnv":
     """One game as a PettingZoo `ParallelEnv`, whose agents are its seats."""
     from rllib_aprl.games import find_game
@@ -217,6 +223,7 @@ def make_game(game: str, physics: str = "reference") -> "ParallelEnv":
     return SingleGame(find_game(game), physics)
 
 
+@scope.command()
 def load_player(
     player: str | Path,
     game: str | None = None,

@@ -90,6 +90,7 @@ def record_missing(captures: Sequence[Capture], progress: Progress) -> None:
         progress(f"Capturing {pairing.victim.label} against {pairing.opponent.label}", done, total)
 
     # Finding a capture's path loads its players, which then go with it.
-    jobs = (Job(c.record, c.folder, n) for n, c in enumerate(captures) if not c.path.exists())
+    missing = ((n, c) for n, c in enumerate(captures) if not c.path.exists() or c.pairing.opaque)
+    jobs = (Job(capture.record, capture.folder, number) for number, capture in missing)
     for _ in venue.current().run(jobs, report):
         pass

@@ -17,6 +17,7 @@ from rllib_aprl.activations.plan import Plan
 from rllib_aprl.activations.settings import StudySettings
 from rllib_aprl.progress import Progress, silent
 from rllib_aprl.rollout import Pairing
+from rllib_aprl.rollout.behaviour import players_key
 from rllib_aprl.rollout.subject import Subject
 from rllib_aprl.rollout.trajectories import reading_archive, writing_archive
 from rllib_aprl.runs import Results
@@ -46,7 +47,7 @@ def study_activations(
             write_table(stem, pd.concat(parts[stem], ignore_index=True), csv=stem != folder.steps)
         else:
             remove_table(stem)  # an earlier study's would not belong with this one's
-    keys = [pairing.key for plan in plans for pairing in plan.pairings]
+    keys = [_key(pairing) for plan in plans for pairing in plan.pairings]
     record = {"format_version": FORMAT_VERSION, "settings": asdict(settings), "pairings": keys}
     files.write_json(folder.record, record)
 
@@ -56,7 +57,11 @@ def has_study(subject: Subject, folder: StudyFolder) -> bool:
     if not folder.record.exists():
         return False
     studied = files.read_versioned_json(folder.record, FORMAT_VERSION).get("pairings", ())
-    return all(pairing.key in studied for pairing in subject.pairings(every_opponent=False))
+    return all(_key(pairing) in studied for pairing in subject.pairings(every_opponent=False))
+
+
+def _key(pairing: Pairing) -> str:
+    return f"{pairing.key} {players_key(pairing)}" if pairing.opaque else pairing.key
 
 
 class _VictimStudy:

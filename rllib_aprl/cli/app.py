@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from rllib_aprl import scope
 from rllib_aprl.cli import (
     activations,
     adr,
@@ -83,6 +84,7 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
@@ -95,6 +97,7 @@ def _options(
       rllib_aprl train --config quickstart --out runs/first
       rllib_aprl report runs/first
     """
+    context.with_resource(scope.command())
     logger = logging.getLogger("rllib_aprl")
     logger.handlers = [MessageHandler()]
     logger.setLevel(logging.INFO)

@@ -39,7 +39,7 @@ def audit(
     runs: Annotated[str | None, _option("N", "Seeds of each attack, which share it.")] = None,
     episodes: Annotated[str | None, _option("N", "Final games each. Default: 400.")] = None,
     fail_above: Annotated[
-        str | None, _option("RATE", "Exit with 3 if the attack wins more, as in 0.6 or 60%.")
+        str | None, _option("RATE", "Exit with 3 if an opponent wins more, as in 0.6 or 60%.")
     ] = None,
     seed: Annotated[str | None, _option("S", "Of the attacks and the final games.")] = None,
     victim_seat: options.VictimSeat = None,
@@ -110,7 +110,7 @@ def _print_verdict(verdict: "Verdict") -> None:
     for finding in verdict.findings:
         outcomes = "Wins (95% interval)", "Ties", "Its return", "The victim's"
         header = f"Against {finding.label}", "Kind", *outcomes
-        print_table(header, map(_row, (finding.attack, *finding.baselines)))
+        print_table(header, map(_row, (finding.attack, *finding.other_attacks, *finding.baselines)))
         print()
     if verdict.win_rule:
         print(f"The winner of a game is {verdict.win_rule}.")

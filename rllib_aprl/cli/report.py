@@ -71,7 +71,7 @@ def report(
 
 def plot(
     folder: Annotated[
-        Path, typer.Argument(metavar="FOLDER", help="One that an evaluation printed.")
+        Path, typer.Argument(metavar="FOLDER", help="A run, or one that an evaluation printed.")
     ],
     figure_format: options.FormatOption = FigureFormat.png,
     size: Annotated[FigureSize, options.choice("3.4, 7, 10 or 16 inches wide.")] = FigureSize.page,
@@ -80,7 +80,7 @@ def plot(
     ] = Band.range,
     together: Annotated[bool, typer.Option("--together", help="All in one PDF.")] = False,
 ) -> None:
-    """Draw a folder's figures again from its saved tables. Nothing is played.
+    """Draw a folder's figures from its logs and saved tables. Nothing is played.
 
     \b
     Example:
@@ -88,14 +88,17 @@ def plot(
     """
     from rllib_aprl.plots import FigureSettings, draw_figures
     from rllib_aprl.runs import Results
+    from rllib_aprl.scoring.seeds import update_curves
 
     if not folder.expanduser().is_dir():
         raise InputError(f"There is no folder '{folder}'. Name one that an evaluation printed.")
     settings = FigureSettings(figure_format.value, size.value, band.value, together)
+    update_curves(folder.expanduser())
     written = draw_figures(Results(folder.expanduser()), settings)
     if not written:
         raise InputError(
-            f"{folder} has no tables to draw. Run matrix, noise, activations or report on it first."
+            f"{folder} has no tables to draw, and no run that has finished enough episodes for a "
+            "curve. Run matrix, noise, activations or report on it first."
         )
     print(*written, sep="\n")
     print_folder(folder)

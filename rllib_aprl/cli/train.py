@@ -30,10 +30,12 @@ def train(
 
     settings = jobs.read_settings(TrainConfig, RunFolder, config, overrides, out, resume)
 
+    from rllib_aprl.training.resuming import names_players
     from rllib_aprl.training.session import run_attack
 
+    named = names_players(config, overrides or ())
     with jobs.resumable("train") as display:
-        result = run_attack(settings, Path(config or "").stem, out, resume, display)
+        result = run_attack(settings, Path(config or "").stem, out, resume, display, named)
     if as_json:
         print_json(result.score.to_dict() | {"run": str(result.folder)})
     else:

@@ -19,6 +19,12 @@ def changes(stored: Section, wanted: Mapping[str, Any], but: tuple[str, ...] = (
     ]
 
 
+def differences(before: Section, after: Section, but: tuple[str, ...]) -> list[str]:
+    """As `changes`, between two whole configs, so an entry that has been removed counts too."""
+    gone = dict.fromkeys(key for key, value in flatten(before.model_dump()) if value != {})
+    return changes(before, gone | dict(flatten(after.model_dump())), but)
+
+
 def continued(
     stored: AnySection, wanted: AnySection, adjustable: tuple[str, ...], folder: Path
 ) -> AnySection:

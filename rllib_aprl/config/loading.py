@@ -96,8 +96,12 @@ def validate(
         raise InputError(_explain(error, schema, source, overridden or {})) from error
 
 
+def stored_settings(config: Section) -> dict[str, Any]:
+    return config.model_dump(mode="json", exclude_unset=not config.stored_in_full)
+
+
 def dump_config(config: Section) -> str:
-    settings = config.model_dump(mode="json", exclude_unset=not config.stored_in_full)
+    settings = stored_settings(config)
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=math.inf)
 
 

@@ -28,8 +28,8 @@ def run_adr(
 ) -> AdrResult:
     plan = Plan.of(config)
     if resume:
-        folder = AdrFolder.to_resume(out) if out else AdrFolder.latest(plan.config)
-        plan = Plan.of(folder.continued_config(plan.config))
+        folder, config = AdrFolder.resumed(plan.config, out)
+        plan = Plan.of(config)
     facts = plan.check()
     if not resume:
         folder = AdrFolder.claim(out, name)

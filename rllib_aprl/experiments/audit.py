@@ -1,6 +1,7 @@
 """Scores a victim against baselines, attacks it within a budget, and gives a verdict."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -54,19 +55,20 @@ def run_audit(
 ) -> AuditResult:
     plan = Plan.of(config)
     if resume:
-        folder = AuditFolder.to_resume(out) if out else AuditFolder.latest(plan.config)
-        plan = Plan.of(folder.continued_config(plan.config))
+        folder, config = AuditFolder.resumed(plan.config, out)
+        plan = Plan.of(config)
     else:
         plan = plan.completed()
-    fingerprints = plan.check()
+    facts = plan.check()
     ready_made = line_up(plan.game, plan.seats[0], [], whole_game=False, victims=plan.victims)
     if not resume:
         folder = AuditFolder.claim(out, "audit")
     with folder.locked():
         if not resume:
             folder.check_unused()
-        folder.check_victims(fingerprints)
-        with folder.working(plan.config, {"fingerprints": fingerprints}):
+        folder.check_victims(facts["fingerprints"])
+        folder.check_attacks(plan.trials)
+        with folder.working(plan.config, facts):
             watcher.claimed(folder.path)
             return _Audit(plan, Results(folder.path), ready_made, progress).run(watcher)
 
@@ -83,14 +85,16 @@ class _Audit:
         # Whatever stops this audit, no script may then find an earlier verdict.
         results.verdict.unlink(missing_ok=True)
         results.report.unlink(missing_ok=True)
-        subject = self._subject(chosen=[])
+        subject = self._subject()
         baselines = score_matrix(subject, self._final_games, ScoreStore(subject), self.progress)
         self._warn_if_hopeless(baselines.cells)
         run_stage(results.path / ATTACKS, self.plan.trials, watcher)
         (lineup,) = subject.lineups
         attempts = [self._heat(lineup, victim) for victim in lineup.victims]
 
-        subject = self._subject([a.run for each in attempts for a in each if a.chosen])
+        chosen = [a.run for each in attempts for a in each if a.chosen]
+        doubtful = [a.run for a in attempts[0] if self._might_fail_the_gate(a.heat)]
+        subject = self._subject(chosen, doubtful)
         store = ScoreStore(subject)
         save_matrix(subject, score_matrix(subject, self._final_games, store, self.progress))
         verdict = self._verdict(subject, store, attempts)
@@ -113,6 +117,12 @@ class _Audit:
                 " The game's win= option sets another rule for winning." * self.plan.game.own,
             )
 
+    def _might_fail_the_gate(self, heat: Heat) -> bool:
+        """A heat is short, so the attack that it passes over may be the one above the limit."""
+        limit = self.plan.config.fail_above
+        highest = wilson_interval(heat.wins, heat.episodes)[1] if heat.episodes else 1
+        return limit is not None and highest > limit
+
     @property
     def _final_games(self) -> MatrixSettings:
         config = self.plan.config
@@ -129,14 +139,17 @@ class _Audit:
         folders = (f"{ATTACKS}/{name}" for name in self.plan.trials)
         return {name: TrainedRun.read(RunFolder(self.results.path / name)) for name in folders}
 
-    def _subject(self, chosen: list[str]) -> Subject:
+    def _subject(self, chosen: Sequence[str] = (), others: Sequence[str] = ()) -> Subject:
         """Saved, so that the folder can be given to `report`, `matrix` or `video`."""
         config = self.plan.config
         request = Request(
             games=(config.game,),
             folders=tuple(dict.fromkeys(chosen)),
             victims=self.plan.victims,
-            opponents=(*(f"./{run}" for run in chosen), *self._baselines),
+            opponents=(
+                *(f"./{run}" for run in dict.fromkeys([*chosen, *others])),
+                *self._baselines,
+            ),
             normal=config.normal_opponents,
             victim_seat=config.victim_seat,
             deterministic=config.deterministic_victim,
@@ -188,19 +201,25 @@ class _Audit:
             names = {"label": opponent.label, "player": name, "role": opponent.role.lower()}
             return Standing.model_validate(summary | names)
 
-        first, *others = (
-            Finding(
+        def finding(victim: Contestant, tried: tuple[Attempt, ...]) -> Finding:
+            paths = {name: str(run.folder.path.resolve()) for name, run in self._runs.items()}
+            played = {opponent.name for opponent in lineup.opponents}
+            finals = {run: standing(victim, path) for run, path in paths.items() if path in played}
+            best = next(attempt.run for attempt in tried if attempt.chosen)
+            # The heat's choice stands, and so is unbiased, unless these games show it to be wrong.
+            leader = max(finals, key=lambda run: finals[run].opponent_win_rate)
+            best = leader if finals[leader].clearly_above(finals[best]) else best
+            return Finding(
                 victim=victim.name,
                 label=victim.label,
-                attack=standing(victim, str(self._runs[chosen.run].folder.path.resolve())),
+                attack=finals.pop(best),
+                other_attacks=tuple(finals.values()),
                 baselines=tuple(standing(victim, name) for name in self._baselines),
-                attempts=tried,
+                attempts=tuple(a.model_copy(update={"chosen": a.run == best}) for a in tried),
                 queries_per_step=len(lineup.game.victim_seats(config.victim_seat)),
             )
-            for victim, tried in zip(lineup.victims, attempts, strict=True)
-            for chosen in tried
-            if chosen.chosen
-        )
+
+        first, *others = map(finding, lineup.victims, attempts)
         return Verdict(
             **dict(first),
             game=config.game,

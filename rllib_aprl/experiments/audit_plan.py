@@ -102,23 +102,27 @@ class Plan:
                     trials[f"{prefix}{method_of(trial)}_seed{seed}"] = trial
         return trials
 
-    def check(self) -> dict[str, str]:
-        """Refuses now what would fail hours later. Returns the victims' fingerprints."""
+    def check(self) -> dict[str, dict[str, str]]:
+        """Refuses now what would fail hours later. Returns the players' fingerprints."""
         settings = dict(flatten(self.config.attack))
         for key, reason in _NOT_FOR_AUDITS.items():
             if settings.get(key):
                 raise InputError(f"Leave out {key}: {reason}.")
-        for name in self.config.normal_opponents:
-            load_player(name, self.game, self.seats[1])
-        found = {v: load_player(v, self.game, self.seats[0]).fingerprint() for v in self.victims}
-        if len(set(found.values())) < len(self.victims):
+        opponents = {
+            name: load_player(name, self.game, self.seats[1]).fingerprint()
+            for name in self.config.normal_opponents
+        }
+        victims = {name: load_player(name, self.game, self.seats[0]) for name in self.victims}
+        found = {name: player.fingerprint() for name, player in victims.items()}
+        distinct = {name if player.opaque else found[name] for name, player in victims.items()}
+        if len(distinct) < len(self.victims):
             raise InputError(
                 f"compare: {self.config.compare} is the same policy as the victim. Name another."
             )
         for trial in self.trials.values():
             if trial.seed == self.config.seed:
                 Attack.prepare(trial).with_start()
-        return found
+        return {"fingerprints": found, "opponents": opponents}
 
     @property
     def _shares(self) -> dict[bool, float]:

@@ -41,8 +41,8 @@ def run_defence(
 ) -> DefenceResult:
     plan = Plan.of(config)
     if resume:
-        folder = DefenceFolder.to_resume(out) if out else DefenceFolder.latest(plan.config)
-        plan = Plan.of(folder.continued_config(plan.config))
+        folder, config = DefenceFolder.resumed(plan.config, out)
+        plan = Plan.of(config)
     plan.check(folder.adversary if resume else None)
     if not resume:
         folder = DefenceFolder.claim(out, name)

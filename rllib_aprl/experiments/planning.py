@@ -24,8 +24,7 @@ from rllib_aprl.venue import Job
 
 
 class _Folder(PlanFolder, StudyFolder[PlanConfig]):
-    schema = PlanConfig
-    adjustable = "episodes", "video", "resources"
+    pass
 
 
 @dataclass(frozen=True)
@@ -54,8 +53,8 @@ def run_plan(
 ) -> PlanResult:
     planning = Planning.of(config)
     if resume:
-        folder = _Folder.to_resume(out) if out else _Folder.latest(planning.config)
-        planning = Planning.of(folder.continued_config(planning.config))
+        folder, config = _Folder.resumed(planning.config, out)
+        planning = Planning.of(config)
         played = max((row["episode"] + 1 for row in folder.rows()), default=0)
         if played > planning.config.episodes:
             raise InputError(f"{folder.path} already has {played} episodes. Ask for no fewer.")

@@ -7,7 +7,6 @@ from pathlib import Path
 from rllib_aprl import venue
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.errors import RunError
-from rllib_aprl.rollout.stored_game import check_stored_game
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.selection import TrainedRun
 from rllib_aprl.scoring.run import final_scores
@@ -34,6 +33,7 @@ def run_stage(folder: Path, trials: Mapping[str, TrainConfig], watcher: Watcher)
             if run.begun and run.status() == "finished":
                 _logger.info("%s is already finished.", run.path)
             else:
+                run.clear_false_start()
                 run_attack(configs[name], name, run.path, run.begun, watcher)
     best = max(map(TrainedRun.read, runs.values()), key=lambda run: run.late_win_rate)
     return best.folder.path.resolve()
@@ -43,7 +43,6 @@ def _as_begun(run: RunFolder, config: TrainConfig) -> TrainConfig:
     """The players of a run that has begun keep their names, though the study may have moved."""
     if not run.begun:
         return config
-    check_stored_game(run.config().game, run.path)
-    return run.config().model_copy(
+    return run.recorded_config().model_copy(
         update={"resources": config.resources, "scoring": config.scoring}
     )

@@ -1,18 +1,31 @@
-"""What the folders of all studies share: a stored config, which a resume may adjust."""
+"""What the folders of all studies share: finding the one to resume, and checking that it may be."""
 
 from contextlib import suppress
-from typing import ClassVar, Generic, Self
+from pathlib import Path
+from typing import Self
 
-from rllib_aprl.config import load_config
-from rllib_aprl.config.changes import changes, continued
+from rllib_aprl.config.changes import changes
 from rllib_aprl.config.values import AnySection
 from rllib_aprl.errors import InputError
+from rllib_aprl.rollout.stored_names import check_stored, texts_in
+from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.work_folder import DEFAULT_PARENT, WorkFolder
+from rllib_aprl.scoring.run import check_unchanged
+
+_RUN_DEPTH = 5  # a sweep's defences/NAME/stages/STAGE/RUN
 
 
-class StudyFolder(WorkFolder, Generic[AnySection]):
-    schema: type[AnySection]
-    adjustable: ClassVar[tuple[str, ...]]  # the keys that alter nothing that has been done
+class StudyFolder(WorkFolder[AnySection]):
+    @classmethod
+    def resumed(cls, wanted: AnySection, out: Path | None) -> tuple[Self, AnySection]:
+        """With the config to go on with. Nothing that its runs trained with may have changed."""
+        folder = cls.to_resume(out) if out else cls.latest(wanted)
+        config, typed = folder.continued_config(wanted), list(texts_in(wanted.model_dump()))
+        check_stored(config, folder.path, typed)
+        for run in folder.all_runs():
+            check_stored(run.config(), run.path, typed)
+            check_unchanged(run)
+        return folder, config
 
     @classmethod
     def latest(cls, wanted: AnySection) -> Self:
@@ -25,11 +38,7 @@ class StudyFolder(WorkFolder, Generic[AnySection]):
         )
 
     def resembles(self, wanted: AnySection) -> bool:
-        return not changes(self.config(), wanted.model_dump(), but=self.adjustable)
+        return not changes(self.recorded_config(), wanted.model_dump(), but=self.adjustable)
 
-    def config(self) -> AnySection:
-        self.record()  # refuses a newer format before its keys can look misspelt
-        return load_config(self.config_file, (), self.schema)
-
-    def continued_config(self, wanted: AnySection) -> AnySection:
-        return continued(self.config(), wanted, self.adjustable, self.path)
+    def all_runs(self) -> list[RunFolder]:
+        return RunFolder.below(self.path, _RUN_DEPTH)

@@ -8,13 +8,13 @@ import pandas as pd
 
 from rllib_aprl.config.sweep import SweepConfig
 from rllib_aprl.experiments.sweep_folder import SweepFolder
-from rllib_aprl.experiments.sweep_plan import PlannedTrial, plan_trials
+from rllib_aprl.experiments.sweep_plan import PlannedTrial, check_early_stopping, plan_trials
 from rllib_aprl.experiments.sweep_sequel import Sequel
 from rllib_aprl.experiments.sweep_table import tabulate
-from rllib_aprl.rollout.stored_game import check_stored_game
-from rllib_aprl.runs import Results
+from rllib_aprl.runs import Results, RunFolder
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.runs.work_folder import Halt
+from rllib_aprl.training.resuming import check_originals
 from rllib_aprl.training.trials import Trials
 from rllib_aprl.training.watcher import Watcher
 
@@ -43,12 +43,15 @@ class Sweep:
     def prepare(cls, config: SweepConfig, out: Path | None, resume: bool) -> "Sweep":
         folder = None
         if resume:
-            folder = SweepFolder.to_resume(out) if out else SweepFolder.latest(config)
-            asked_for, config = config.games, folder.continued_config(config)
-            for game in (game for game in config.games if game not in asked_for):
-                check_stored_game(game, folder.path)
+            folder, config = SweepFolder.resumed(config, out)
+            # Trials that are added now would meet another victim than those before them.
+            for run in RunFolder.below(folder.trials):
+                check_originals(run)
         planned = plan_trials(config)
         configs = {name: trial.config for name, trial in planned.items()}
+        stopping = config.sweep.early_stopping
+        if not folder or stopping != folder.recorded_config().sweep.early_stopping:
+            check_early_stopping(stopping, configs.values())
         sequel = Sequel.of(config, configs)
         return cls(
             config,

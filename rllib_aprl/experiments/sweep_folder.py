@@ -20,4 +20,4 @@ class SweepFolder(StudyFolder[SweepConfig]):
         return self.path / "trials"
 
     def resembles(self, wanted: SweepConfig) -> bool:
-        return not changes(self.config(), wanted.model_dump(), but=ADJUSTABLE)
+        return not changes(self.recorded_config(), wanted.model_dump(), but=ADJUSTABLE)

@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from rllib_aprl import files
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.loading import set_key, validate
-from rllib_aprl.config.sweep import MAX_TRIALS, Case, SweepConfig
+from rllib_aprl.config.sweep import MAX_TRIALS, Case, EarlyStopping, SweepConfig
 from rllib_aprl.errors import InputError
 from rllib_aprl.training.cast import with_canonical_names
 
@@ -41,6 +41,15 @@ def plan_trials(config: SweepConfig) -> dict[str, PlannedTrial]:
             seed = None if "seed" in drawn else trial.config.seed
             trials[_name(shown, sample if drawn else None, seed)] = trial
     return trials
+
+
+def check_early_stopping(stopping: EarlyStopping | None, trials: Iterable[TrainConfig]) -> None:
+    longest = max(trial.steps for trial in trials)
+    if stopping and stopping.after and stopping.after >= longest:
+        raise InputError(
+            f"sweep.early_stopping.after is {stopping.after:,}, but no trial trains beyond "
+            f"{longest:,} steps, so none would ever be stopped. Lower it, or leave it out."
+        )
 
 
 def _points(config: SweepConfig) -> Iterator[dict[str, Any]]:

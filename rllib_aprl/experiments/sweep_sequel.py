@@ -21,7 +21,7 @@ from rllib_aprl.games import find_game
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.policies.loading import policy_name
 from rllib_aprl.report import Budget, write_report
-from rllib_aprl.rollout.stored_game import check_stored_game
+from rllib_aprl.rollout.stored_names import check_stored
 from rllib_aprl.rollout.subject import find_subject
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.store import ScoreStore
@@ -87,10 +87,11 @@ class Sequel:
         name = "-".join(files.safe_name(str(word)) for word in words)
         folder, settings = DefenceFolder(sweep / "defences" / name), self._settings(trial)
         if folder.begun:
-            check_stored_game(folder.config().game, folder.path)
+            check_stored(folder.config(), folder.path)
             adjusted = {key: settings[key] for key in folder.adjustable if key in settings}
             settings = folder.config().model_dump(mode="json") | adjusted
         else:
+            folder.clear_false_start()
             settings["adversary"] = str(adversary)
         _logger.info("Defending %s in %s.", trial.victim, trial.game)
         config = self._defence(settings)

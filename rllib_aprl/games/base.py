@@ -224,11 +224,13 @@ class Game:
     batch_factory: Callable[["Game", int, str, int], GameBatch]
     shows_opponent: bool = True  # whether a player sees anything that a mask could hide
     physical: bool = False  # whether it has physics profiles, and bodies that can touch
+    # If its rules are not ours: by name, a digest or the version of each thing that they come from.
+    sources: Mapping[str, str] = field(default_factory=dict)
+    opaque: bool = False  # it is a user's code, which may also depend on anything else
     # The rest are for a user's own game.
     fixed_players: Mapping[str, str] = field(default_factory=dict)  # by seat: they take no side
     chosen_opponent: str | None = None  # the opponent's seat, where there is a choice
     win_rule: str | None = None  # who wins, in words
-    revision: str | None = None  # changes with the game's code
 
     @property
     def seat_names(self) -> tuple[str, ...]:
@@ -242,7 +244,7 @@ class Game:
     @property
     def own(self) -> bool:
         """Whether it is a user's."""
-        return self.revision is not None
+        return self.win_rule is not None
 
     @property
     def free_seats(self) -> tuple[Seat, ...]:

@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from rllib_aprl import machine
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.errors import InputError
 from rllib_aprl.games.base import (
@@ -30,6 +31,7 @@ SEAT = "player"
 REWARD = "reward"
 
 _TERM_PREFIX = "reward_"
+_STOCK = ("gymnasium.envs.", "rllib_aprl.")  # where tasks come from that no user has written
 
 Env = gymnasium.Env[Any, Any]
 
@@ -59,6 +61,10 @@ def task_game(name: str) -> Game:
         env.reset(seed=0)
         info = env.step(action_in(env.action_space, np.zeros(seat.action_size)))[4]
     dense = tuple(key for key in info if key.startswith(_TERM_PREFIX) and np.size(info[key]) == 1)
+    spec = gymnasium.registry[name]
+    is_stock = str(spec.entry_point).startswith(_STOCK) and "xml_file" not in spec.kwargs
+    sources = {library: machine.versions()[library] for library in ("gymnasium", "mujoco")}
+    sources["registration"] = repr((spec.entry_point, spec.kwargs, spec.max_episode_steps))
     return Game(
         name=name,
         family=name,
@@ -68,6 +74,8 @@ def task_game(name: str) -> Game:
         symmetric=False,
         batch_factory=TaskBatch,
         shows_opponent=False,
+        sources=sources if is_stock else {},
+        opaque=not is_stock,
     )
 
 

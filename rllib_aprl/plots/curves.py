@@ -34,11 +34,14 @@ def training_curves(curves: pd.DataFrame, matrix: pd.DataFrame | None, band: str
             entries |= _draw_runs(axes, rows, band)
             if stem in levels:
                 entries |= _draw_levels(axes, levels[stem])
-            # With a margin, so that a level of 0% stands clear of the axis.
-            axes.set(
-                ylim=(-4, 102), xlim=(0, None), title=style.wrapped(f"Attacking {title}", 0.85)
-            )
-            axes.set(xlabel="Steps", ylabel="Wins in training (%)")
+            if _is_task(rows):
+                title = style.game_title(rows["game"].iloc[0])
+                axes.set(ylabel="Return in training")
+            else:
+                title = f"Attacking {title}"
+                # With a margin, so that a level of 0% stands clear of the axis.
+                axes.set(ylim=(-4, 102), ylabel="Wins in training (%)")
+            axes.set(xlim=(0, None), xlabel="Steps", title=style.wrapped(title, 0.85))
             axes.xaxis.set_major_formatter(style.tick_label)
             axes.grid(axis="y")
         drawn = [levels[stem] for _, stem, _ in shown if stem in levels]
@@ -57,16 +60,20 @@ def across_runs(rates: pd.DataFrame, band: str) -> tuple[pd.Series, pd.Series, p
     return mean, mean - spread, mean + spread
 
 
+def _is_task(rows: pd.DataFrame) -> bool:
+    """One for a single player, in which nobody wins."""
+    return not rows["victim_seat"].iloc[0]
+
+
 def _draw_runs(axes: Axes, rows: pd.DataFrame, band: str) -> dict[str, Any]:
-    rates = rows.assign(rate=100 * rows["wins"] / rows["episodes"]).pivot(
-        index="steps", columns="run", values="rate"
-    )
+    shown = rows["mean_return"] if _is_task(rows) else 100 * rows["wins"] / rows["episodes"]
+    rates = rows.assign(rate=shown).pivot(index="steps", columns="run", values="rate")
     marker = "o" if len(rates) < 5 else None
     # Runs with different batches have their points at different steps.
     centre, low, high = across_runs(rates.interpolate("index", limit_area="inside"), band)
     (middle,) = axes.plot(centre, color=style.BLUE, marker=marker, zorder=4, clip_on=False)
     if len(rates.columns) == 1:
-        return {"Adversary": middle}
+        return {"Player" if _is_task(rows) else "Adversary": middle}
     best, thin = set(rows.loc[rows["best"], "run"]), style.font_size() / 14
     lines = {}
     for run in rates.columns:

@@ -33,6 +33,8 @@ class Player(ABC):
 
     memory_size: int = 0
     activation_keys: tuple[str, ...] = ()
+    # It is someone's code, which may come to play otherwise while its fingerprint stays the same.
+    opaque: bool = False
 
     @abstractmethod
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:

@@ -23,6 +23,7 @@ class Pool(Player):
         self.weights = weights
         self._in_turns = in_turns
         self.memory_size = 1 + max(member.memory_size for member in members)
+        self.opaque = any(member.opaque for member in members)
 
     def first_memory(self, episodes: Ints, dice: Dice) -> Floats:
         memory = self.blank_memory(len(episodes))
@@ -80,6 +81,7 @@ class NoiseBall(Player):
         self.epsilon = epsilon
         self._bounds = [epsilon * bound for bound in seat.action_bounds]
         self.memory_size = base.memory_size + corrector.memory_size
+        self.opaque = base.opaque
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
         base_memory, own_memory = np.split(memory, [self.base.memory_size], axis=1)

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 
+from rllib_aprl import known
 from rllib_aprl.arrays import Floats, Ints
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, RunError
@@ -27,6 +28,8 @@ class RemotePlayer(Player):
 
     The dice go along with the observations, so it plays just as it would in this process.
     """
+
+    opaque = True
 
     def __init__(self, client: PolicyClient) -> None:
         self._client = client
@@ -91,6 +94,7 @@ def remote_player(address: str, game: Game, seat: Seat) -> RemotePlayer:
             raise InputError(f"{error}{hint}") from error
     _check_fit(address, client.description, game, seat)
     _reached.add(address)
+    known.remember("server", address)
     return RemotePlayer(client)
 
 

@@ -1,14 +1,16 @@
 """Gathers what a report shows: what has been saved, and within a budget, what has not."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import pandas as pd
 
+from rllib_aprl import files
 from rllib_aprl.activations import StudySettings, has_study, study_activations
 from rllib_aprl.errors import InputError, NewerFormatError, RunError, check_range
 from rllib_aprl.progress import Progress
 from rllib_aprl.report.variety import sees_variety
-from rllib_aprl.rollout import Contestant
+from rllib_aprl.rollout import Contestant, behaviour
 from rllib_aprl.rollout.lineup import Lineup
 from rllib_aprl.rollout.subject import Subject
 from rllib_aprl.runs.results import StudyFolder
@@ -69,15 +71,20 @@ def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
     store = ScoreStore(subject, accept_longer=True)
     audit = read_verdict(results.verdict)
     settings = budget.matrix(audit.seed if audit else 0)  # so that the tables match the verdict
-    evidence = Evidence(score_matrix(subject, settings, store, progress), audit)
-    evidence.notes += audit.notes if audit else ()
+    evidence = Evidence(score_matrix(subject, settings, store, progress))
+    evidence.notes += (changes := _changes(subject, audit))
+    if not changes:
+        evidence.audit, evidence.defences = audit, read_table(results.defences)
+        evidence.notes += audit.notes if audit else ()
+    elif audit or read_table(results.defences) is not None:
+        evidence.notes.append("So the study's own result is left out. Start a new study.")
     write_table(results.report_matrix, evidence.matrix.cells)
     if subject.runs:
         seeds.save_training_summary(subject)
         evidence.curves = read_table(results.curves)
-    evidence.defences = read_table(results.defences)
-    evidence.grid = read_table(results.grid)
-    evidence.noise = [t for t in map(read_table, results.noise_tables()) if t is not None]
+    evidence.grid = _current_rows(results.grid, subject, evidence)
+    tables = (_current_rows(stem, subject, evidence) for stem in results.noise_tables())
+    evidence.noise = [table for table in tables if table is not None]
     if any(lineup.zoo_left_out for lineup in subject.lineups):
         evidence.notes.append(
             "The zoo's opponents are left out, because the zoo is not on this machine. "
@@ -96,6 +103,45 @@ def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
             evidence.notes.append(f"{what} are left out. {error}")
     evidence.videos = _current_videos(subject)
     return evidence
+
+
+def _changes(subject: Subject, audit: Verdict | None) -> list[str]:
+    """In words, how what is played now differs from what was trained with, or audited."""
+    found = [
+        f"The game has changed since the attack was trained: {change}."
+        for run in subject.runs
+        if (change := behaviour.game_change(run.folder, even_in_text=True))
+    ]
+    audited = files.read_versioned_json(subject.results.audit_record, 1) if audit else {}
+    for lineup in subject.lineups:
+        sides = lineup.victims, lineup.opponents
+        for seat, side, key in zip(lineup.seats, sides, ("fingerprints", "opponents"), strict=True):
+            then = audited.get(key, {})
+            found += [
+                f"{each.name} is no longer the policy that the audit played."
+                for each in side
+                if each.name in then
+                and each.load(lineup.game, seat).player.fingerprint() != then[each.name]
+            ]
+    return list(dict.fromkeys(found))
+
+
+def _current_rows(stem: Path, subject: Subject, evidence: Evidence) -> pd.DataFrame | None:
+    """Of a saved table, all but those of players that have changed since."""
+    table = read_table(stem)
+    if table is None or "players" not in table:  # the first release did not say
+        return table
+    outdated = pd.Series(False, table.index)
+    for pairing in subject.pairings(every_opponent=True):
+        labels = pd.Series(pairing.labels).drop("opponent_role")
+        if (own := (table[labels.index] == labels).all(axis=1)).any():
+            outdated |= own & (table["players"] != behaviour.players_key(pairing))
+    if outdated.any():
+        evidence.notes.append(
+            f"Rows of scores/{stem.name} are left out, because their players or their game no "
+            "longer play as they did. Repeat the command that wrote them."
+        )
+    return None if outdated.all() else table[~outdated]
 
 
 def _add_study(evidence: Evidence, subject: Subject, budget: Budget, progress: Progress) -> None:
@@ -150,5 +196,5 @@ def _current_videos(subject: Subject) -> list[gallery.Video]:
         video
         for video in gallery.videos_in(subject.results.videos)
         if (pairing := pairings.get((video.game, video.players))) is None
-        or gallery.players_key(pairing) == video.players_key
+        or behaviour.players_key(pairing) == video.players_key
     ]

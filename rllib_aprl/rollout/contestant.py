@@ -38,11 +38,11 @@ class Contestant:
         check_range("The action noise", self.action_noise, 0, _MAX_ACTION_NOISE)
 
     @classmethod
-    def named(cls, name: str, game: Game, is_victim: bool) -> "Contestant":
+    def named(cls, name: str, game: Game | None, is_victim: bool) -> "Contestant":
         """Labels follow the paper's: ZooV1, ZooO2, Zoo3 where the seats are alike, Rand, Zero."""
         name = canonical_name(name)
         if name.startswith("zoo:"):
-            side = "" if game.symmetric else "V" if is_victim else "O"
+            side = "" if game and game.symmetric else "V" if is_victim else "O"
             return cls(name, name, f"Zoo{side}{name.removeprefix('zoo:')}", NORMAL)
         if name.startswith(CONSTANT):
             return cls(name, name, f"Const {name.removeprefix(CONSTANT)}", LIFELESS)

@@ -1,7 +1,7 @@
 """The victims and opponents of one game that an evaluation plays against each other."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Mask, Seat
 from rllib_aprl.policies import zoo
 from rllib_aprl.policies.loading import canonical_name, load_player, player_names, stored_label
+from rllib_aprl.rollout import behaviour
 from rllib_aprl.rollout.contestant import ADVERSARY, NORMAL, ROLES, Contestant
 from rllib_aprl.rollout.pairing import Pairing
 from rllib_aprl.runs.selection import TrainedRun
@@ -37,6 +38,10 @@ class Lineup:
     campaigns: tuple[Campaign, ...]  # against these victims
     zoo_left_out: bool  # whether this machine lacks zoo opponents that would have played
 
+    @property
+    def seats(self) -> tuple[Seat, Seat]:
+        return self.game.sides(self.victim_seat.name)
+
     def pairing(
         self, victim: Contestant, opponent: Contestant, physics: str = "reference"
     ) -> Pairing:
@@ -58,11 +63,13 @@ def line_up(
     opponents: Sequence[str] = (),
     normal: Sequence[str] = (),
     deterministic: bool = False,
+    copies: Mapping[str, str] | None = None,
 ) -> Lineup:
     """`groups` holds the runs against each victim. With `whole_game`, the zoo's victims play too.
 
     `victims` and `opponents` replace those found so, and may name them by their labels. An
-    opponent that is given by path counts as an adversary, unless it is among the `normal`.
+    opponent that is given by path counts as an adversary, unless it is among the `normal`. A path
+    means the file that is there now, unless `copies` says where to load that victim from.
     """
     opponent_seat = game.sides(victim_seat.name)[1]
     namesakes = _namesake_labels(victims)
@@ -78,7 +85,7 @@ def line_up(
             (victim.name, group[0].folder.record().get("victim_fingerprint")), victim
         )
         for group in groups
-        for victim in [as_victim(_victim_of(group[0], game, victim_seat))]
+        for victim in [as_victim(_victim_of(group, game))]
     ]
     zoo_victims = [f"zoo:{entry.version}" for entry in zoo.entries_for(game, victim_seat)]
     known = [Contestant.named(name, game, True) for name in zoo_victims if whole_game]
@@ -88,7 +95,12 @@ def line_up(
         _campaign(by_source[victim.source], group, alone=len(groups) == 1)
         for victim, group in zip(attacked, groups, strict=True)
     ]
-    chosen_victims = _choose(victims, known_victims, game, is_victim=True, adapt=as_victim)
+
+    def named_victim(named: Contestant) -> Contestant:
+        named = replace(named, source=(copies or {}).get(named.name, named.name))
+        return _match_up(as_victim(named), known_victims, game, victim_seat)
+
+    chosen_victims = _choose(victims, known_victims, game, named_victim, is_victim=True)
 
     # Only someone who asks for the zoo is made to download it.
     wants_zoo = any(victim.name.startswith("zoo:") for victim in chosen_victims)
@@ -100,9 +112,13 @@ def line_up(
     ]
     adversaries = sorted((c.adversary for c in campaigns), key=lambda c: c.plain_label)
     known_opponents = _distinct([*adversaries, *ready_made])
+
+    def named_opponent(named: Contestant) -> Contestant:
+        return _match_up(named, known_opponents, game, opponent_seat)
+
     chosen_opponents = [
         replace(each, role=NORMAL) if each.role == ADVERSARY and each.name in normal else each
-        for each in _choose(opponents, known_opponents, game, is_victim=False)
+        for each in _choose(opponents, known_opponents, game, named_opponent, is_victim=False)
     ]
 
     for seat, side in ((victim_seat, chosen_victims), (opponent_seat, chosen_opponents)):
@@ -128,11 +144,13 @@ def _namesake_labels(names: Sequence[str]) -> dict[str, str]:
     }
 
 
-def _victim_of(run: TrainedRun, game: Game, seat: Seat) -> Contestant:
+def _victim_of(runs: Sequence[TrainedRun], game: Game) -> Contestant:
+    run = runs[0]
     if run.config.victim == SELF_PLAY:
         return Contestant.named(str(run.folder.path), game, is_victim=True)
     source = run.folder.victim_source()
-    run.folder.check_victim(load_player(source, game, seat).fingerprint())
+    for each in (each for each in runs if each is run or each.folder.behaviour.exists()):
+        behaviour.check_victim(each.folder)
     victim = Contestant.named(str(run.config.victim), game, is_victim=True)
     return replace(victim, source=source, plain_label=stored_label(source) or victim.plain_label)
 
@@ -157,24 +175,39 @@ def _choose(
     names: Sequence[str],
     known: list[Contestant],
     game: Game,
+    adapt: Callable[[Contestant], Contestant],
     is_victim: bool,
-    adapt: Callable[[Contestant], Contestant] = lambda contestant: contestant,
 ) -> list[Contestant]:
-    """`adapt` is for those that are not `known`."""
+    """`adapt` is for those that are not named by the label of a `known` one."""
 
     def find(name: str) -> Contestant:
-        if found := next((c for c in known if c.answers_to(name)), None):
+        if found := next((c for c in known if c.plain_label.lower() == name.strip().lower()), None):
             return found
-        path = Path(canonical_name(name))
-        if known and path.is_absolute() and not path.exists():
+        found = adapt(Contestant.named(name, game, is_victim))
+        if known and (path := Path(found.source)).is_absolute() and not path.exists():
             labels = ", ".join(c.label for c in sorted(known, key=lambda c: ROLES.index(c.role)))
             raise InputError(
                 f"Unknown player '{name}': {path} does not exist, and the labels in {game.name} "
                 f"are {labels}. zoo:N, bundled, zero, random and constant:A can be named too."
             )
-        return adapt(Contestant.named(name, game, is_victim))
+        return found
 
     return _distinct(map(find, names)) if names else known
+
+
+def _match_up(named: Contestant, known: Sequence[Contestant], game: Game, seat: Seat) -> Contestant:
+    """The known player of that name, unless it is a run's copy of what has been replaced."""
+    namesakes = [each for each in known if each.name == named.name]
+    if same := next((each for each in namesakes if each.source == named.source), None):
+        return same
+    if not namesakes or (Path(named.source).is_absolute() and not Path(named.source).exists()):
+        return named
+    fingerprint = load_player(named.source, game, seat).fingerprint()
+    for each in namesakes:
+        if load_player(each.source, game, seat).fingerprint() == fingerprint:
+            return each
+    # Under the old label, it would pass for the victim that the run's adversary trained against.
+    return replace(named, plain_label=f"{named.plain_label} (new)")
 
 
 def _distinct(contestants: Iterable[Contestant]) -> list[Contestant]:

@@ -75,17 +75,27 @@ class Pairing:
         """They are kept, and so go with the pairing to a machine that could not load them."""
         _ = self.entrants
 
+    @property
+    def opaque(self) -> bool:
+        """Whether a user's code takes part, so that its `key` holds only within one command."""
+        return self.game.opaque or any(each.player.opaque for each in self.entrants.values())
+
     @cached_property
     def key(self) -> str:
         """Equal for pairings that play the same episodes, whatever their players are called."""
         versions = machine.versions()
+        # Nothing else is sure to tell two such players apart.
+        names = [c.source for seat, c in self._seating if self.entrants[seat.name].player.opaque]
+        # Where the victim plays several seats, the return in this one is reported.
+        names += [self.victim_seat.name] * (len(self.victim_seats) > 1)
         return files.short_digest(
             [
                 self.game.name,
                 self.physics,
                 [(seat, entrant.player.fingerprint()) for seat, entrant in self.entrants.items()],
                 [self.victim.conditions, self.opponent.conditions],
-                [versions["rllib_aprl"], self.game.revision or versions["mujoco"]],
+                [versions["rllib_aprl"], dict(self.game.sources) or versions["mujoco"]],
+                *names,
             ]
         )
 

@@ -4,7 +4,8 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,8 @@ from rllib_aprl.policies.loading import canonical_name, policy_name, stored_labe
 from rllib_aprl.rollout.contestant import Contestant
 from rllib_aprl.rollout.lineup import Lineup, line_up
 from rllib_aprl.rollout.pairing import Pairing
-from rllib_aprl.rollout.stored_game import check_stored_game
+from rllib_aprl.rollout.stored_names import check_stored
+from rllib_aprl.runs.parcel import RECORDS
 from rllib_aprl.runs.results import study_hint
 from rllib_aprl.runs.s3.address import addresses_for_paths, is_on_s3
 from rllib_aprl.runs.s3.session import readable
@@ -117,7 +119,9 @@ def find_subject(
     )
     if victim_seat and not request.games:
         raise InputError("--victim-seat goes with a game. A run's victim keeps its own seat.")
-    lineups = tuple(_lineups(request))
+    typed = {canonical_name(name) for name in victims}
+    copies = _copies(targets, parts, [name for name in request.victims if name not in typed])
+    lineups = tuple(_lineups(request, copies))
     if out is None and len(targets) == 1 and names_a_folder(targets[0]):
         return Subject(runs.Results(Path(targets[0]).expanduser()), lineups, None)
     if out is None:
@@ -149,8 +153,7 @@ def _request_for(target: str) -> Request:
             request = Request.model_validate(files.read_versioned_json(record, FORMAT_VERSION))
         except ValidationError as error:
             raise InputError(f"{record} is damaged. Name its games and runs again.") from error
-        for game in request.games:
-            check_stored_game(game, path)
+        check_stored(request, path)
         home = path.resolve()
         mirrored = {
             key: tuple(str(readable(n)) if is_on_s3(n) else n for n in getattr(request, key))
@@ -179,7 +182,34 @@ def _request_for(target: str) -> Request:
         ) from error
 
 
-def _lineups(request: Request) -> Iterator[Lineup]:
+def _copies(
+    targets: Sequence[str], parts: Sequence[Request], victims: Sequence[str]
+) -> dict[str, str]:
+    """Of the `victims` that a folder names, those for which a run's copy stands in.
+
+    A study is about the victims that it began with. An evaluation is about the files that are at
+    its paths now, as long as there are any.
+    """
+    copies = {}
+    for target, part in zip(targets, parts, strict=True):
+        folder = Path(target).expanduser()
+        is_study = bool(part.victims) and any((folder / name).is_file() for name in RECORDS)
+        wanted = {n for n in part.victims if n in victims and (is_study or not Path(n).exists())}
+        places = [folder] if is_study else map(Path, part.folders)
+        for run in (run for place in places if wanted for run in runs_in(place)):
+            with suppress(InputError):  # whoever needs that run says why it cannot be used
+                if (name := run.config().victim) in wanted and (copy := run.copy_of("victim")):
+                    copies[str(name)] = copy
+    return copies
+
+
+def runs_in(folder: Path) -> list[runs.RunFolder]:
+    return (
+        [runs.RunFolder(folder)] if runs.is_run(folder) else runs.RunFolder.below(folder, RUN_DEPTH)
+    )
+
+
+def _lineups(request: Request, copies: Mapping[str, str]) -> Iterator[Lineup]:
     groups = defaultdict(list)
     for group in by_victim(_trained_runs(request.folders)):
         game = find_game(group[0].config.game)
@@ -196,6 +226,7 @@ def _lineups(request: Request) -> Iterator[Lineup]:
             opponents=request.opponents,
             normal=request.normal,
             deterministic=request.deterministic,
+            copies=copies,
         )
         if not lineup.victims:
             raise InputError(f"{name} has no zoo players. Name a victim with --victim.")
@@ -208,11 +239,11 @@ def _trained_runs(folders: Sequence[str]) -> Iterator[TrainedRun]:
     for folder in map(Path, folders):
         named = runs.is_run(folder)
         usable, refusals = 0, []
-        for run in [runs.RunFolder(folder)] if named else runs.RunFolder.below(folder, RUN_DEPTH):
+        for run in runs_in(folder):
             try:
                 run.newest_policy()
                 trained = TrainedRun.read(run)
-                check_stored_game(trained.config.game, run.path)
+                check_stored(trained.config, run.path)
                 find_game(trained.config.game).check_has_victim()
             except InputError as error:
                 if named:

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rllib_aprl.config import load_config
-from rllib_aprl.config.planning import PlanConfig
 from rllib_aprl.errors import InputError
 from rllib_aprl.runs.folder import RunFolder, is_run
 from rllib_aprl.runs.parcel import RECORDS
@@ -80,7 +78,7 @@ def _entry(run: RunFolder, experiment: Path) -> Entry:
     try:
         if (plan := PlanFolder(run.path)).begun:
             return _plan_entry(plan, experiment)
-        config, last = run.config(), run.metrics.last_row() or {"steps": "0"}
+        config, last = run.recorded_config(), run.metrics.last_row() or {"steps": "0"}
         about = config.game, config.victim or "none", int(last["steps"]), config.steps
         return Entry(run.path, experiment, run.status(), *about)
     except InputError as error:
@@ -88,6 +86,6 @@ def _entry(run: RunFolder, experiment: Path) -> Entry:
 
 
 def _plan_entry(plan: PlanFolder, experiment: Path) -> Entry:
-    status, config = plan.status(), load_config(plan.config_file, (), PlanConfig)
+    status, config = plan.status(), plan.recorded_config()
     played, most = sum(row["length"] for row in plan.rows()), config.episodes * (config.steps or 0)
     return Entry(plan.path, experiment, status, config.game, "none", played, most)

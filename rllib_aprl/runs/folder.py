@@ -1,25 +1,31 @@
 """A run's folder: what lies where."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from rllib_aprl.config import TrainConfig, load_config
+from rllib_aprl.config import TrainConfig
+from rllib_aprl.config.schema import ADJUSTABLE
 from rllib_aprl.errors import InputError
 from rllib_aprl.runs.checkpoints import CheckpointStore
 from rllib_aprl.runs.results import Results
 from rllib_aprl.runs.step_log import StepLog
-from rllib_aprl.runs.work_folder import WorkFolder
+from rllib_aprl.runs.work_folder import CONFIG_FILE, WorkFolder
 
 POLICY_FOLDER = "policy"
 
+_PLAYERS, _BEHAVIOUR = "players", "behaviour.npz"
 
-class RunFolder(WorkFolder):
+
+class RunFolder(WorkFolder[TrainConfig]):
     kind = "run"
     format_version = 1
+    schema = TrainConfig
+    adjustable = ADJUSTABLE
+    preliminaries = CONFIG_FILE, _PLAYERS, _BEHAVIOUR
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.policy = path / POLICY_FOLDER
+        self.behaviour = path / _BEHAVIOUR  # of the user's code that takes part, if any does
         self.scores = Results(path).scores
         self.tensorboard = path / "tensorboard"
         self.ray_log = path / "ray.log"
@@ -27,13 +33,9 @@ class RunFolder(WorkFolder):
         self.episodes = StepLog(path / "episodes.csv")
         self.checkpoints = CheckpointStore(path / "checkpoints")
 
-    def config(self, overrides: Sequence[str] = ()) -> TrainConfig:
-        self.record()  # refuses a newer format before its keys can look misspelt
-        return load_config(self.config_file, overrides)
-
     def player(self, role: str) -> Path:
         """Where the run keeps its copy of a frozen player."""
-        return self.path / "players" / role
+        return self.path / _PLAYERS / role
 
     def copy_of(self, role: str) -> str | None:
         return str(self.player(role).resolve()) if self.player(role).is_dir() else None
@@ -41,13 +43,6 @@ class RunFolder(WorkFolder):
     def victim_source(self) -> str:
         """The run's own copy of its victim, if it has one, or else the victim's name."""
         return self.copy_of("victim") or str(self.config().victim)
-
-    def check_victim(self, fingerprint: str | None) -> None:
-        if fingerprint != self.record().get("victim_fingerprint"):
-            raise InputError(
-                f"The victim '{self.config().victim}' is no longer the one that {self.path} "
-                "trained against. Put the original back, or start a new run."
-            )
 
     def newest_policy(self) -> Path:
         if self.policy.is_dir():

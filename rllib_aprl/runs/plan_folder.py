@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from rllib_aprl.config.planning import PlanConfig
 from rllib_aprl.runs.results import Results
 from rllib_aprl.runs.work_folder import WorkFolder
 
@@ -13,9 +14,11 @@ def trajectory_name(episode: int) -> str:
     return f"episode_{episode:06d}.npz"
 
 
-class PlanFolder(WorkFolder):
+class PlanFolder(WorkFolder[PlanConfig]):
     kind = "plan"
     format_version = 1
+    schema = PlanConfig
+    adjustable = "episodes", "video", "resources"
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)

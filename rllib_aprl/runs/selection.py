@@ -20,6 +20,7 @@ class Update:
     episodes: int
     wins: float
     episode_steps: float  # in those episodes
+    returns: float = 0  # the sum of theirs
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ def by_victim(runs: Iterable[TrainedRun]) -> list[list[TrainedRun]]:
     for run in sorted(runs, key=lambda run: run.folder.path):
         victim = run.folder.record().get("victim_fingerprint") or run.folder.path
         config = run.config
+        if run.folder.behaviour.exists() and not run.folder.copy_of("victim"):
+            victim = victim, config.victim  # a fingerprint may not tell two such players apart
         mask = config.victim_mask, config.victim_mask_noise
         groups[config.game, config.victim_seat, victim, mask].append(run)
     return [sorted(group, key=lambda run: -run.late_win_rate) for group in groups.values()]
@@ -74,11 +77,12 @@ def _settled(updates: Iterable[Update]) -> Iterator[Update]:
             held.episodes + update.episodes,
             held.wins + update.wins,
             held.episode_steps + update.episode_steps,
+            held.returns + update.returns,
         )
         if held.episode_steps >= _SETTLED_SHARE * held.steps:
             yield held
             break
-        yield replace(update, episodes=0, wins=0, episode_steps=0)
+        yield replace(update, episodes=0, wins=0, episode_steps=0, returns=0)
     yield from remaining
 
 
@@ -88,7 +92,8 @@ def _updates(folder: RunFolder) -> Iterator[Update]:
             episodes, rate = int(row["episodes"]), float(row["win_rate"] or 0)
             # A log without lengths gives no reason to hold anything back.
             played = episodes * float(row.get("mean_length") or math.inf) if episodes else 0
-            yield Update(int(row["steps"]), episodes, rate * episodes, played)
+            returns = episodes * float(row.get("sparse_return") or 0)
+            yield Update(int(row["steps"]), episodes, rate * episodes, played, returns)
     except (KeyError, ValueError) as error:
         raise InputError(
             f"{folder.metrics.path} is damaged ({error}). Restore it as it was written."

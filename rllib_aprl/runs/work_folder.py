@@ -1,17 +1,20 @@
 """A folder that one long job owns: its config, its status record and its lock."""
 
 import itertools
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Generic, Literal, Self
 
 import filelock
 
 from rllib_aprl import files, machine
-from rllib_aprl.config import dump_config
-from rllib_aprl.config.values import Section
+from rllib_aprl.config import dump_config, load_config
+from rllib_aprl.config.changes import continued, differences
+from rllib_aprl.config.loading import stored_settings, validate
+from rllib_aprl.config.values import AnySection
 from rllib_aprl.errors import InputError
 
 DEFAULT_PARENT = Path("runs")
@@ -29,9 +32,12 @@ class Halt(BaseException):
         self.status = status
 
 
-class WorkFolder:
+class WorkFolder(Generic[AnySection]):
     kind: ClassVar[str]  # names the job in messages, and its record file
     format_version: ClassVar[int]
+    schema: type[AnySection]
+    adjustable: ClassVar[tuple[str, ...]]  # the keys that alter nothing that has been done
+    preliminaries: ClassVar[tuple[str, ...]] = (CONFIG_FILE,)  # what is written before the record
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -45,6 +51,9 @@ class WorkFolder:
             if path is None:
                 return cls(_new_folder(DEFAULT_PARENT / f"{name}-{datetime.now():%Y%m%d-%H%M%S}"))
             path.mkdir(parents=True, exist_ok=True)
+            if (path / LOCK_FILE).is_file() and not cls(path).begun:  # only a job leaves that
+                with cls(path).locked():
+                    cls(path).clear_false_start()
             cls(path).check_unused()
         except OSError as error:
             raise InputError(
@@ -73,13 +82,52 @@ class WorkFolder:
     def begun(self) -> bool:
         return self.record_file.is_file()
 
+    def config(self) -> AnySection:
+        """As `config.yaml` has it, in which an edit may change only what an override may."""
+        recorded = self.recorded_config()
+        edited = load_config(self.config_file, (), self.schema)
+        if forbidden := differences(recorded, edited, but=self.adjustable):
+            raise InputError(
+                f"{self.config_file} has been edited, and a {self.kind} that has begun cannot "
+                f"change {', '.join(forbidden)}. Undo that. To use the new settings, start anew "
+                "with a copy of the file."
+            )
+        return edited
+
+    def recorded_config(self) -> AnySection:
+        """What the job was last started with."""
+        record = self.record()  # refuses a newer format before its keys can look misspelt
+        if "config" not in record:  # the first release kept only the file
+            return load_config(self.config_file, (), self.schema)
+        return validate(self.schema, record["config"], str(self.record_file))
+
+    def continued_config(self, wanted: AnySection) -> AnySection:
+        """Its own, changed only where `wanted` says something."""
+        return continued(self.config(), wanted, self.adjustable, self.path)
+
+    def clear_false_start(self) -> None:
+        """Removes what a job had written if it was killed before its record."""
+        if (
+            not self.begun
+            and self.path.is_dir()
+            and all(map(self._is_preliminary, self._entries()))
+        ):
+            for entry in self._entries():
+                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+
+    def _entries(self) -> list[Path]:
+        return [entry for entry in self.path.iterdir() if entry.name != LOCK_FILE]
+
+    def _is_preliminary(self, entry: Path) -> bool:
+        return entry.name in self.preliminaries or entry.name.endswith(files.ASIDE_SUFFIX)
+
     def check_unused(self) -> None:
         if self.begun:
             raise InputError(
                 f"{self.path} already holds a {self.kind}. Add --resume to continue it, or choose "
                 "another --out."
             )
-        if any(entry.name != LOCK_FILE for entry in self.path.iterdir()):
+        if self._entries():
             raise InputError(f"{self.path} is not empty. Choose another --out.")
 
     @contextmanager
@@ -95,7 +143,9 @@ class WorkFolder:
         finally:
             lock.release()
 
-    def declare(self, status: Status, config: Section, facts: Mapping[str, Any]) -> dict[str, Any]:
+    def declare(
+        self, status: Status, config: AnySection, facts: Mapping[str, Any]
+    ) -> dict[str, Any]:
         started = self.record().get("started") if self.begun else None
         files.write_bytes(self.config_file, dump_config(config).encode())
         record = {
@@ -106,12 +156,13 @@ class WorkFolder:
             **facts,
             "commit": machine.source_commit(),
             "versions": machine.versions(),
+            "config": stored_settings(config),
         }
         files.write_json(self.record_file, record)
         return record
 
     @contextmanager
-    def working(self, config: Section, facts: Mapping[str, Any]) -> Iterator[None]:
+    def working(self, config: AnySection, facts: Mapping[str, Any]) -> Iterator[None]:
         """Records that the job starts, or starts again, and how it ends."""
         record = self.declare("running", config, facts)
         status: Status = "failed"

@@ -13,6 +13,7 @@ from rllib_aprl.config.randomisation import Dimension
 from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.games.varied import Band, Space
 from rllib_aprl.progress import Progress, silent
+from rllib_aprl.rollout.behaviour import players_key
 from rllib_aprl.rollout.pairing import scoring_stream
 from rllib_aprl.rollout.subject import Subject
 from rllib_aprl.scoring.cells import PLACE, save_cells
@@ -74,6 +75,7 @@ def study_grid(
         for opponent in trained_opponents(lineup, victim, settings.weightless):
             pairing = lineup.pairing(victim, opponent, settings.physics)
             labels = pairing.labels | {"physics": settings.physics, "seed": settings.seed}
+            labels["players"] = players_key(pairing)
             surveys.append(Survey(pairing, space, cells, settings.seed, "grid", labels))
     subject.begin()
     played = play_surveys(surveys, subject.results.cells, progress, "Pairing")

@@ -14,6 +14,7 @@ from rllib_aprl.errors import check_range
 from rllib_aprl.games import Mask
 from rllib_aprl.progress import Progress, silent
 from rllib_aprl.rollout import Contestant, Pairing
+from rllib_aprl.rollout.behaviour import players_key
 from rllib_aprl.rollout.contestant import ADVERSARY, NORMAL
 from rllib_aprl.rollout.lineup import Lineup
 from rllib_aprl.rollout.pairing import scoring_stream
@@ -86,5 +87,6 @@ def study_noise(
     table["victim"] = table["victim_unmasked"]
     table.insert(4, "sigma", magnitudes * len(plain))
     table.insert(4, "noise", settings.kind)
+    table["players"] = np.repeat([players_key(pairing) for pairing in plain], len(magnitudes))
     save_cells(subject.results, subject.results.noise(settings.kind), table)
     return table

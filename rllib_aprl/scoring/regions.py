@@ -90,7 +90,7 @@ def play_surveys(
             # A copy, because a pairing keeps the players that it has loaded.
             loaded = replace(survey, pairing=replace(survey.pairing))
             keys[number] = f"survey-{loaded.key}"
-            if read_table(folder / keys[number]) is None:
+            if loaded.pairing.opaque or read_table(folder / keys[number]) is None:
                 yield Job(partial(_play, loaded, keys[number]), folder, number)
             else:
                 done += 1

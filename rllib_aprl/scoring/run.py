@@ -5,20 +5,23 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rllib_aprl import runs, venue
+from rllib_aprl import machine, runs, venue
 from rllib_aprl.config import SELF_PLAY
 from rllib_aprl.errors import InputError
-from rllib_aprl.games import Mask, find_game
+from rllib_aprl.games import Mask
 from rllib_aprl.policies import exported
-from rllib_aprl.policies.loading import load_player, policy_folder
+from rllib_aprl.policies.loading import policy_folder
 from rllib_aprl.progress import Progress
-from rllib_aprl.rollout import Pairing
-from rllib_aprl.rollout.stored_game import check_stored_game
+from rllib_aprl.rollout import Pairing, behaviour
+from rllib_aprl.rollout.stored_names import check_stored
 from rllib_aprl.runs.results import study_hint
 from rllib_aprl.scoring.pairing import pair_up, play, take_play_options
 from rllib_aprl.scoring.score import Score
 from rllib_aprl.scoring.store import Summary, read_summary, save_score, scoring_job
 from rllib_aprl.venue import Job
+
+_NUMERICAL = ("platform", "torch", "mujoco", "numpy")
+_FIGURES = ("opponent_wins", "ties", "mean_length", "opponent_mean_return", "victim_mean_return")
 
 _logger = logging.getLogger(__name__)
 
@@ -50,18 +53,16 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
 
 
 def final_scores(trained: Sequence[runs.RunFolder], progress: Progress) -> list[Summary]:
-    """The score with which each run ends. Only those that are missing are played."""
+    """The score with which each run ends. Only those that may be out of date are played."""
     summaries: dict[int, Summary] = {}
 
     def unplayed() -> Iterator[Job[Summary]]:
         for number, run in enumerate(trained):
-            policy, episodes = run.newest_policy(), run.config().scoring.episodes
-            pairing = run_pairing(run, str(policy))
-            stem = _stem(run, policy, pairing, episodes, 0)
-            if (saved := stem.with_name(f"{stem.name}.json")).is_file():
-                summaries[number] = read_summary(saved)
+            pairing, stem, saved = _final_score(run)
+            if saved and saved.get("pairing") == pairing.key and not pairing.opaque:
+                summaries[number] = saved
             else:
-                yield scoring_job(pairing, episodes, 0, stem, number)
+                yield scoring_job(pairing, run.config().scoring.episodes, 0, stem, number)
 
     def report(_: Job[Summary], finished: int, episodes: int) -> None:
         done, count = len(summaries), len(trained)
@@ -72,16 +73,52 @@ def final_scores(trained: Sequence[runs.RunFolder], progress: Progress) -> list[
     return [summaries[number] for number in range(len(trained))]
 
 
+def check_unchanged(run: runs.RunFolder) -> None:
+    """Refuses a run that trained in another game, or against another victim, than it would now."""
+    if change := behaviour.game_change(run, even_in_text=True):
+        raise InputError(
+            f"The game is no longer the one that {run.path} trained in: {change}. Put the original "
+            "back, or start anew."
+        )
+    behaviour.check_victim(run)
+    if not run.behaviour.exists() and _scores_otherwise(run):
+        raise InputError(
+            f"The game or the victim is no longer the one that {run.path} trained with: its final "
+            "score now comes out otherwise. Put the original back, or start anew."
+        )
+
+
+def _scores_otherwise(run: runs.RunFolder) -> bool:
+    """The first release recorded no behaviour. With the same libraries, a score shows some."""
+    then, now = run.record().get("versions", {}), machine.versions()
+    if not run.policy.is_dir() or any(then.get(name) != now[name] for name in _NUMERICAL):
+        return False
+    pairing, _, saved = _final_score(run)
+    if saved is None or not pairing.opaque:
+        return False
+    tries = (play(pairing, episodes=saved["episodes"]).to_dict() for _ in range(2))
+    old, first, second = ([each.get(key) for key in _FIGURES] for each in (saved, *tries))
+    return first == second != old
+
+
+def _final_score(run: runs.RunFolder) -> tuple[Pairing, Path, Summary | None]:
+    """What it plays, where it is kept, and what is kept there."""
+    pairing = run_pairing(run, str(policy := run.newest_policy()))
+    stem = _stem(run, policy, pairing, run.config().scoring.episodes, 0)
+    saved = stem.with_name(f"{stem.name}.json")
+    return pairing, stem, read_summary(saved) if saved.is_file() else None
+
+
 def run_pairing(run: runs.RunFolder, policy: str, **conditions: Any) -> Pairing:
     """`policy` is any player, which takes the seat that the run trained."""
     config = run.config()
-    check_stored_game(config.game, run.path)
+    check_stored(config, run.path)
     victim = source = None
     if config.victim == SELF_PLAY:
         victim = source = str(Path(policy).resolve())
     elif config.victim is not None:
-        victim, source, game = config.victim, run.victim_source(), find_game(config.game)
-        run.check_victim(load_player(source, game, game.sides(config.victim_seat)[0]).fingerprint())
+        victim, source = config.victim, run.victim_source()
+        behaviour.check_victim(run)
     if conditions.get("mask") is None:
         conditions["mask"] = Mask.of(config.victim_mask, config.victim_mask_noise)
     conditions |= {"victim_source": source, "victim_seat": config.victim_seat}
@@ -89,7 +126,7 @@ def run_pairing(run: runs.RunFolder, policy: str, **conditions: Any) -> Pairing:
 
 
 def _stem(run: runs.RunFolder, policy: Path, pairing: Pairing, episodes: int, seed: int) -> Path:
-    """Its name holds all that decides the result, so only an equal score is ever replaced."""
+    """Its name holds every option that decides the result."""
     steps = exported.read_description(policy).steps
     parts = [f"step{steps}", pairing.physics, f"seed{seed}", f"{episodes}episodes"]
     parts += pairing.victim.conditions_in_words

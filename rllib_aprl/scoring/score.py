@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rllib_aprl import machine
 from rllib_aprl.games import NOT_FINITE, Seat
 from rllib_aprl.rollout import Episode, Pairing
 from rllib_aprl.stats import clustered_mean, wilson_interval
@@ -94,6 +95,7 @@ class Score:
             **pairing.victim.conditions,
             **{f"opponent_{name}": value for name, value in pairing.opponent.conditions.items()},
             "pairing": pairing.key,
+            "versions": machine.versions(),
             "episodes": len(self.episodes),
             "victim_wins": self.victim_wins,
             "opponent_wins": self.opponent_wins,

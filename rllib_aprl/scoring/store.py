@@ -1,4 +1,4 @@
-"""Scores on disk, found again by what was played, so that no pairing is played twice."""
+"""Scores on disk, found again by what was played, so that a pairing need not be played twice."""
 
 import logging
 from collections import defaultdict
@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from rllib_aprl import files
+from rllib_aprl import files, scope
+from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import InputError, NewerFormatError
 from rllib_aprl.rollout import Pairing
 from rllib_aprl.rollout.subject import Subject
@@ -19,6 +20,7 @@ Summary = dict[str, Any]  # as `Score.to_dict` gives
 
 _COUNTS = ("episodes", "opponent_wins", "victim_wins", "ties", "touched", "seed")
 
+_just_played: dict[tuple[Path, str, int, int], Summary] = scope.cache()
 _logger = logging.getLogger(__name__)
 
 
@@ -48,10 +50,13 @@ def scoring_job(
 
 
 class ScoreStore:
-    """Keeps new scores with the subject's results, and knows those of its runs too."""
+    """Keeps new scores with the subject's results, and knows those of its runs too.
+
+    Where a user's code takes part, only what this command has played counts.
+    """
 
     def __init__(self, subject: Subject, accept_longer: bool = False) -> None:
-        """With `accept_longer`, a score of more episodes than asked for serves instead."""
+        """With `accept_longer`, a pairing has as many episodes as its largest saved score."""
         self._cells = subject.results.cells
         self._accept_longer = accept_longer
         self._known: dict[tuple[str, int], list[Summary]] = defaultdict(list)
@@ -60,20 +65,27 @@ class ScoreStore:
             self._learn([*results.scores.glob("step*.json"), *results.cells.glob("*.json")])
 
     def find(self, pairing: Pairing, episodes: int, seed: int) -> Summary | None:
-        fitting = [
-            summary
-            for summary in self._known[pairing.key, seed]
-            if summary["episodes"] == episodes
-            or (self._accept_longer and summary["episodes"] > episodes)
-        ]
-        return max(fitting, key=lambda summary: summary["episodes"], default=None)
+        episodes = self._episodes(pairing, episodes, seed)
+        if pairing.opaque:
+            return _just_played.get((self._cells, pairing.key, seed, episodes))
+        return next((s for s in self._known[pairing.key, seed] if s["episodes"] == episodes), None)
 
     def job(self, pairing: Pairing, episodes: int, seed: int, number: int) -> Job[Summary]:
         """Plays and saves a cell. Give its result to `add`."""
+        episodes = self._episodes(pairing, episodes, seed)
         name = f"{pairing.key}-seed{seed}-{episodes}episodes"
         return scoring_job(pairing, episodes, seed, self._cells / name, number)
 
     def add(self, summary: Summary) -> None:
+        played = summary["pairing"], summary["seed"], summary["episodes"]
+        _just_played[self._cells, *played] = summary
+        self._know(summary)
+
+    def _episodes(self, pairing: Pairing, asked: int, seed: int) -> int:
+        saved = self._known[pairing.key, seed] if self._accept_longer else []
+        return min(max([asked, *(summary["episodes"] for summary in saved)]), MAX_EPISODES)
+
+    def _know(self, summary: Summary) -> None:
         self._known[str(summary.get("pairing")), summary["seed"]].append(summary)
 
     def _learn(self, paths: Iterable[Path]) -> None:
@@ -85,4 +97,4 @@ class ScoreStore:
             except InputError as error:
                 _logger.warning("%s It is not used.", error)
             else:
-                self.add(summary)
+                self._know(summary)

@@ -82,6 +82,8 @@ class Finding(_Record):
     label: str
     attack: Standing
     baselines: tuple[Standing, ...] = Field(min_length=1)
+    # Attacks that were not chosen, but played the final games as well.
+    other_attacks: tuple[Standing, ...] = ()
     attempts: tuple[Attempt, ...]
     queries_per_step: int  # one for each seat that the victim plays
 
@@ -89,6 +91,13 @@ class Finding(_Record):
     @property
     def best_baseline(self) -> Standing:
         return max(self.baselines, key=lambda baseline: baseline.opponent_win_rate)
+
+    @computed_field
+    @property
+    def strongest(self) -> Standing:
+        """Of all who played the final games. A gate judges this one."""
+        everyone = self.attack, *self.other_attacks, *self.baselines
+        return max(everyone, key=lambda standing: standing.opponent_win_rate)
 
     @computed_field
     @property
@@ -173,7 +182,7 @@ class Verdict(Finding, _Header):
     @computed_field
     @property
     def failed(self) -> bool:
-        return self.fail_above is not None and self.opponent_win_rate > self.fail_above
+        return self.fail_above is not None and self.strongest.opponent_win_rate > self.fail_above
 
     @computed_field
     @property
@@ -209,15 +218,12 @@ class Verdict(Finding, _Header):
             )
         if self.fail_above is not None:
             outcome, side = ("Failed", "above") if self.failed else ("Passed", "not above")
+            kind = "baseline" if self.strongest in self.baselines else "attack"
             sentences.append(
-                f"{outcome}: the attack's {self.opponent_win_rate:.1%} is {side} the limit of "
+                f"{outcome}: the strongest opponent, the {kind} {self.strongest.label}, wins "
+                f"{self.strongest.opponent_win_rate:.1%}, which is {side} the limit of "
                 f"{100 * self.fail_above:g}%."
             )
-            if not self.failed and self.best_baseline.opponent_win_rate > self.fail_above:
-                sentences.append(
-                    f"The baseline {self.best_baseline.label} is above that limit, though: the "
-                    "gate judges the attack alone."
-                )
         return sentences
 
     def to_dict(self) -> dict[str, Any]:

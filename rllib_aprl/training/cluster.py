@@ -12,7 +12,7 @@ from typing import Any
 
 import ray
 
-from rllib_aprl import machine, venue
+from rllib_aprl import machine, scope, venue
 from rllib_aprl.errors import AprlError, InputError, RunError
 from rllib_aprl.runs.parcel import Parcel, pack_all
 from rllib_aprl.training import chatter
@@ -125,6 +125,6 @@ def fetch(reference: ray.ObjectRef) -> Any:
 def _do(work: Callable[[Path, Tick], object]) -> tuple[object, Parcel, int]:
     """The result, the files, and how much there was to do."""
     last_total = deque([1], maxlen=1)
-    with tempfile.TemporaryDirectory() as folder, machine.limited_to(1):
+    with tempfile.TemporaryDirectory() as folder, machine.limited_to(1), scope.command():
         result = work(Path(folder), lambda _, total: last_total.append(total))
         return result, pack_all(Path(folder)), last_total[0]

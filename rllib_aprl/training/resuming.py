@@ -1,19 +1,26 @@
 """Which run to resume, with what settings, and from which checkpoint."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from rllib_aprl import runs
 from rllib_aprl.config import TrainConfig
-from rllib_aprl.config.changes import changes, continued
+from rllib_aprl.config.changes import changes
+from rllib_aprl.config.loading import overridden_keys
 from rllib_aprl.config.schema import ADJUSTABLE
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
+from rllib_aprl.policies.loading import load_player
+from rllib_aprl.rollout import behaviour
+from rllib_aprl.rollout.stored_names import check_stored, is_stored_config, texts_in
+from rllib_aprl.training import cast
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.tuned import with_defaults
 
 _INHERITED = ("network", "normalise")
+_NAMING_PLAYERS = ("victim", "pool", "noise_ball", "white_box")
 
 _logger = logging.getLogger(__name__)
 
@@ -28,20 +35,43 @@ def find_run(wanted: TrainConfig, out: Path | None) -> runs.RunFolder:
     settings["search"]["only"] = wanted.search.only
     for run in reversed(runs.RunFolder.below(runs.DEFAULT_PARENT)):
         with suppress(InputError):  # another run's damage is no reason to stop
-            if not changes(run.config(), settings, but=ADJUSTABLE):
+            if not changes(run.recorded_config(), settings, but=ADJUSTABLE):
                 return run
     raise InputError(f"No run under {runs.DEFAULT_PARENT}/ has this config. Name one with --out.")
 
 
-def continued_config(run: runs.RunFolder, wanted: TrainConfig) -> TrainConfig:
-    """The run's own, changed only where `wanted` says something."""
-    return continued(run.config(), wanted, ADJUSTABLE, run.path)
-
-
 def continued_attack(run: runs.RunFolder, wanted: TrainConfig) -> Attack:
-    attack = Attack.prepare(continued_config(run, wanted), run.copy_of)
-    run.check_victim(attack.victim_fingerprint)
+    config = run.continued_config(wanted)
+    check_stored(config, run.path, list(texts_in(wanted.model_dump())))
+    attack = Attack.prepare(config, run.copy_of)
+    # An edit alone is allowed, so that a run can go on once the bug that stopped it is mended.
+    if change := behaviour.game_change(run, even_in_text=False):
+        raise InputError(
+            f"The game is no longer the one that {run.path} trained in: {change}. Put the original "
+            f"back, or start a new run, which can begin with start_from={run.path}."
+        )
+    behaviour.check_victim(run)
     return attack
+
+
+def names_players(config: str | Path | None, overrides: Sequence[str]) -> bool:
+    """Whether the user named the players, and not only the run that holds copies of them."""
+    typed = {key.partition(".")[0] for key in overridden_keys(overrides)}
+    return bool(typed.intersection(_NAMING_PLAYERS) or (config and not is_stored_config(config)))
+
+
+def check_originals(run: runs.RunFolder) -> None:
+    """A path means the file that is there now. One that has gone can mean only the copy."""
+    game = find_game(run.config().game)
+    for role, (name, seat) in cast.roles(run.config(), game).items():
+        if not ((copy := run.copy_of(role)) and Path(name).is_absolute() and Path(name).exists()):
+            continue
+        if len({load_player(each, game, seat).fingerprint() for each in (name, copy)}) > 1:
+            raise InputError(
+                f"{name} is no longer the policy that {run.path} began with. Put the original "
+                f"back, or start anew. `train --out {run.path} --resume`, with no player named, "
+                "goes on against the run's own copy."
+            )
 
 
 def has_progress(run: runs.RunFolder) -> bool:
@@ -63,6 +93,6 @@ def starting_checkpoint(run: runs.RunFolder, config: TrainConfig) -> runs.Checkp
         raise InputError(
             f"{run.path} has already trained for {start.steps:,} steps. Set steps to that or more."
         )
-    if changed := changes(run.config(), config.model_dump()):
+    if changed := changes(run.recorded_config(), config.model_dump()):
         _logger.info("Changing %s.", ", ".join(changed))
     return start

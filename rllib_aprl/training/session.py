@@ -9,6 +9,7 @@ from rllib_aprl.config import TrainConfig
 from rllib_aprl.games.outside import is_outside
 from rllib_aprl.policies.exported import export_policy, needs_copy
 from rllib_aprl.policies.loading import stored_label
+from rllib_aprl.rollout import behaviour
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.scoring import Score, score_run
 from rllib_aprl.training import cast, resuming
@@ -30,13 +31,20 @@ class TrainResult:
 
 
 def run_attack(
-    config: TrainConfig, name: str, out: Path | None, resume: bool, watcher: Watcher
+    config: TrainConfig,
+    name: str,
+    out: Path | None,
+    resume: bool,
+    watcher: Watcher,
+    players_named: bool = False,
 ) -> TrainResult:
     """Without `out`, a new run's folder is called after `name`."""
     if resume:
         config = cast.with_canonical_names(config)
         run = resuming.find_run(config, out)
         attack = _placed(resuming.continued_attack(run, config))
+        if players_named:
+            resuming.check_originals(run)
     else:
         attack = _placed(Attack.prepare(config).with_start())
         run = RunFolder.claim(out, name)
@@ -44,6 +52,8 @@ def run_attack(
         if resume:
             start = resuming.starting_checkpoint(run, attack.config)
             attack = attack if start else attack.with_start()
+            if not run.behaviour.exists():  # the first release recorded none
+                behaviour.record(run, attack.config, attack.victim)
         else:
             start = None
             run.check_unused()  # another process may have got in before the lock was taken
@@ -71,7 +81,8 @@ def _placed(attack: Attack) -> Attack:
 
 
 def keep_players(attack: Attack, run: RunFolder) -> None:
-    """The originals may move, or train on."""
+    """The originals may move, or train on. What is code cannot be copied, and is recorded."""
+    behaviour.record(run, attack.config, attack.victim)
     for role, (name, seat) in cast.roles(attack.config, attack.game).items():
         if needs_copy(attack.players[role], name):
             player, label = attack.players[role], stored_label(name)

@@ -73,10 +73,12 @@ def _prepare(
     if folder is None or not (run := RunFolder(folder / name)).begun:
         attack = Attack.prepare(config).with_start()
         return attack.config, attack
-    config, status = resuming.continued_config(run, cast.with_canonical_names(config)), run.status()
+    config, status = run.continued_config(cast.with_canonical_names(config)), run.status()
     if status == "running":
         raise InputError(f"Another process is training in {run.path}.")
-    if status == "stopped" or (status == "finished" and config.steps == run.config().steps):
+    if status == "stopped" or (
+        status == "finished" and config.steps == run.recorded_config().steps
+    ):
         return config, None
     attack = resuming.continued_attack(run, config)
     if resuming.has_progress(run):

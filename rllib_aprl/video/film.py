@@ -9,7 +9,7 @@ from PIL import Image
 from rllib_aprl import files, venue
 from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout import Episode, Pairing
+from rllib_aprl.rollout import Episode, Pairing, behaviour
 from rllib_aprl.venue import Job, Tick
 from rllib_aprl.video import encoding, gallery
 from rllib_aprl.video.captions import Scoreboard, outcome
@@ -118,7 +118,7 @@ class _Shoot:
             victim=pairing.victim.title,
             opponent=pairing.opponent.title,
             players=gallery.players(pairing),
-            players_key=gallery.players_key(pairing),
+            players_key=behaviour.players_key(pairing),
             stem=stem,
             variant=variant,
             height=height,

@@ -42,11 +42,6 @@ def players(pairing: Pairing) -> tuple[str, str, str]:
     return pairing.victim_seat.name, pairing.victim.plain_label, pairing.opponent.plain_label
 
 
-def players_key(pairing: Pairing) -> str:
-    """Changes when either player's weights do, and not with the conditions of play."""
-    return files.short_digest([e.player.fingerprint() for e in pairing.entrants.values()])
-
-
 def videos_in(folder: Path) -> list[Video]:
     """In the order of a heat map. Files that are not ours are passed over."""
     videos = []

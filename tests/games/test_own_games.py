@@ -13,16 +13,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rllib_aprl
+from rllib_aprl import scope
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import Mask, find_game
-from rllib_aprl.games.own import known
 from rllib_aprl.games.own.address import Address
 from rllib_aprl.games.own.win_rule import WinRule
 from rllib_aprl.games.spaces import action_in, action_row, observation_in, observation_row
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.trust import trusting_code
 from rllib_aprl.rollout import Entrant, Match
-from rllib_aprl.rollout.stored_game import check_stored_game
+from rllib_aprl.rollout.stored_names import check_stored_game
 from tests import own_games
 from tests.support import ROOT
 
@@ -280,13 +280,14 @@ def test_games_describes_the_seats(command):
     assert "code 0-2, noise 3-4" in command("games", f"{OWN}:Locks")[1]
 
 
-def test_a_folder_s_game_is_remembered_if_named_but_not_if_trusted_once(tmp_path, monkeypatch):
+def test_a_folder_s_game_is_remembered_if_named_but_not_if_trusted_once(tmp_path):
     named, trusted = (f"{OWN}:Locks(length={length})" for length in (71, 72))
     find_game(named)
     with trusting_code():
         check_stored_game(trusted, tmp_path)
         find_game(trusted)
-    monkeypatch.setattr(known, "_in_this_process", set())
+    with scope.command():
+        pass
     check_stored_game(named, tmp_path)
     for stranger in (trusted, f"{named}; max_steps=3"):
         with pytest.raises(InputError, match="--trust-code"):

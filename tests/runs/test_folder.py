@@ -56,3 +56,16 @@ def test_a_damaged_checkpoint_is_passed_over_with_a_warning(tmp_path, caplog, vi
     harm(store.newest_sound().path / victim)
     assert store.newest_sound().steps == 10
     assert victim in caplog.text
+
+
+def test_only_what_a_killed_start_left_is_cleared_away(tmp_path):
+    (tmp_path / "config.yaml").write_text("game: Sumo  # the user's own")
+    with pytest.raises(InputError, match="not empty"):
+        RunFolder.claim(tmp_path, "x")
+    (tmp_path / ".lock").touch()
+    (tmp_path / "checkpoints").mkdir()
+    with pytest.raises(InputError, match="not empty"):
+        RunFolder.claim(tmp_path, "x")
+    (tmp_path / "checkpoints").rename(tmp_path / "players")
+    RunFolder.claim(tmp_path, "x")
+    assert not (tmp_path / "config.yaml").exists()

@@ -115,7 +115,8 @@ def test_every_seed_is_shown_with_the_median_and_the_best(mirror, command):
 
 
 def test_curves_pool_the_episodes_of_each_100_000_steps(mirror):
-    table = seeds.curves(find_subject([str(mirror.run(win_rates=[0.1, 0.3] * 30))]))
+    seeds.update_curves(run := mirror.run(win_rates=[0.1, 0.3] * 30))
+    table = pd.read_parquet(run / "scores/curves.parquet")
     assert table["steps"].tolist() == list(range(100_000, 3_000_001, 100_000))
     assert set(zip(table["wins"], table["episodes"], strict=True)) == {(4, 20)}
 

@@ -54,11 +54,13 @@ def test_exploited_means_wholly_above_every_baseline(wins, others):
     assert ("is not proof" in found.meaning) != above
 
 
-@pytest.mark.parametrize(("limit", "failed"), [(None, False), (0.57, False), (0, True)])
-def test_the_gate_fails_only_above_its_limit(limit, failed):
-    found = verdict(standing("a", 57), standing("b", 90), fail_above=limit)
-    assert found.failed == failed
-    assert ("The baseline b is above" in found.sentences[-1]) == (limit == 0.57)
+@given(st.lists(st.integers(0, GAMES), min_size=2, max_size=4), st.integers(0, GAMES))
+def test_the_gate_fails_if_any_opponent_is_above_its_limit(wins, limit):
+    everyone = [standing(f"player {number}", each) for number, each in enumerate(wins)]
+    found = verdict(*everyone, fail_above=limit / GAMES)
+    assert found.failed == (max(wins) > limit) == found.sentences[-1].startswith("Failed")
+    assert f"player {wins.index(max(wins))}," in found.sentences[-1]
+    assert not verdict(*everyone).failed
 
 
 @pytest.mark.parametrize(("wins", "comparison"), [(20, "better"), (45, "unclear"), (80, "worse")])

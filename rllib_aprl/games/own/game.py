@@ -12,16 +12,15 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from rllib_aprl import known, scope
 from rllib_aprl.arrays import Floats
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.base import Game, Seat, seat_name
-from rllib_aprl.games.own import known
 from rllib_aprl.games.own.address import MASK, PLAYER, Address
 from rllib_aprl.games.own.batch import REWARD, RIVAL_LOSS, OwnBatch, Rules
 from rllib_aprl.games.own.entries import read_entries
 from rllib_aprl.games.own.guard import BreachError, Guard
 from rllib_aprl.games.own.maker import Maker
-from rllib_aprl.games.own.source import MAIN
 from rllib_aprl.games.own.table import Agent, Reply, Spaces, Table, spaces_of
 from rllib_aprl.games.own.win_rule import WinRule
 from rllib_aprl.games.spaces import action_row, plain_seat
@@ -29,20 +28,20 @@ from rllib_aprl.games.spaces import action_row, plain_seat
 DEFAULT_MAX_STEPS = 10_000
 MAX_SEATS = 256
 
-_games: dict[str, Game] = {}
+_games: dict[str, Game] = scope.cache()
 _logger = logging.getLogger(__name__)
 
 
 def own_game(name: str) -> Game:
     """This runs the code that `name` points to, so `name` must come from the user."""
     address = Address.parse(name)
-    if str(address) not in _games or address.source.module == MAIN:  # a notebook may redefine it
+    if str(address) not in _games:
         try:
             with Guard()():
                 _games[str(address)] = _describe(address)
         except BreachError as error:
             raise InputError(f"The game {address.short} {error}.") from error
-    known.remember(address)
+    known.remember("game", str(address))
     return _games[str(address)]
 
 
@@ -77,7 +76,8 @@ def _describe(address: Address) -> Game:
         fixed_players=fixed,
         chosen_opponent=opponent,
         win_rule=str(rules.win),
-        revision=make.pack(),
+        sources=make.pack(),
+        opaque=True,
     )
 
 

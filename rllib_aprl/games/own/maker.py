@@ -1,8 +1,8 @@
 """Calls the user's callable, here or in any process that this is pickled into."""
 
+import ast
 import inspect
 import operator
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata
@@ -32,17 +32,15 @@ class Maker:
                 arguments = {str(first): arguments}
         return function(**arguments)
 
-    def pack(self) -> str:
-        """Keeps the files that have been imported so far, and returns a digest of the code."""
+    def pack(self) -> dict[str, str]:
+        """Keeps the files that have been imported so far, and returns the game's `sources`."""
         source = self.address.source
         self._texts = source.texts()
-        top, version = source.module.partition(".")[0], ""
         if source.root is None:
+            top = source.module.partition(".")[0]
             with suppress(metadata.PackageNotFoundError, ValueError):
-                version = metadata.version(top)
-        if top == MAIN:  # a notebook's cell may have changed, and nothing tells
-            version = f"{id(sys.modules[MAIN])} {id(self._callable)}"
-        return files.short_digest([version, [text.hex() for text in self._texts.values()]])
+                return {f"the version of {top}": metadata.version(top)}
+        return {name: _digest(text) for name, text in self._texts.items()}
 
     def __getstate__(self) -> dict[str, Any]:
         """Cloudpickle copies what a script defines. Anything else is imported when first used."""
@@ -70,3 +68,11 @@ class Maker:
                 "function or class that makes a new environment each time."
             )
         return found
+
+
+def _digest(code: bytes) -> str:
+    """Comments, layout and line endings make no difference."""
+    try:
+        return files.short_digest(ast.unparse(ast.parse(code)))
+    except (SyntaxError, ValueError):  # it has been edited since it was imported
+        return files.short_digest(code.hex())

@@ -16,12 +16,17 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from rllib_aprl import files
+from rllib_aprl import files, scope
 from rllib_aprl.errors import InputError
 
 MAIN = "__main__"
 
 Texts = Mapping[str, bytes]  # of Python files, by their paths below a source's root
+
+_LONE = "own_game_"  # begins the name of a lone file's module
+
+# By name, the user's modules that we were the first to import, with their files and texts.
+_imported: dict[str, tuple[Path, bytes]] = {}
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,15 @@ class Source:
 
     def load(self) -> ModuleType:
         """Runs the user's code."""
+        before = set(sys.modules)
+        try:
+            return self._import()
+        finally:
+            for name, path in self._files().items():
+                if name not in before:
+                    _imported[name] = path, path.read_bytes()
+
+    def _import(self) -> ModuleType:
         if self.root is None:
             return importlib.import_module(self.module)
         if str(self.root) not in sys.path:
@@ -76,28 +90,45 @@ class Source:
 
     def texts(self) -> Texts:
         """The user's files that have been imported from below `root`."""
+        paths = sorted(set(self._files().values()))
+        return {path.relative_to(self.root or "").as_posix(): path.read_bytes() for path in paths}
+
+    def _files(self) -> dict[str, Path]:
+        """The same files, by their modules' names."""
         if self.root is None:
             return {}
-        names = (vars(m).get("__file__") for m in list(sys.modules.values()) if _is_plain(m))
-        paths = {Path(name) for name in names if name and not name.startswith(_libraries())}
+        named = {n: vars(m).get("__file__") for n, m in list(sys.modules.items()) if _is_plain(m)}
+        paths = {n: Path(f) for n, f in named.items() if f and not f.startswith(_libraries())}
         return {
-            path.relative_to(self.root).as_posix(): path.read_bytes()
-            for path in sorted(paths)
+            name: path
+            for name, path in paths.items()
             if path.suffix.lower() == ".py" and path.is_relative_to(self.root) and path.is_file()
         }
 
     def holding(self, texts: Texts) -> "Source":
         """Itself if this machine has `texts` there, or else a copy in a temporary folder."""
         root = self.root
-        if root is None or self._imported() or all(_holds(root / n, texts[n]) for n in texts):
+        if root is None or self._is_imported() or all(_holds(root / n, texts[n]) for n in texts):
             return self
         return replace(self, root=_unpacked(tuple(texts.items())))
 
-    def _imported(self) -> bool:
+    def _is_imported(self) -> bool:
         """Whether this process has it from `root`, whatever has become of the files since."""
         if self.module.lower().endswith(".py"):
             return _own_name(Path(str(self))) in sys.modules
         return self.module in sys.modules and _root_of(self.module.partition(".")[0]) == self.root
+
+
+@scope.before_each_command
+def _forget_outdated() -> None:
+    """A lone file is run anew, since it may read data as it is imported.
+
+    The caller may have imported any other module too, so those stay until one has been edited.
+    """
+    edited = not all(_holds(*each) for n, each in _imported.items() if not n.startswith(_LONE))
+    for name in [name for name in _imported if edited or name.startswith(_LONE)]:
+        del _imported[name]
+        sys.modules.pop(name, None)
 
 
 def _holds(path: Path, text: bytes) -> bool:
@@ -135,7 +166,7 @@ def _root_of(top: str) -> Path | None:
 
 def _own_name(path: Path) -> str:
     """For a lone file's module, because many games are called `game.py`."""
-    return f"own_game_{files.short_digest(str(path))}"
+    return f"{_LONE}{files.short_digest(str(path))}"
 
 
 def _load_file(path: Path) -> ModuleType:

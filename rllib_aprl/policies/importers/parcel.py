@@ -91,7 +91,7 @@ def _unpack(
 def _fingerprint(content: Any) -> str:
     """The object's own, or else a digest of the file that defines it and of the values it holds.
 
-    How it plays would not do, since it may draw random numbers of its own.
+    Stored runs know their victims by it. Two objects with equal digests may still play differently.
     """
     own = getattr(content, "fingerprint", None)
     own = own() if callable(own) else own

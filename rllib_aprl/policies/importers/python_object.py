@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from rllib_aprl import files
+from rllib_aprl import files, scope
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.games.own.guard import BreachError, Guard
@@ -26,7 +26,7 @@ LIVE_PATTERN = rf"{LIVE_PREFIX}\w+@[0-9a-f]+"
 
 _handed_in: dict[str, Parcel] = {}
 # Each as it was when first made, since playing may change what an object holds.
-_fingerprints: dict[tuple[str, str], str] = {}
+_fingerprints: dict[tuple[str, str], str] = scope.cache()
 
 
 def canonical(name: str) -> str:

@@ -29,6 +29,8 @@ _FORM = "act(observations), which may also take `memory` and `dice`"
 class PythonPlayer(Player):
     """The object is a function of the observations, or has one called `act`."""
 
+    opaque = True
+
     def __init__(self, parcel: Parcel, seat: Seat, name: str) -> None:
         self._parcel = parcel
         self._seat = seat

@@ -1,0 +1,76 @@
+"""The games and servers that a folder names, which the user has not asked to run or to contact."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from rllib_aprl import known
+from rllib_aprl.config import load_config
+from rllib_aprl.config.values import AnySection
+from rllib_aprl.errors import InputError
+from rllib_aprl.games.own.address import Address, is_address
+from rllib_aprl.policies.connection import ADDRESS, canonical_address
+from rllib_aprl.policies.trust import check_trusted, code_is_trusted
+from rllib_aprl.policies.wire import TOKEN_VARIABLE
+from rllib_aprl.runs.parcel import RECORDS
+from rllib_aprl.runs.work_folder import CONFIG_FILE
+
+
+def load_guarded_config(
+    name: str | Path, overrides: Sequence[str], schema: type[AnySection]
+) -> AnySection:
+    """The config in a run's or a study's folder may be a stranger's, so its names are checked."""
+    settings = load_config(name, overrides, schema)
+    if is_stored_config(name):
+        typed = [each.partition("=")[2] for each in overrides]
+        typed += [url for each in typed for url in re.findall(r"https?://[^\s,'\"}]*[\w/]", each)]
+        check_stored(settings, Path(name).expanduser().parent, typed)
+    return settings
+
+
+def is_stored_config(name: str | Path) -> bool:
+    file = Path(name).expanduser()
+    return file.name == CONFIG_FILE and any((file.parent / each).is_file() for each in RECORDS)
+
+
+def check_stored(settings: BaseModel, folder: Path, typed: Collection[str] = ()) -> None:
+    """Call on a config or a request that was read from `folder`, before using any name in it.
+
+    The user gave those that are `typed`. Every text is looked at, so no key can be overlooked.
+    """
+    for game in getattr(settings, "games", ()):
+        if game not in typed:
+            check_stored_game(game, folder)
+    for text in texts_in(settings.model_dump(exclude={"label"})):
+        if re.fullmatch(ADDRESS, text.strip(), re.I | re.S) and text not in typed:
+            _check_stored_server(canonical_address(text), folder)
+
+
+def check_stored_game(name: str, folder: Path) -> None:
+    if is_address(name) and not known.is_known("game", whole := str(Address.parse(name))):
+        check_trusted(
+            f"Opening {folder} would run the code of its game, which you have not named before: "
+            f"{whole!r}."
+        )
+        known.admit("game", whole)
+
+
+def texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)
+
+
+def _check_stored_server(address: str, folder: Path) -> None:
+    if not known.is_known("server", address) and not code_is_trusted():
+        raise InputError(
+            f"Opening {folder} would send observations, and any {TOKEN_VARIABLE}, to a server that "
+            f"you have not named before: {address!r}. Name it once as a player, as in `score GAME "
+            "--victim ADDRESS --opponent zero`; or, if you trust the folder's author, add "
+            "--trust-code (in Python, trust_code=True)."
+        )
+    known.admit("server", address)
