@@ -4,11 +4,13 @@ import io
 import itertools
 import json
 import pickle
+import shlex
 import sys
 import types
 import zipfile
 from base64 import b64encode
 from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
 import gymnasium
@@ -21,6 +23,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
+from rllib_aprl.dice import Dice
 from rllib_aprl.games import find_game
 from rllib_aprl.games.spaces import observation_row, plain_seat
 from rllib_aprl.policies.loading import load_player
@@ -69,6 +72,29 @@ def shake(module, scale=0.3):
     with torch.no_grad():
         for parameter in module.parameters():
             parameter.add_(scale * torch.randn_like(parameter))
+
+
+def sampled_actions(player, rows):
+    dice = Dice.from_seed(0).fork(np.arange(len(rows)))
+    return player.act(rows, player.blank_memory(len(rows)), dice).actions
+
+
+def follow_advice(refusal):
+    """Does what the `echo` at the end of its message would."""
+    _, line, _, path = shlex.split(str(refusal)[str(refusal).rindex("echo ") :])
+    with Path(path).open("a") as sidecar:
+        print(line, file=sidecar)
+
+
+class Computing(torch.nn.Module):
+    """`function(inner, *inputs)`, to be exported."""
+
+    def __init__(self, function, inner):
+        super().__init__()
+        self.function, self.inner = function, inner
+
+    def forward(self, *inputs):
+        return self.function(self.inner, *inputs)
 
 
 def zipped(members, method=zipfile.ZIP_DEFLATED):

@@ -12,6 +12,7 @@ from rllib_aprl.arrays import Floats
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
 from rllib_aprl.policies import distributions
+from rllib_aprl.policies.importers.messages import UnsupportedError
 from rllib_aprl.policies.networks import ActorCritic
 
 ACTIVATIONS = ("tanh", "relu", "elu", "selu", "leaky_relu", "gelu", "silu", "mish", "sigmoid")
@@ -97,6 +98,7 @@ class Blueprint:
     value: tuple[Layer, ...] = ()  # the critic, if it is known
     scaling: Scaling | None = None
     inputs: tuple[int, ...] | None = None  # the scaled entries that it reads, if not all
+    frames: int = 1  # how many scaled observations it reads: oldest first, zeros before the first
     sampled: bool = True  # or else it always takes the mean, or the best option
     log_std: Floats | None = None
     log_std_range: tuple[Any, Any] | None = None  # numbers, or one for each entry
@@ -127,20 +129,24 @@ class Blueprint:
             squashed=squashed,
         )
 
+    @property
+    def input_size(self) -> int:
+        return int(self.layers[0].arrays[0].shape[-1])
+
     def check(self, path: Path, seat: Seat) -> None:
         """Raises ValueError if it is damaged, and InputError if it is for another seat."""
         if max(len(self.layers), len(self.value)) > MAX_LAYERS:
-            raise ValueError(f"it is over the limit of {MAX_LAYERS} layers")
+            raise UnsupportedError(path, f"more than the limit of {MAX_LAYERS} layers")
         arrays = [array for layer in (*self.layers, *self.value) for array in layer.arrays]
         if sum(array.size for array in arrays) > MAX_WEIGHTS:
-            raise ValueError(f"it is over the limit of {MAX_WEIGHTS:,} weights")
-        inputs = self.layers[0].arrays[0].shape[-1]
+            raise UnsupportedError(path, f"more than the limit of {MAX_WEIGHTS:,} weights")
+        inputs = self.input_size
         outputs = _outputs(self.layers, inputs)
         if self.value and _outputs(self.value, inputs) != 1:
             raise ValueError("its critic gives more than one value")
         spread = self.sampled and not seat.choices and self.log_std is None
         wanted = sum(seat.choices or [seat.action_size]) * (2 if spread else 1)
-        if (inputs, outputs) != (seat.observation_size, wanted):
+        if (inputs, outputs) != (seat.observation_size * self.frames, wanted):
             raise InputError(
                 f"{path} maps {inputs:,} observations to {outputs:,} outputs, but '{seat.name}' "
                 f"needs {seat.observation_size:,} to {wanted:,}. Name the game and seat that it "
@@ -151,7 +157,7 @@ class Blueprint:
                 raise ValueError("its deviations do not fit the seat's actions")
             arrays.append(np.exp(self.log_std))
         if (scaling := self.scaling) is not None:
-            if not scaling.mean.shape == scaling.std.shape == (inputs,):
+            if not scaling.mean.shape == scaling.std.shape == (seat.observation_size,):
                 raise ValueError("its statistics do not fit its network")
             if not (scaling.clip > 0).all():
                 raise ValueError("its observations are clipped to nothing")

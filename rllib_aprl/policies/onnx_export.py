@@ -11,15 +11,17 @@ from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies.base import ConstantPlayer, Player
 from rllib_aprl.policies.blueprint import Blueprint, Dense
 from rllib_aprl.policies.composite import NoiseBall
-from rllib_aprl.policies.importers.onnx_file import FORMAT_VERSION, RECORD_KEY
 from rllib_aprl.policies.importers.onnx_player import OnnxPlayer
+from rllib_aprl.policies.importers.onnx_reading import FORMAT_VERSION, RECORD_KEY
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.onnx_graph import ACTION, OBSERVATION, Graph, Output
 
 
 def onnx_model(player: Player, name: str, game: Game, seat: Seat) -> onnx.ModelProto:
+    wiring = {}
     if isinstance(player, OnnxPlayer):
         model = onnx.load_model_from_string(player.model)
+        wiring = {"wiring": player.wiring.record}  # it keeps its own ports
     else:
         graph = Graph(seat)
         model = graph.model(_outputs(graph, player, name, seat))
@@ -29,6 +31,7 @@ def onnx_model(player: Player, name: str, game: Game, seat: Seat) -> onnx.ModelP
         "family": game.family,
         "seat": seat.name,
         "versions": machine.versions(),
+        **wiring,
     }
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     onnx.helper.set_model_props(model, metadata | {RECORD_KEY: json.dumps(record)})

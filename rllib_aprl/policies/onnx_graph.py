@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from rllib_aprl.games import Seat
 from rllib_aprl.policies.blueprint import Blueprint, Dense, Lstm
 
-OPSET, IR_VERSION = 17, 8
+OPSET, IR_VERSION, PRODUCER = 17, 8, "rllib_aprl"
 OBSERVATION, MEMORY, NEXT_MEMORY = "observation", "memory", "next_memory"
 ACTION, MEAN, PRE_TANH_MEAN, LOG_STD = "action", "mean", "pre_tanh_mean", "log_std"
 LOGITS, HIDDEN = "logits", "ff_policy"
@@ -66,7 +66,10 @@ class Graph:
             features = self.clip(features, -scaling.clip, scaling.clip)
         if blueprint.inputs is not None:
             features = self.node("Gather", features, self._indices(*blueprint.inputs), axis=1)
-        hidden, width, remembers = [], 0, False
+        if blueprint.frames > 1:
+            features = self._stacked(features, blueprint.frames)
+        # Only layers that depend on no memory are handed out.
+        hidden, width, remembers = [], 0, blueprint.frames > 1
         for layer in blueprint.layers:
             if isinstance(layer, Lstm):
                 features, remembers = self._lstm(layer, features), True
@@ -101,7 +104,7 @@ class Graph:
         )
         opsets = [helper.make_opsetid("", OPSET)]
         return helper.make_model(
-            graph, producer_name="rllib_aprl", ir_version=IR_VERSION, opset_imports=opsets
+            graph, producer_name=PRODUCER, ir_version=IR_VERSION, opset_imports=opsets
         )
 
     def _constant(self, values: Any, dtype: type = np.float32) -> str:
@@ -129,6 +132,16 @@ class Graph:
                 twice_phi = node("Add", node("Erf", node("Div", x, math.sqrt(2))), 1)
                 return node("Mul", node("Mul", x, 0.5), twice_phi)
         return node(_OPERATORS[layer.activation], x)
+
+    def _stacked(self, features: str, frames: int) -> str:
+        size = self._seat.observation_size
+        kept = (frames - 1) * size
+        stack = self.node(
+            "Concat", self._columns(MEMORY, self._memory_size, kept), features, axis=1
+        )
+        self._next_memory.append(self._columns(stack, size, kept))
+        self._memory_size += kept
+        return stack
 
     def _lstm(self, layer: Lstm, features: str) -> str:
         node, size = self.node, layer.outputs

@@ -23,6 +23,10 @@ _TUPLE_SIZES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 _JOBLIB_ARRAY = "NumpyArrayWrapper"
 
 
+class LimitError(ValueError):
+    """A file may be sound, and yet be more than is read here."""
+
+
 @dataclass(eq=False, repr=False)
 class Record:
     """A class or function by `name`, or a call of one. A name is empty if it is itself code."""
@@ -136,7 +140,7 @@ class _Machine:
     def run(self, max_opcodes: int) -> Any:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(self._stream)):
             if count == max_opcodes:
-                raise ValueError(f"it is over the limit of {max_opcodes:,} pickle instructions")
+                raise LimitError(f"it is over the limit of {max_opcodes:,} pickle instructions")
             if _LITERALS.fullmatch(opcode.name):
                 self._stack.append(_Text(argument) if isinstance(argument, str) else argument)
             elif not (self._keep_house(opcode.name, argument) or self._collect(opcode.name)):

@@ -1,25 +1,48 @@
-"""Works out which of an ONNX model's inputs and outputs is which."""
+"""Which of an ONNX model's inputs and outputs is which, and how rows of numbers are fed to it."""
 
 import math
-import re
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
-from gymnasium.spaces import Dict, Discrete, MultiDiscrete
+from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Tuple, flatdim
 from numpy.typing import NDArray
+from pydantic import Field, field_validator
 
 from rllib_aprl.arrays import Floats
+from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
-from rllib_aprl.policies import onnx_graph as names
-from rllib_aprl.policies.importers.answers import MAX_MEMORY
+from rllib_aprl.policies.importers.sidecar import Sidecar
 
-_OBSERVATION = re.compile(r"obs(ervations?)?(_?0)?", re.IGNORECASE)
-_ACTIONS = (names.ACTION, "actions")
-_NOT_STATE = (*_ACTIONS, names.MEAN, names.PRE_TANH_MEAN, names.LOG_STD, names.LOGITS, names.HIDDEN)
-_DIRECTION = re.compile(r"(in|out)(put)?s?|next|new|prev|[_.]|(?<=^[hc])_?[0n]$", re.IGNORECASE)
+Holds = Literal["action", "logits", "probabilities", "q_values", "gaussian", "squashed_gaussian"]
+SCORES = ("logits", "probabilities", "q_values")
+
 _TYPES = {"float": np.float32, "double": np.float64}
+
+
+class Wiring(Sidecar):
+    """As a sidecar has it. What is unset is worked out from the file."""
+
+    observation: tuple[str, ...] = ()  # the inputs among which its flat row is divided, in order
+    states: tuple[tuple[str, str], ...] = ()  # each input, and the output that is its next value
+    ones: tuple[str, ...] = ()  # inputs that are fed ones, such as a mask that allows every option
+    noise: tuple[str, ...] = ()  # inputs that are fed standard normal draws
+    output: tuple[str, ...] = Field(default=(), max_length=2)  # two are means and log deviations
+    holds: Holds = "action"
+    mean_output: str | None = None  # takes the place of `output` when nothing is to be sampled
+    rescale: bool = False  # whether actions from -1 to 1 are spread over the seat's bounds
+    add_start: bool = True  # whether options are counted from 0, and not as the game numbers them
+
+    @field_validator("observation", "ones", "noise", "output", mode="before")
+    @classmethod
+    def _one_or_several(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str) else names
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """Read back, it leaves nothing to be worked out."""
+        return self.model_dump(mode="json", exclude=set(Sidecar.model_fields))
 
 
 @dataclass(frozen=True)
@@ -30,6 +53,7 @@ class Port:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     games_axis: int | None  # None if it takes one game at a time
+    open_ended: bool = False  # whether its last axis may have any length
 
     @classmethod
     def of(cls, described: Any) -> "Port":
@@ -37,10 +61,11 @@ class Port:
         sizes = described.shape
         free = [axis for axis, size in enumerate(sizes) if not isinstance(size, int) or size < 0]
         # Any other free axis is taken for time, of which there is one step.
-        likely = [axis for axis in free if re.search("batch|game", str(sizes[axis]), re.I)]
+        likely = [a for a in free if any(w in str(sizes[a]).lower() for w in ("batch", "game"))]
         shape = tuple(1 if axis in free else size for axis, size in enumerate(sizes))
-        dtype = np.dtype(_TYPES.get(kind, kind))
-        return cls(described.name, dtype, shape, next(iter(likely + free), None))
+        dtype, games_axis = np.dtype(_TYPES.get(kind, kind)), next(iter(likely + free), None)
+        open_ended = len(sizes) - 1 in free and games_axis != len(sizes) - 1
+        return cls(described.name, dtype, shape, games_axis, open_ended)
 
     @property
     def size(self) -> int:
@@ -65,6 +90,7 @@ class Sense:
 
     port: Port
     entries: slice
+    shape: tuple[int, ...] = ()  # that the game gives these entries
     options: tuple[int, ...] = ()  # if it takes discrete entries by number, and not one-hot
     first_option: Any = 0
 
@@ -77,80 +103,67 @@ class Sense:
 
 
 @dataclass(frozen=True)
-class Wiring:
-    senses: tuple[Sense, ...]
-    states: tuple[tuple[Port, str], ...]  # each input, and the output that is its next value
-    answers: tuple[str, ...]  # the outputs from which actions are made
+class Draw:
+    """An input that takes random numbers. Without dice, it takes their centre."""
 
-    @classmethod
-    def of(cls, session: Any, seat: Seat, source: str) -> "Wiring":
-        ports = [Port.of(described) for described in session.get_inputs()]
-        outputs = [described.name for described in session.get_outputs()]
-        senses = _senses(ports, seat, source)
-        states = [port for port in ports if all(port is not sense.port for sense in senses)]
-        if sum(port.size for port in states) > MAX_MEMORY:
-            raise InputError(f"{source} is over the limit of {MAX_MEMORY:,} numbers of state.")
-        successors = _successors(states, outputs, source)
-        rest = [name for name in outputs if name not in successors]
-        return cls(senses, tuple(zip(states, successors, strict=True)), _answers(rest, seat))
+    port: Port
+    kind: Literal["normal", "uniform", "gumbel"]
+    centre: float = 0.0
+    spread: float = 1.0
 
-    @property
-    def takes_batches(self) -> bool:
-        ports = [*(sense.port for sense in self.senses), *(port for port, _ in self.states)]
-        return all(port.games_axis is not None for port in ports)
+    def feed(self, games: int, dice: Dice | None) -> NDArray[Any]:
+        size = self.port.size
+        noise: Floats = np.zeros((games, size))
+        if dice is not None:
+            dice = dice.fork(self.port.name)
+            if self.kind == "normal":
+                noise = dice.normal(size)
+            elif self.kind == "uniform":  # never an end, even as a float32
+                noise = dice.uniform(-0.5, 0.5, size) * (1 - 2.0**-23)
+            else:
+                noise = -np.log(-np.log(dice.uniform(1e-300, 1, size)))
+        return self.port.pack(self.centre + self.spread * noise)
 
 
-def _senses(ports: list[Port], seat: Seat, source: str) -> tuple[Sense, ...]:
+def senses_of(ports: list[Port], seat: Seat, source: str) -> tuple[Sense, ...]:
+    """A port for each of the observation's parts takes that. Any others divide its flat row."""
     space = seat.original_spaces[0]
-    by_name = {port.name.lower(): port for port in ports}
-    parts = seat.observation_parts
-    if parts and set(parts) <= set(by_name):
-        spaces = space.spaces.values() if isinstance(space, Dict) else [None] * len(parts)
-        ends = np.cumsum(list(parts.values())).tolist()
-        return tuple(
-            _sense(by_name[key], slice(end - size, end), part, source)
-            for (key, size), end, part in zip(parts.items(), ends, spaces, strict=True)
-        )
-    if not ports:
-        raise InputError(f"{source} has no input for the observation. Export it again.")
-    port = next((port for port in ports if _OBSERVATION.fullmatch(port.name)), ports[0])
-    return (_sense(port, slice(0, seat.observation_size), space, source),)
-
-
-def _sense(port: Port, entries: slice, space: Any, source: str) -> Sense:
-    size = entries.stop - entries.start
-    if port.size == size:
-        return Sense(port, entries)
-    if isinstance(space, Discrete | MultiDiscrete):
-        options = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
-        if port.size == len(options):
-            return Sense(port, entries, tuple(options.tolist()), np.ravel(space.start))
-    raise InputError(
-        f"{source} takes {port.size:,} numbers as {port.name!r}, but the observation has {size:,}. "
-        "Name the game and seat that it was trained for."
+    parts: list[Any] = [None] * len(ports)
+    sizes = [port.size for port in ports]
+    if isinstance(space, Dict | Tuple) and len(space) == len(ports):
+        parts = list(space.spaces.values() if isinstance(space, Dict) else space.spaces)
+        sizes = [flatdim(part) for part in parts]
+    elif len(ports) == 1:
+        parts, sizes = [space], [seat.observation_size]
+    elif sum(sizes) != seat.observation_size:
+        raise _misfit(source, sum(sizes), "its observations", seat.observation_size)
+    ends = np.cumsum(sizes).tolist()
+    return tuple(
+        _sense(port, slice(end - size, end), part, source)
+        for port, size, end, part in zip(ports, sizes, ends, parts, strict=True)
     )
 
 
-def _successors(states: list[Port], outputs: list[str], source: str) -> list[str]:
-    """By name if each has one match, as `h_in` has `h_out`, and otherwise the last outputs."""
-    free = [name for name in outputs if name not in _NOT_STATE]
-    by_stem = {_DIRECTION.sub("", name): name for name in free}
-    matched = [
-        by_stem[stem] for port in states if (stem := _DIRECTION.sub("", port.name)) in by_stem
-    ]
-    if len(set(matched)) == len(states) < len(outputs):
-        return matched
-    if len(states) > len(free) or len(states) == len(outputs):
+def _sense(port: Port, entries: slice, space: Any, source: str) -> Sense:
+    size, shape = entries.stop - entries.start, getattr(space, "shape", None) or ()
+    if port.size == size:
+        return Sense(port, entries, shape)
+    if isinstance(space, Discrete | MultiDiscrete):
+        options = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
+        if port.size == len(options):
+            return Sense(port, entries, shape, tuple(options.tolist()), np.ravel(space.start))
+    if port.open_ended and size % port.size == 0:
+        return Sense(replace(port, shape=(*port.shape[:-1], size // port.size)), entries, shape)
+    if len(port.shape) > 1 and port.games_axis is None and math.prod(port.shape[1:]) == size:
         raise InputError(
-            f"{source} has the input {states[-1].name!r}, which is neither the observation nor a "
-            "state whose next value it returns. Export it without that input."
+            f"{source} seems to take exactly {port.shape[0]} games at a time, which cannot be done "
+            "here. Export it with a batch of one, or of any size."
         )
-    return free[len(free) - len(states) :]
+    raise _misfit(source, port.size, repr(port.name[:40]), size)
 
 
-def _answers(outputs: list[str], seat: Seat) -> tuple[str, ...]:
-    sampled: list[tuple[str, ...]] = [(names.LOGITS,)]
-    if not seat.choices:
-        sampled = [(names.MEAN, names.LOG_STD), (names.PRE_TANH_MEAN, names.LOG_STD)]
-    known = [*sampled, *((name,) for name in _ACTIONS)]
-    return next((group for group in known if set(group) <= set(outputs)), (outputs[0],))
+def _misfit(source: str, takes: int, name: str, size: int) -> InputError:
+    return InputError(
+        f"{source} takes {takes:,} numbers as {name}, but the observation has {size:,}. Name the "
+        "game and seat that it was trained for, with the same wrappers."
+    )

@@ -10,24 +10,37 @@ import torch
 from rllib_aprl.games import Seat
 from rllib_aprl.policies.base import Player
 from rllib_aprl.policies.blueprint import Blueprint, Dense, Layer, Lstm, Scaling
+from rllib_aprl.policies.importers.messages import SAMPLED, tell_how
 from rllib_aprl.policies.network_player import NetworkPlayer, torch_threads
 from rllib_aprl.policies.networks import NOISELESS, ActorCritic, Architecture, Branch, Layers
 
 
-def player_from(path: Path, blueprint: Blueprint, seat: Seat) -> Player:
+def player_from(path: Path, blueprint: Blueprint, seat: Seat, observations: str) -> Player:
+    """`observations` is a phrase for the user, on how they are scaled."""
     blueprint.check(path, seat)
+    player: Player
     if (architecture := _architecture(blueprint, seat)) is not None:
-        return NetworkPlayer(_network(architecture, blueprint))
-    # Imported late, since most commands never need ONNX's libraries.
-    from rllib_aprl.policies.importers.onnx_player import OnnxPlayer
-    from rllib_aprl.policies.onnx_graph import graph_of
+        player = NetworkPlayer(_network(architecture, blueprint))
+    else:
+        # Imported late, since most commands never need ONNX's libraries.
+        from rllib_aprl.policies.importers.onnx_player import OnnxPlayer
+        from rllib_aprl.policies.importers.onnx_wiring import Wiring
+        from rllib_aprl.policies.onnx_graph import graph_of
 
-    return OnnxPlayer(graph_of(blueprint, seat).SerializeToString(), seat, str(path))
+        player = OnnxPlayer(graph_of(blueprint, seat).SerializeToString(), seat, path, Wiring())
+    tell_how(
+        path,
+        observations,
+        f"the last {blueprint.frames} stacked" * (blueprint.frames > 1),
+        f"actions {SAMPLED if blueprint.sampled else 'never sampled'}",
+        "squashed into the bounds" * blueprint.squashed,
+    )
+    return player
 
 
 def _architecture(blueprint: Blueprint, seat: Seat) -> Architecture | None:
     layers, clips = _layers(blueprint.layers), _clips(blueprint.scaling, seat)
-    if layers is None or len(clips) > 1 or not _head_fits(blueprint, seat):
+    if layers is None or len(clips) > 1 or blueprint.frames > 1 or not _head_fits(blueprint, seat):
         return None
     bounds = tuple(map(tuple, np.transpose(seat.action_bounds).tolist()))
     return Architecture(

@@ -7,11 +7,12 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.games.base import seat_name
 from rllib_aprl.policies.base import Player
-from rllib_aprl.policies.importers import rllib_connectors, rllib_networks
+from rllib_aprl.policies.blueprint import Blueprint
+from rllib_aprl.policies.importers import rllib_connectors, rllib_networks, saved_spaces
 from rllib_aprl.policies.importers.containers import read_data, reading
-from rllib_aprl.policies.importers.messages import UnsupportedError
+from rllib_aprl.policies.importers.messages import SAMPLED, UnsupportedError, tell_how
 from rllib_aprl.policies.importers.rebuilding import player_from
-from rllib_aprl.policies.importers.rllib_connectors import MAKER_FILE
+from rllib_aprl.policies.importers.rllib_connectors import MAKER_FILE, Connectors
 from rllib_aprl.policies.importers.rllib_module import run_module
 from rllib_aprl.policies.trust import check_trusted
 
@@ -45,8 +46,9 @@ def _policy_folder(path: Path, seat: Seat) -> Path:
     folders = [file.parent for file in found]
     if not folders:
         raise InputError(
-            f"{path} is an RLlib checkpoint with no {_MODULE_FILE} or {_POLICY_FILE} in it. Copy "
-            "it whole, or save it again without msgpack."
+            f"{path} is an RLlib checkpoint with no {_MODULE_FILE} or {_POLICY_FILE} in it, and "
+            "only those are read here. If it is whole, save it again with today's Ray and without "
+            "msgpack."
         )
     named = [folder for folder in folders if seat_name(folder.name) == seat.name]
     if len(folders) > 1 and len(named) != 1:
@@ -62,7 +64,12 @@ def _old_policy(folder: Path, seat: Seat) -> Player:
         state = read_data(folder / _POLICY_FILE)
         connectors = rllib_connectors.of_policy(folder, state, seat)
         blueprint = rllib_networks.of_policy(folder, state, seat, connectors.stretches)
-        return player_from(folder, replace(blueprint, scaling=connectors.scaling), seat)
+        return _rebuilt(folder, blueprint, connectors, seat)
+
+
+def _rebuilt(folder: Path, blueprint: Blueprint, connectors: Connectors, seat: Seat) -> Player:
+    scaled = replace(blueprint, scaling=connectors.scaling)
+    return player_from(folder, scaled, seat, connectors.in_words)
 
 
 def _module(folder: Path, seat: Seat) -> Player:
@@ -71,12 +78,18 @@ def _module(folder: Path, seat: Seat) -> Player:
         algorithm = folder.parents[len(MODULES)] if inside else None
         connectors = rllib_connectors.of_algorithm(algorithm, folder, seat)
         maker = read_data(folder / MAKER_FILE)
+        # Flattening has left no trace of a start in the module's own observation space.
+        saved_spaces.check_start(folder, seat, saved_spaces.OBSERVATIONS)
+        actions = maker["ctor_args_and_kwargs"][1].get("action_space")
+        saved_spaces.check_start(folder, seat, saved_spaces.ACTIONS, actions)
         try:
             blueprint = rllib_networks.of_module(
                 folder, maker, folder / _MODULE_FILE, seat, connectors.stretches
             )
-            return player_from(folder, replace(blueprint, scaling=connectors.scaling), seat)
+            return _rebuilt(folder, blueprint, connectors, seat)
         except UnsupportedError as error:
             check_trusted(f"{folder} has {error.feature}, so its code would have to be run.")
         class_name = maker["class"].name
-    return run_module(folder, class_name, connectors, seat)
+    player = run_module(folder, class_name, connectors, seat)
+    tell_how(folder, "its own code is run", connectors.in_words, f"actions {SAMPLED}")
+    return player

@@ -16,7 +16,7 @@ from rllib_aprl.games.base import seat_name
 from rllib_aprl.policies.blueprint import Scaling
 from rllib_aprl.policies.importers.containers import read_data, read_npy
 from rllib_aprl.policies.importers.inert import array_of, fields_of, text_of
-from rllib_aprl.policies.importers.messages import UnsupportedError, tell_once
+from rllib_aprl.policies.importers.messages import UnsupportedError
 
 MAKER_FILE = "class_and_ctor_args.pkl"
 
@@ -41,14 +41,22 @@ _MAX_ARRAY_BYTES = 1 << 20
 class Connectors:
     scaling: Scaling | None
     stretches: bool  # whether actions from -1 to 1 are spread over the seat's bounds
+    alone: bool = False  # whether these are only the defaults, for a module saved on its own
+
+    @property
+    def in_words(self) -> str:
+        seen = (
+            "raw observations" if self.scaling is None else "observations normalised by its filter"
+        )
+        stretched = "; outputs rescaled from ±1 to the bounds" * self.stretches
+        return seen + stretched + " (RLlib's defaults: it lies outside a checkpoint)" * self.alone
 
 
 def of_algorithm(algorithm: Path | None, module: Path, seat: Seat) -> Connectors:
     """In the new API stack, where the module itself does not know them."""
     _check_order(module, seat.original_spaces[0])
     if algorithm is None:
-        tell_once(f"{module} is outside its algorithm's checkpoint, so it sees raw observations.")
-        return Connectors(None, _can_stretch(module, seat))
+        return Connectors(None, _can_stretch(module, seat), alone=True)
     holder = algorithm / "env_runner" if (algorithm / "env_runner").is_dir() else algorithm
     inward, outward = holder / "env_to_module_connector", holder / "module_to_env_connector"
     settings: dict[str, dict[str, Any]] = {}
@@ -71,7 +79,8 @@ def of_algorithm(algorithm: Path | None, module: Path, seat: Seat) -> Connectors
 def of_policy(policy: Path, state: dict[str, Any], seat: Seat) -> Connectors:
     """In the old API stack."""
     _check_order(policy, seat.original_spaces[0])
-    pipelines = state["connector_configs"]
+    if not (pipelines := state.get("connector_configs")):
+        raise UnsupportedError(policy, "the form of a policy that ran without connectors")
     settings = {
         text_of(name): each for side in ("agent", "action") for name, each in pipelines[side][1]
     }
@@ -89,8 +98,8 @@ def _check_order(path: Path, space: Space[Any]) -> None:
     """RLlib flattens a `Dict` by its sorted keys, and a seat in the space's own order."""
     if isinstance(space, Dict) and list(space.spaces) != sorted(space.spaces):
         raise InputError(
-            f"{path} reads a Dict's parts in sorted order, but the game has {list(space.spaces)}. "
-            "Sort the keys of its observation space."
+            f"{path} reads a Dict's parts in sorted order, and they cannot be reordered here. List "
+            f"the game's as {sorted(space.spaces)}."
         )
     if isinstance(space, Dict | Tuple):
         for part in space.spaces.values() if isinstance(space, Dict) else space.spaces:
@@ -120,7 +129,9 @@ def _scaling(path: Path, seat: Seat, parts: Any, centre: bool, divide: bool, cli
     for part in parts:
         means.append(_array(part["mean_array"]))
         count = max(int(array_of(part["num_pushes"])) - 1, 1)
-        stds.append(np.sqrt(_array(part["sum_sq_diff_array"]) / count) + _EPSILON)
+        # Despite its name, the older field holds the same sum.
+        squares = part["std_array" if "std_array" in part else "sum_sq_diff_array"]
+        stds.append(np.sqrt(_array(squares) / count) + _EPSILON)
         if sum(map(len, means)) > size or not len(means[-1]):
             break
     mean, std = np.hstack(means), np.hstack(stds)

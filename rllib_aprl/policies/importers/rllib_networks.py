@@ -89,6 +89,9 @@ def of_policy(path: Path, state: dict[str, Any], seat: Seat, stretches: bool) ->
             f"{path} has another kind of action than '{seat.name}'. Name the game and seat that "
             "it was trained for."
         )
+    # Its observations do honour a start, and that of a MultiDiscrete is not saved.
+    if spec["action_space"]["space"].get("start", True):
+        saved_spaces.check_start(path, seat, saved_spaces.ACTIONS)
     weights = _weights(state["weights"])
     if "_logits._model.0.weight" not in weights or any("_convs" in name for name in weights):
         raise UnsupportedError(path, "another network than the fully connected one")

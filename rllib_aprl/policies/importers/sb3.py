@@ -26,8 +26,7 @@ _SAC_LOG_STD = (-20.0, 2.0)
 _SDE_MEAN_CLIP = 2.0
 
 
-def read_sb3(path: Path, archive: Archive, seat: Seat) -> Blueprint:
-    saved = archive.read_json("data")
+def read_sb3(path: Path, saved: dict[str, Any], archive: Archive, seat: Seat) -> Blueprint:
     options = fields_of(setting(saved, "policy_kwargs") or {})
     family = _family(path, saved, options)
     weights = read_state_dict(archive.read("policy.pth"))
@@ -45,6 +44,13 @@ def read_sb3(path: Path, archive: Archive, seat: Seat) -> Blueprint:
     saved_spaces.check_actions(path, setting(saved, "action_space"), seat, blueprint.squashed)
     saved_spaces.check_observations(path, setting(saved, "observation_space"), seat)
     return blueprint
+
+
+def had_vec_normalize(saved: dict[str, Any]) -> bool:
+    """Only then does an on-policy model keep a raw observation. An off-policy one always does."""
+    return (
+        "n_steps" in saved and "buffer_size" not in saved and bool(saved.get("_last_original_obs"))
+    )
 
 
 def setting(saved: dict[str, Any], key: str) -> Any:

@@ -9,47 +9,74 @@ import numpy as np
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
 from rllib_aprl.policies.blueprint import Scaling
+from rllib_aprl.policies.importers import rl_zoo
 from rllib_aprl.policies.importers.containers import first_bytes, read_data, reading
 from rllib_aprl.policies.importers.inert import Record, array_of, fields_of
-from rllib_aprl.policies.importers.messages import tell_once
 from rllib_aprl.policies.importers.saved_spaces import observation_parts
+from rllib_aprl.policies.importers.sidecar import Sidecar, way_out
 
-# Before a whole `VecNormalize` was saved, in Stable Baselines 2 and in OpenAI Baselines.
-_OLDER_NAMES = ("obs_rms.pkl", "normalize.pkl")
+# The last two are from before a whole `VecNormalize` was saved, in Stable Baselines 2 and in OpenAI
+# Baselines.
+_NAMES = ("vec_normalize.pkl", "vecnormalize.pkl", "obs_rms.pkl", "normalize.pkl")
 _DEFAULTS = {"clip_obs": 10.0, "epsilon": 1e-8}
 
 
-def scaling_for(model: Path, seat: Seat) -> Scaling | None:
-    """Says which it uses, because a model without its statistics plays badly but does not fail."""
-    if (path := _find(model)) is None:
-        tell_once(f"{model} has no VecNormalize statistics beside it, so it sees raw observations.")
-        return None
+def scaling_for(
+    model: Path, seat: Seat, told: Sidecar, config: rl_zoo.ZooConfig | None, needed: bool = False
+) -> tuple[Scaling | None, str]:
+    """With a phrase that says which. `needed` is whether the model shows that it had any."""
+    if "statistics" in told.model_fields_set:
+        if told.statistics is None:
+            return None, "raw observations"
+        path = model.parent / Path(told.statistics).expanduser()
+    elif config is not None and config.normalize is None:
+        return None, f"raw observations, as {config.path} says"
+    elif found := _find(model):
+        path = found
+    elif needed or config is not None:
+        raise InputError(
+            f"{model} was trained under VecNormalize, but no statistics lie beside it. Name their "
+            "file, or `none` if only rewards were normalised: "
+            + way_out(model, "statistics", "PATH/vec_normalize.pkl")
+        )
+    else:
+        return None, "raw observations, as no VecNormalize statistics lie beside it"
     with reading(path, "observation statistics"):
-        scaling = _scaling(read_data(path), seat, path)
-    if scaling is not None:
-        tell_once(f"{model.name} normalises its observations by {path}.")
-    return scaling
+        arguments = (config and config.normalize) or {}
+        scaling = _scaling(arguments | read_data(path), seat, path)
+    if scaling is None:
+        return None, f"raw observations, as {path} says"
+    return scaling, f"observations normalised by {path}"
 
 
 def _find(model: Path) -> Path | None:
     """Files that are named after the model come first. Those named after another never count."""
     folder = model.parent
-    # The second folder is where RL Baselines3 Zoo puts them.
-    pickles = sorted([*folder.glob("*.pkl"), *(folder / model.stem).glob("*.pkl")])
-    saved = [p for p in pickles if p != model and b"VecNormalize" in first_bytes(p, 256)]
-    others = {_subject(other) for other in folder.glob(f"*{model.suffix}") if other not in saved}
-    own = [p for p in saved if p.parent != folder or _subject(p) == _subject(model)]
-    unclaimed = [p for p in saved if _subject(p) not in others]
-    found = own or [p for p in unclaimed if not _subject(p)] or unclaimed
+    saved = _saved_in(folder, model)
+    models = [*folder.glob(f"*{model.suffix}"), *folder.glob("*.zip")]
+    others = {_subject(other) for other in models if other not in saved}
+    found = [p for p in saved if _subject(p) == _subject(model)]
+    found += _saved_in(folder / model.stem, model)
+    for zoo in [] if found else rl_zoo.folders_of(model):
+        found += [zoo / name for name in _NAMES if (zoo / name).exists()][:1]
+    # A checkpoint's statistics are its own even when the checkpoint has been deleted.
+    unclaimed = [p for p in saved if _subject(p) not in others and not p.stem.endswith("_steps")]
+    found = found or [p for p in unclaimed if not _subject(p)] or unclaimed
     if len(found) > 1:
+        first, second = (path.relative_to(folder) for path in found[:2])
         raise InputError(
-            f"{model} could go with {found[0].name} or {found[1].name}. Rename its own statistics "
-            f"to {model.stem}_vecnormalize.pkl, or give it a folder of its own."
+            f"{model} could go with {first} or {second}. Name its own statistics, or `none`: "
+            + way_out(model, "statistics", str(first))
         )
     # By name too, so that a damaged file is reported and not passed over.
-    names = (f"{model.stem}_vecnormalize.pkl", "vec_normalize.pkl", "vecnormalize.pkl")
-    named = [folder / name for name in (*names, *_OLDER_NAMES) if (folder / name).exists()]
+    checkpoint = re.sub(r"_(?=\d+_steps$)|$", "_vecnormalize_", model.stem, count=1).rstrip("_")
+    named = [folder / name for name in (f"{checkpoint}.pkl", *_NAMES) if (folder / name).exists()]
     return next(iter([*found, *named]), None)
+
+
+def _saved_in(folder: Path, model: Path) -> list[Path]:
+    pickles = sorted(folder.glob("*.pkl"))
+    return [path for path in pickles if path != model and b"VecNormalize" in first_bytes(path, 256)]
 
 
 def _subject(path: Path) -> str:
@@ -90,5 +117,6 @@ def _scaling(saved: dict[str, Any], seat: Seat, path: Path) -> Scaling | None:
 def _misfit(path: Path, size: int, seat: Seat) -> InputError:
     return InputError(
         f"{path} has statistics for {size:,} observations, but '{seat.name}' has "
-        f"{seat.observation_size:,}. If it is another model's, move it to another folder."
+        f"{seat.observation_size:,}. If it is another model's, move it to another folder. If the "
+        "game stacks frames, name it without that."
     )

@@ -5,12 +5,14 @@ RLLIB_APRL_FUZZ_ROUNDS makes the fuzzing longer.
 
 import base64
 import contextlib
+import io
 import json
 import os
 import pickle
 import random
 import struct
 import tracemalloc
+import zipfile
 import zlib
 from collections import OrderedDict
 
@@ -41,6 +43,14 @@ def sb3_files(folder):
     members = unzipped((folder / "victim.zip").read_bytes())
     read = zipped({name: members[name] for name in ("data", "policy.pth")})
     return {"victim.zip": read, "vec_normalize.pkl": (folder / "vec_normalize.pkl").read_bytes()}
+
+
+def old_torch_files(folder):
+    members, old = unzipped(sb3_files(folder)["victim.zip"]), io.BytesIO()
+    weights = torch.load(io.BytesIO(members["policy.pth"]))
+    torch.save(weights, old, _use_new_zipfile_serialization=False)
+    config = b"- - [n_timesteps, 9]\n  - [normalize, 'dict(norm_obs=False)']\n  - [frame_stack, 1]"
+    return {"a.zip": zipped(members | {"policy.pth": old.getvalue()}), "a/config.yml": config}
 
 
 def sb2_files(kind):
@@ -77,8 +87,14 @@ def rllib_files(folder):
 
 @pytest.fixture(
     scope="module",
-    params=[sb3_files, *map(sb2_files, ("list", "zip", "npy", "joblib")), onnx_files, rllib_files],
-    ids=["sb3", "sb2 pickle", "sb2 zip", "npy", "joblib", "onnx", "rllib"],
+    params=[
+        sb3_files,
+        old_torch_files,
+        *map(sb2_files, ("list", "zip", "npy", "joblib")),
+        onnx_files,
+        rllib_files,
+    ],
+    ids=["sb3", "old torch", "sb2 pickle", "sb2 zip", "npy", "joblib", "onnx", "rllib"],
 )
 def sound(request, tmp_path_factory):
     """A player's files, by name."""
@@ -268,4 +284,10 @@ def test_each_limit_is_named(tmp_path, monkeypatch, module, limit, content):
     monkeypatch.setattr(module, limit, 1000)
     (tmp_path / "model.zip").write_bytes(content)
     with pytest.raises(InputError, match="limit of 1,000"):
+        Noise().load(tmp_path)
+
+
+def test_a_limit_is_not_blamed_on_the_file(tmp_path):
+    (tmp_path / "model.zip").write_bytes(zipped({"data": "{}"}, zipfile.ZIP_BZIP2))
+    with pytest.raises(InputError, match="beyond what can be read here"):
         Noise().load(tmp_path)

@@ -1,4 +1,5 @@
 import copy
+import hashlib
 import pickle
 
 import numpy as np
@@ -9,11 +10,19 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from onnx import TensorProto, helper
 from torch import nn
 
-from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.policies.exported import export_policy, needs_copy
 from rllib_aprl.policies.loading import stored_label
-from tests.foreign import Noise, onnx_of, torch_to_onnx
+from rllib_aprl.policies.onnx_export import onnx_model
+from tests.foreign import (
+    LOPSIDED,
+    Computing,
+    Noise,
+    follow_advice,
+    onnx_of,
+    sampled_actions,
+    torch_to_onnx,
+)
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::UserWarning", "ignore::torch.jit.TracerWarning"
@@ -25,15 +34,6 @@ WIDE = Box(-50, 50, (2,))
 def mlp(outputs=2):
     torch.manual_seed(0)
     return nn.Sequential(nn.Flatten(), nn.Linear(5, 8), nn.Softsign(), nn.Linear(8, outputs))
-
-
-class Computing(nn.Module):
-    def __init__(self, function, inner):
-        super().__init__()
-        self.function, self.inner = function, inner
-
-    def forward(self, seen):
-        return self.function(self.inner, seen)
 
 
 def looks(env, count=30):
@@ -73,10 +73,11 @@ class Recurrent(nn.Module):
         return c, self.head(features[0]), h
 
 
-def test_states_are_matched_by_name_and_carried_from_step_to_step(tmp_path):
+@pytest.mark.parametrize("outputs", [["c_out", "move", "h_out"], ["p", "q", "r"]])
+def test_states_are_paired_by_name_or_by_the_graph_and_carried(tmp_path, outputs):
     env, module = Noise(actions=WIDE), Recurrent()
     inputs = {"obs": torch.zeros(1, 5), "h_in": torch.zeros(2, 1, 3), "c_in": torch.zeros(2, 1, 3)}
-    torch_to_onnx(tmp_path / "p.onnx", module, inputs, ["c_out", "move", "h_out"], True)
+    torch_to_onnx(tmp_path / "p.onnx", module, inputs, outputs, True)
     player = env.load(tmp_path)
     memory, h, c = player.blank_memory(4), torch.zeros(2, 4, 3), torch.zeros(2, 4, 3)
     for _ in range(10):
@@ -87,13 +88,28 @@ def test_states_are_matched_by_name_and_carried_from_step_to_step(tmp_path):
         np.testing.assert_allclose(decision.actions, theirs.detach(), atol=1e-5)
 
 
-@pytest.mark.parametrize(("output", "sampled"), [("logits", True), ("q", False)])
-def test_logits_are_sampled_and_other_scores_are_not(tmp_path, output, sampled):
+def each_softmax(inner, seen):
+    return torch.cat([part.softmax(1) for part in inner(seen).split([3, 2], 1)], 1)
+
+
+@pytest.mark.parametrize(
+    ("output", "last", "said", "sampled"),
+    [
+        ("logits", None, "", True),
+        ("policy_logits", None, "", True),
+        ("y", each_softmax, "", True),
+        ("q", None, "", False),
+        ("y", None, "holds: logits", True),
+        ("logits", None, "holds: q_values", False),
+    ],
+)
+def test_a_mixed_strategy_is_sampled_and_q_values_are_not(tmp_path, output, last, said, sampled):
     env, module = Noise(actions=MultiDiscrete([3, 2])), mlp(5)
-    torch_to_onnx(tmp_path / "p.onnx", module, {"x": torch.zeros(1, 5)}, [output], True)
-    player, seen = env.load(tmp_path), np.tile(env.look(), (10_000, 1))
-    dice = Dice.from_seed(0).fork(np.arange(len(seen)))
-    first = player.act(seen, player.blank_memory(len(seen)), dice).actions[:, 0]
+    exported = Computing(last, module) if last else module
+    torch_to_onnx(tmp_path / "p.onnx", exported, {"x": torch.zeros(1, 5)}, [output], True)
+    (tmp_path / "p.onnx.yaml").write_text(said)
+    seen = np.tile(env.look(), (10_000, 1))
+    first = sampled_actions(env.load(tmp_path), seen)[:, 0]
     chances = module(torch.tensor(seen[:1]))[0, :3].softmax(0).detach().numpy()
     expected = chances if sampled else chances == chances.max()
     np.testing.assert_allclose(np.bincount(first.astype(int), None, 3) / 1e4, expected, atol=0.02)
@@ -135,8 +151,8 @@ def test_weights_are_not_read_from_another_folder(tmp_path):
         (helper.make_node("Loop", ["x"], ["y"]), Noise(), "'Loop'"),
         (helper.make_node("PyOp", ["x"], ["y"], domain="theirs"), Noise(), "'PyOp'"),
         (helper.make_node("Relu", ["x"], ["y"]), Noise(Box(0, 1, (4,))), "takes 5 numbers"),
-        (helper.make_node("Relu", ["x"], ["y"]), Noise(), r"shape \(3, 5\), not \(3, 2\)"),
-        (helper.make_node("Relu", ["x"], ["y"]), Noise(actions=Discrete(4)), "shape"),
+        (helper.make_node("Relu", ["x"], ["y"]), Noise(), "5 numbers in 'y'.*2 continuous"),
+        (helper.make_node("Relu", ["x"], ["y"]), Noise(actions=Discrete(4)), "among 4 options"),
         (helper.make_node("Abs", ["x"], ["y"]), Noise(actions=MultiDiscrete([9] * 5)), "whole"),
     ],
 )
@@ -151,3 +167,140 @@ def test_nan_in_play_ends_it_with_the_files_name(tmp_path):
     env = Noise(Box(0, 1, (5,)), Box(0, 1, (5,)))
     with pytest.raises(RunError, match=r"p\.onnx failed in play: its actions hold NaN"):
         env.mean_actions(env.load(tmp_path), -np.ones((2, 5)))
+
+
+def exported(path, function, outputs, inner=None, **inputs):
+    inputs = {"x": torch.zeros(1, 5), **inputs}
+    torch_to_onnx(path, Computing(function, inner or mlp()), inputs, outputs, True)
+    return path
+
+
+def test_the_policy_is_found_wherever_it_stands(tmp_path):
+    env, seen = Noise(actions=WIDE), torch.randn(9, 5)
+    path = exported(tmp_path / "p.onnx", lambda f, x: (x[:, :1], torch.ones(2), f(x)), [*"abc"])
+    np.testing.assert_allclose(
+        env.mean_actions(env.load(path), seen.numpy()), mlp()(seen).detach(), atol=1e-5
+    )
+
+
+def stretched(actions):
+    return LOPSIDED.low + (actions + 1) / 2 * (LOPSIDED.high - LOPSIDED.low)
+
+
+@pytest.mark.parametrize(
+    ("actions", "function", "doubt", "expected"),
+    [
+        (WIDE, lambda f, x: (f(x), -f(x)), "which of its outputs", lambda y: y),
+        (Discrete(2), lambda f, x: f(x), "or Q-values", lambda y: y.argmax(1)[:, None]),
+        (Box(-50, 50, (1,)), lambda f, x: f(x), "log deviations", lambda y: y[:, :1]),
+        (LOPSIDED, lambda f, x: f(x).tanh(), "-1 to 1", lambda y: stretched(np.tanh(y))),
+        (Discrete(2, start=5), lambda f, x: f(x).argmax(1), "`start`", lambda y: y.argmax(1)),
+    ],
+)
+def test_what_a_file_leaves_in_doubt_is_refused_with_a_way_out(
+    tmp_path, actions, function, doubt, expected
+):
+    """The answer then travels with each copy of the player."""
+    env, path = Noise(actions=actions), exported(tmp_path / "a b.onnx", function, ["y"])
+    with pytest.raises(InputError, match=doubt) as refusal:
+        env.load(path)
+    follow_advice(refusal.value)
+    player, seen = env.load(path), looks(env)
+    export_policy(tmp_path / "copy", player, env.game, env.seat, None)
+    onnx.save(onnx_model(player, "", env.game, env.seat), tmp_path / "export.onnx")
+    theirs = expected(mlp()(torch.tensor(seen)).detach().numpy()).reshape(len(seen), -1)
+    for twin in (player, env.load(tmp_path / "copy"), env.load(tmp_path / "export.onnx")):
+        np.testing.assert_allclose(env.mean_actions(twin, seen), theirs, atol=1e-5)
+        np.testing.assert_array_equal(sampled_actions(twin, seen), sampled_actions(player, seen))
+    assert env.load(tmp_path / "copy").fingerprint() == player.fingerprint()
+
+
+def test_a_graph_may_answer_in_the_games_own_numbers(tmp_path):
+    env = Noise(actions=Discrete(2, start=5))
+    path = exported(tmp_path / "p.onnx", lambda f, x: f(x).argmax(1) + 5, ["action"])
+    (tmp_path / "p.onnx.yaml").write_text("add_start: false")
+    seen = looks(env)
+    theirs = mlp()(torch.tensor(seen)).argmax(1, keepdim=True)
+    np.testing.assert_array_equal(env.mean_actions(env.load(path), seen), theirs)
+
+
+def test_an_input_is_not_made_a_state_for_want_of_another_use(tmp_path):
+    def masked(inner, seen, allowed):
+        return inner(seen) * allowed, seen[:, :2]
+
+    env, allowed = Noise(actions=WIDE), torch.ones(1, 2)
+    path = exported(tmp_path / "p.onnx", masked, ["action", "extra"], allowed=allowed)
+    with pytest.raises(InputError, match="what its input 'allowed' takes"):
+        env.load(path)
+    (tmp_path / "p.onnx.yaml").write_text("ones: allowed")
+    seen = looks(env)
+    theirs = mlp()(torch.tensor(seen)).detach()
+    np.testing.assert_allclose(env.mean_actions(env.load(path), seen), theirs, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("observations", "example", "message"),
+    [
+        (Box(0, 1, (4, 5, 3)), (1, 3, 4, 5), "cannot be transposed here"),
+        (Box(0, 1, (60,)), (8, 60), "exactly 8 games at a time"),
+    ],
+)
+def test_an_input_that_cannot_be_fed_is_our_limit(tmp_path, observations, example, message):
+    module = nn.Sequential(nn.Flatten(), nn.Linear(60, 2))
+    torch_to_onnx(tmp_path / "p.onnx", module, {"x": torch.zeros(example)}, ["y"], False)
+    with pytest.raises(InputError, match=message):
+        Noise(observations).load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("said", "message"),
+    [
+        ("rescal: true", "Did you mean 'rescale'"),
+        ("holds: chances", "holds: Input should be"),
+        ("output: z", "names the output 'z', but the graph has 'y'"),
+        ("logits", "key: value"),
+    ],
+)
+def test_a_mistake_in_the_sidecar_is_named(tmp_path, said, message):
+    path = exported(tmp_path / "p.onnx", lambda f, x: f(x), ["y"])
+    (tmp_path / "p.onnx.yaml").write_text(said)
+    with pytest.raises(InputError, match=rf"p\.onnx\.yaml.*{message}"):
+        Noise().load(path)
+
+
+@pytest.mark.parametrize(
+    ("function", "mean", "std"),
+    [
+        (lambda f, x: 3 + 2 * torch.randn_like(f(x)), 3, 2),
+        (lambda f, x: f(x) * 0 + torch.randn(1, 2), 0, 1),
+        (lambda f, x: torch.rand_like(f(x)), 0.5, 12**-0.5),
+    ],
+    ids=["normal", "normal of one shape", "uniform"],
+)
+def test_a_graph_that_samples_draws_from_each_games_own_dice(tmp_path, function, mean, std):
+    env = Noise(actions=WIDE)
+    player, seen = env.load(exported(tmp_path / "p.onnx", function, ["y"])), looks(env, 2000)
+    drawn = sampled_actions(player, seen)
+    np.testing.assert_allclose([drawn.mean(), drawn.std()], [mean, std], atol=0.06 * std)
+    np.testing.assert_array_equal(sampled_actions(copy.deepcopy(player), seen[:7]), drawn[:7])
+    np.testing.assert_allclose(env.mean_actions(player, seen[:7]), mean)
+
+
+def test_the_fingerprint_is_the_releases_unless_the_play_is_not(tmp_path):
+    env, path = Noise(actions=Discrete(2)), exported(tmp_path / "p.onnx", lambda f, x: f(x), ["q"])
+    released = hashlib.sha256(path.read_bytes()).hexdigest()
+    assert env.load(path).fingerprint() == released
+    (tmp_path / "p.onnx.yaml").write_text("holds: logits")
+    assert env.load(path).fingerprint() != released
+
+
+@pytest.mark.parametrize(("output", "misread"), [("y", False), ("policy_logits", True)])
+def test_a_copy_that_the_release_made_plays_as_it_did_then(tmp_path, caplog, output, misread):
+    env = Noise(actions=Discrete(2))
+    path = exported(tmp_path / "policy.onnx", lambda f, x: f(x), [output])
+    (tmp_path / "copy.json").write_text('{"format_version": 1, "label": null}')
+    player, seen = env.load(tmp_path), looks(env)
+    assert player.fingerprint() == hashlib.sha256(path.read_bytes()).hexdigest()
+    best = mlp()(torch.tensor(seen)).argmax(1, keepdim=True)
+    np.testing.assert_array_equal(sampled_actions(player, seen), best)
+    assert ("was misread" in caplog.text) == misread

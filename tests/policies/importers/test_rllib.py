@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from ray import cloudpickle
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
@@ -194,6 +195,14 @@ def test_any_other_module_is_run_but_only_with_leave(tmp_path, options, reason):
     assert_plays_alike(env, pickle.loads(sent), seen, theirs)
 
 
+def test_a_start_that_rllib_ignored_is_not_applied(tmp_path):
+    shifted = SEEN, Discrete(3, start=1)
+    _, theirs = their_play(save(tmp_path, PPOConfig(), shifted))
+    assert set(theirs) <= {0, 1, 2}
+    with pytest.raises(InputError, match="ignores `start`"):
+        Noise(*shifted).load(tmp_path)
+
+
 def test_a_connector_that_changes_observations_is_refused(tmp_path):
     def connectors(*_, **__):
         return [PrevActionsPrevRewards(n_prev_rewards=1), FlattenObservations()]
@@ -223,3 +232,11 @@ def test_a_policy_of_the_old_api_stack_acts_as_its_algorithm_does(tmp_path):
     env = Noise()
     # The first action was chosen while the statistics still moved.
     assert_plays_alike(env, env.load(tmp_path), *zip(*Noted.notes[1:], strict=True))
+
+    path = tmp_path / "policies/default_policy/policy_state.pkl"
+    expected, state = env.load(tmp_path).fingerprint(), pickle.loads(path.read_bytes())
+    filters = dict(state["connector_configs"]["agent"][1])["MeanStdObservationFilterAgentConnector"]
+    for moments in filters["running_stats"]:  # as earlier versions of Ray named it
+        moments["std_array"] = moments.pop("sum_sq_diff_array")
+    path.write_bytes(cloudpickle.dumps(state))
+    assert env.load(tmp_path).fingerprint() == expected

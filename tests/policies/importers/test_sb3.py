@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,7 @@ from torch import nn
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.policies.network_player import NetworkPlayer
-from tests.foreign import LOPSIDED, SEEN, Noise, save_sb3
+from tests.foreign import LOPSIDED, SEEN, Noise, save_sb3, unzipped, zipped
 
 PARTS = Dict(a=Box(-9, 9, (2,)), b=Discrete(3), c=Box(-50, 50, (2, 2)))
 
@@ -86,6 +88,7 @@ def test_the_critic_comes_too(tmp_path):
         ("a.zip", "anything.pkl", [], True),
         ("a.zip", "a/vecnormalize.pkl", ["b.zip"], True),
         ("rl_model_50_steps.zip", "rl_model_vecnormalize_50_steps.pkl", ["rl_model_9.zip"], True),
+        ("rl_model_50_steps.zip", "rl_model_vecnormalize_9_steps.pkl", [], False),
         ("a.zip", "b_vecnormalize.pkl", ["b.zip"], False),
     ],
 )
@@ -156,3 +159,46 @@ def test_a_recurrent_model_remembers_as_it_does_at_home(tmp_path, actions, optio
         ours, memory = decision.actions.clip(*env.seat.action_bounds), decision.memory
         np.testing.assert_allclose(ours, theirs.reshape(ours.shape), atol=1e-5, rtol=0)
     np.testing.assert_allclose(memory[:, :7], state[0][0], atol=1e-5)
+
+
+def test_weights_in_torchs_old_format_are_read(tmp_path):
+    env = Noise()
+    model, _ = save_sb3(tmp_path, env, SAC)
+    expected, old = env.load(tmp_path).fingerprint(), io.BytesIO()
+    weights = {"steps": torch.arange(3), "flags": torch.ones(3).bool(), **model.policy.state_dict()}
+    torch.save(weights, old, _use_new_zipfile_serialization=False)
+    members = unzipped((tmp_path / "victim.zip").read_bytes())
+    (tmp_path / "victim.zip").write_bytes(zipped(members | {"policy.pth": old.getvalue()}))
+    assert env.load(tmp_path).fingerprint() == expected
+    (tmp_path / "weights.pth").write_bytes(old.getvalue())
+    with pytest.raises(InputError, match="is a torch file"):
+        env.load(tmp_path / "weights.pth")
+
+
+@pytest.mark.parametrize(
+    ("shifted", "plain"),
+    [
+        ((SEEN, Discrete(4, start=2)), (SEEN, Discrete(4))),
+        ((SEEN, MultiDiscrete([3, 2], start=[0, -1])), (SEEN, MultiDiscrete([3, 2]))),
+        ((Dict(a=Discrete(4, start=1)), LOPSIDED), (Dict(a=Discrete(4)), LOPSIDED)),
+    ],
+)
+def test_a_start_that_the_library_ignored_is_not_applied(tmp_path, shifted, plain):
+    save_sb3(tmp_path, Noise(*shifted))
+    with pytest.raises(InputError, match="ignores `start`"):
+        Noise(*shifted).load(tmp_path)
+    at_home = Noise(*plain).load(tmp_path)
+    save_sb3(tmp_path, Noise(*plain))  # as in the wrapper that the library recommends
+    assert Noise(*shifted).load(tmp_path).fingerprint() == at_home.fingerprint()
+
+
+def test_a_model_that_shows_it_had_statistics_is_not_played_without(tmp_path):
+    env, path = Noise(), tmp_path / "best" / "model.zip"
+    model, _ = save_sb3(tmp_path, env, normalise={}, n_steps=4, batch_size=4, n_epochs=1)
+    path.parent.mkdir()
+    model.learn(4).save(path)
+    with pytest.raises(InputError, match="trained under VecNormalize"):
+        env.load(path)
+    for said, used in (("../vec_normalize.pkl", True), ("none", False)):
+        (tmp_path / "best" / "model.zip.yaml").write_text(f"statistics: {said}")
+        assert bool(env.load(path).network.observation_filter.mean.any()) == used
