@@ -17,6 +17,7 @@ from rllib_aprl.policies.importers import (
     onnx_file,
     python_object,
     rllib_checkpoint,
+    sb_statistics,
     stable_baselines,
 )
 from rllib_aprl.policies.network_player import NetworkPlayer
@@ -161,7 +162,11 @@ def _load_ours(path: Path, game: Game, seat: Seat) -> Player:
 
 
 def _load_from_s3(name: str, game: Game, seat: Seat) -> Player:
-    return load_player(str(readable(name)), game, seat)
+    path = readable(name)
+    for companion in sb_statistics.companions(path) if path.is_file() else ():
+        with suppress(InputError):  # most are not there
+            readable(f"{name.rpartition('/')[0]}/{companion}")
+    return load_player(str(path), game, seat)
 
 
 def _canonical_address(name: str) -> str:

@@ -14,8 +14,8 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.policies.importers import sidecar
 from rllib_aprl.policies.importers.containers import first_bytes, reading
 
-_CONFIG = "config.yml"
-_CONTENTS = (_CONFIG, "vecnormalize.pkl", "obs_rms.pkl")
+CONFIG = "config.yml"
+CONTENTS = (CONFIG, "vecnormalize.pkl", "obs_rms.pkl")
 _WRAPPER_KEYS = ("env_wrapper", "vec_env_wrapper")
 _ITS_KEYS = {"n_timesteps", "policy", "normalize", "frame_stack", *_WRAPPER_KEYS}
 _SNAPSHOT = re.compile(r"best_model|rl_model_\d+_steps")
@@ -57,8 +57,8 @@ def folders_of(model: Path) -> list[Path]:
 
 def config_of(model: Path) -> ZooConfig | None:
     folders = folders_of(model)
-    if len(folders) != 1 or not (path := folders[0] / _CONFIG).is_file():
-        path = model.with_name(_CONFIG)  # as on the Hugging Face Hub
+    if len(folders) != 1 or not (path := folders[0] / CONFIG).is_file():
+        path = model.with_name(CONFIG)  # as on the Hugging Face Hub
         if b"n_timesteps" not in first_bytes(path, yaml_text.MAX_BYTES):
             return None
     with reading(path, "RL Zoo's config"):
@@ -78,7 +78,7 @@ def config_of(model: Path) -> ZooConfig | None:
 
 
 def _is_zoo_folder(folder: Path) -> bool:
-    return any(path.name in _CONTENTS for path in folder.glob("*"))
+    return any(path.name in CONTENTS for path in folder.glob("*"))
 
 
 def _holds_a_model(folder: Path) -> bool:

@@ -13,7 +13,7 @@ from rllib_aprl.policies.importers import rl_zoo
 from rllib_aprl.policies.importers.containers import first_bytes, read_data, reading
 from rllib_aprl.policies.importers.inert import Record, array_of, fields_of
 from rllib_aprl.policies.importers.saved_spaces import observation_parts
-from rllib_aprl.policies.importers.sidecar import Sidecar, way_out
+from rllib_aprl.policies.importers.sidecar import Sidecar, path_of, way_out
 
 # The last two are from before a whole `VecNormalize` was saved, in Stable Baselines 2 and in OpenAI
 # Baselines.
@@ -69,9 +69,21 @@ def _find(model: Path) -> Path | None:
             + way_out(model, "statistics", str(first))
         )
     # By name too, so that a damaged file is reported and not passed over.
-    checkpoint = re.sub(r"_(?=\d+_steps$)|$", "_vecnormalize_", model.stem, count=1).rstrip("_")
-    named = [folder / name for name in (f"{checkpoint}.pkl", *_NAMES) if (folder / name).exists()]
+    named = [folder / name for name in _usual_names(model) if (folder / name).exists()]
     return next(iter([*found, *named]), None)
+
+
+def companions(model: Path) -> list[str]:
+    """From its folder, the files that may decide how it plays, where that cannot be listed."""
+    if model.suffix.lower() not in (".zip", ".pkl", ".npy", ".onnx"):
+        return []
+    zoo = (f"{model.stem}/{name}" for name in rl_zoo.CONTENTS)
+    return [path_of(model).name, *_usual_names(model), rl_zoo.CONFIG, *zoo]
+
+
+def _usual_names(model: Path) -> tuple[str, ...]:
+    own = re.sub(r"_(?=\d+_steps$)|$", "_vecnormalize_", model.stem, count=1).rstrip("_")
+    return f"{own}.pkl", *_NAMES
 
 
 def _saved_in(folder: Path, model: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import pickle
 from collections import OrderedDict
 from types import SimpleNamespace
 
+import boto3
 import numpy as np
 import pytest
 import yaml
@@ -121,3 +122,12 @@ def test_frames_are_stacked_as_in_training_and_by_a_runs_copy_too(tmp_path):
             ours, memory = decision.actions.clip(*env.seat.action_bounds), decision.memory
             np.testing.assert_allclose(ours, theirs, atol=1e-5)
             stacked = games.step(theirs)[0]
+
+
+def test_a_model_on_s3_brings_its_folder(aws, tmp_path, run):
+    client = boto3.client("s3")
+    client.create_bucket(Bucket="lab")
+    for name in ("Hop-v1.zip", "Hop-v1/config.yml", "Hop-v1/vecnormalize.pkl"):
+        client.upload_file(str(tmp_path / name), "lab", f"ppo/{name}")
+    expected = Noise().load(tmp_path / "Hop-v1.zip").fingerprint()
+    assert Noise().load("s3://lab/ppo/Hop-v1.zip").fingerprint() == expected
