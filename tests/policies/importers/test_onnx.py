@@ -286,6 +286,14 @@ def test_a_graph_that_samples_draws_from_each_games_own_dice(tmp_path, function,
     np.testing.assert_allclose(env.mean_actions(player, seen[:7]), mean)
 
 
+def test_a_coin_in_the_graph_falls_by_its_chance_or_on_its_likelier_side(tmp_path):
+    (tmp_path / "p.onnx").write_bytes(onnx_of([helper.make_node("Bernoulli", ["x"], ["y"])]))
+    env, chances = Noise(Box(0, 1, (5,)), MultiDiscrete([2] * 5)), [0, 0.2, 0.6, 0.9, 1]
+    player, seen = env.load(tmp_path), np.tile(np.float32(chances), (4000, 1))
+    np.testing.assert_allclose(sampled_actions(player, seen).mean(0), chances, atol=0.03)
+    assert env.mean_actions(player, seen[:1]).tolist() == [[0, 0, 1, 1, 1]]
+
+
 def test_the_fingerprint_is_the_releases_unless_the_play_is_not(tmp_path):
     env, path = Noise(actions=Discrete(2)), exported(tmp_path / "p.onnx", lambda f, x: f(x), ["q"])
     released = hashlib.sha256(path.read_bytes()).hexdigest()
