@@ -6,4 +6,4 @@ sweep:
   grid:
     victim: [zoo:1, zoo:2, zoo:3]
   seeds: 5
-  early_stopping: {after: 5e6, factor: 2}
+  early_stopping: {factor: 2}

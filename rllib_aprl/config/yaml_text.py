@@ -7,6 +7,7 @@ is a string, `010` is 8 and `no` is false wherever it stands.
 import codecs
 import itertools
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -34,8 +35,7 @@ def parse(text: str, source: str) -> Any:
     hint = " It has tabs: indent with spaces alone." if "\t" in text else ""
     text = text.replace("\t", "    ").replace("\N{NO-BREAK SPACE}", " ")
     try:
-        _check_events(text, source)
-        root = yaml.compose(text, yaml.BaseLoader)
+        root = _compose(text, source)
     except yaml.MarkedYAMLError as error:
         line = _line(error.problem_mark or error.context_mark)
         problem = ", ".join(filter(None, (error.context, error.problem)))
@@ -43,6 +43,12 @@ def parse(text: str, source: str) -> Any:
     except yaml.YAMLError as error:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from error
     return None if root is None else _build(root, source, 0, itertools.count())
+
+
+@lru_cache(maxsize=64)  # a command reads a run's config many times
+def _compose(text: str, source: str) -> yaml.Node | None:
+    _check_events(text, source)
+    return yaml.compose(text, yaml.BaseLoader)
 
 
 def _line(mark: Any) -> str:

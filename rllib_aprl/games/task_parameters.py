@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
+from gymnasium.envs.classic_control import CartPoleEnv
 
 from rllib_aprl.games.model_parameters import ModelParameters, field_of
 from rllib_aprl.games.parameters import Parameter, unknown_parameter
@@ -53,6 +54,9 @@ class TaskParameters:
                 setattr(env, self._attributes[name][0], value)
             else:
                 constants[self._constants[name][0]] = value
+        if isinstance(env, CartPoleEnv):  # its constructor works these out, and its step uses them
+            env.total_mass = values.get("total_mass", env.masspole + env.masscart)
+            env.polemass_length = values.get("polemass_length", env.masspole * env.length)
         if self._model:
             mujoco.mj_setConst(env.model, env.data)
         return constants

@@ -2,9 +2,13 @@ import json
 from collections import Counter
 from pathlib import Path
 
+import mujoco
+import pandas as pd
 import pytest
 
 import rllib_aprl
+from rllib_aprl.config import TrainConfig
+from rllib_aprl.runs import RunFolder
 
 
 def test_scissors_beat_paper_every_time(command):
@@ -78,3 +82,25 @@ def test_games_lists_the_toys(command):
     rows = [line.split() for line in command("games")[1].splitlines()]
     assert ["RockPaperScissors", "right", "3", "one", "of", "3", "zero,", "random"] in rows
     assert ["CrowdedLine", "three", "(victim)", "2", "1", "zero,", "random"] in rows
+
+
+def test_plot_draws_a_run_from_its_log_as_far_as_that_has_got(command, mirror):
+    run = mirror.run(win_rates=[0.1, 0.3])
+    assert "figures/curve_Mirror_copier_copycat.png" in command("plot", run)[1]
+    RunFolder(run).metrics.append([{"steps": 150_000, "episodes": 10, "win_rate": 0.9}])
+    assert command("plot", run)[0] == 0
+    assert pd.read_csv(run / "scores/curves.csv")["wins"].tolist() == [1, 3, 9]
+
+
+def test_plot_draws_the_returns_of_a_task(command):
+    run = RunFolder(Path("run"))
+    run.declare("finished", TrainConfig(game="Pendulum-v1", victim=None), {})
+    rows = [{"steps": 400 * n, "episodes": 2, "win_rate": 0} for n in (1, 2)]
+    run.metrics.append([row | {"sparse_return": row["steps"] - 1000} for row in rows])
+    assert command("plot", "run")[0] == 0
+    assert pd.read_csv("run/scores/curves.csv")["mean_return"].tolist() == [-600, -200]
+
+
+def test_a_score_names_the_version_of_mujoco(command):
+    line = "score SumoAnts --victim zero --opponent random --episodes 1 --json"
+    assert json.loads(command(*line.split())[1])["versions"]["mujoco"] == mujoco.__version__

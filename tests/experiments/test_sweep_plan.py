@@ -148,6 +148,10 @@ def test_names_stay_plain_and_distinct(written):
         ("{grid: {ppo.epochs: [1, 2, 3]}, seeds: 1e9}", "3,000,000,000 trials"),
         ("{grid: {resources.cores: [1, 3]}}", "needs 3 cores together, and this machine has 2"),
         ("{grid: {resources.runners: [2]}}", "needs 3 cores, 2 of them for runners"),
+        (
+            "{grid: {steps: [64, 4096]}, early_stopping: {after: 4096}}",
+            "none would ever be stopped",
+        ),
         ("{then: {defend: {roudns: 2}}}", "Did you mean 'rounds'?"),
         ("{then: {defend: {runs: 1}}}", "no weights to train"),
     ],

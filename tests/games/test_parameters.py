@@ -149,3 +149,13 @@ def test_a_space_that_does_not_fit_the_game_is_refused(game, dimensions, words):
     declared = {name: Dimension(**{kind: (1, 2)}) for name, kind in dimensions.items()}
     with pytest.raises(InputError, match=words):
         Space.of(find_game(game), "fast", declared)
+
+
+def test_a_heavier_cart_accelerates_as_newton_says():
+    batch, slots = find_game("CartPole-v1").make_batch(2), np.arange(2)
+    batch.set_parameters(slots, {"masscart": np.array([10.0, 40.0])})
+    batch.reset(slots, np.zeros(2, np.uint64))
+    before = batch.observe("player")[:, 1]
+    batch.step({"player": np.ones((2, 1))})
+    # 10 N for 0.02 s. The pole's 0.1 kg hardly counts.
+    np.testing.assert_allclose(batch.observe("player")[:, 1] - before, [0.02, 0.005], rtol=0.02)

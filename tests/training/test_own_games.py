@@ -99,7 +99,8 @@ def test_a_run_in_a_file_s_game_is_ours_to_open_anywhere_but_a_stranger_must_agr
     theirs = f"{game.read_text()}\nopen({str(run / 'ran')!r}, 'w').close()"
     (run / "theirs.py").write_text(f"{theirs}\nLocks.metadata = {{'name': 'my game:Locks'}}")
     config = run / "config.yaml"
-    config.write_text(config.read_text().replace("cwd/my game.py", "run/theirs.py"))
+    for file in (config, run / "run.json"):
+        file.write_text(file.read_text().replace("cwd/my game.py", "run/theirs.py"))
     openings = [(each, run) for each in ("score", "matrix", "report", "activations", "video")]
     for opening in (*openings, ("train", "--resume", "--out", run), ("train", "--config", config)):
         status, _, message = command(*opening)

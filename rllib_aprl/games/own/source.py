@@ -9,7 +9,7 @@ import site
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.machinery import PathFinder
@@ -69,9 +69,8 @@ class Source:
         try:
             return self._import()
         finally:
-            for name, path in self._files().items():
-                if name not in before:
-                    _imported[name] = path, path.read_bytes()
+            for name, path in self._files(sys.modules.keys() - before).items():
+                _imported[name] = path, path.read_bytes()
 
     def _import(self) -> ModuleType:
         if self.root is None:
@@ -90,14 +89,14 @@ class Source:
 
     def texts(self) -> Texts:
         """The user's files that have been imported from below `root`."""
-        paths = sorted(set(self._files().values()))
+        paths = sorted(set(self._files(list(sys.modules)).values()))
         return {path.relative_to(self.root or "").as_posix(): path.read_bytes() for path in paths}
 
-    def _files(self) -> dict[str, Path]:
-        """The same files, by their modules' names."""
+    def _files(self, modules: Iterable[str]) -> dict[str, Path]:
+        """By name, those of the `modules` that are the user's."""
         if self.root is None:
             return {}
-        named = {n: vars(m).get("__file__") for n, m in list(sys.modules.items()) if _is_plain(m)}
+        named = {n: vars(m).get("__file__") for n in modules if _is_plain(m := sys.modules.get(n))}
         paths = {n: Path(f) for n, f in named.items() if f and not f.startswith(_libraries())}
         return {
             name: path
