@@ -1,8 +1,9 @@
 """The one interface through which anything plays a seat, and the players with no weights."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,16 @@ class Decision:
     learned: "tuple[Floats, Decision] | None" = None
     lost: Bools | None = None  # the games in which a served player has lost its memory
 
+    def map(self, change: Callable[[Any], Any]) -> "Decision":
+        """With each of its arrays changed."""
+        return Decision(
+            change(self.actions),
+            change(self.memory),
+            None if self.distribution is None else change(self.distribution),
+            self.learned and (change(self.learned[0]), self.learned[1].map(change)),
+            None if self.lost is None else change(self.lost),
+        )
+
 
 class Player(ABC):
     """Maps raw observations to actions.
@@ -35,10 +46,22 @@ class Player(ABC):
     activation_keys: tuple[str, ...] = ()
     # It is someone's code, which may come to play otherwise while its fingerprint stays the same.
     opaque: bool = False
+    # True of networks, because a matrix product's rounding depends on its number of rows.
+    rounds_by_batch: bool = False
 
     @abstractmethod
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
         """Sample actions with `dice`, or take the mean actions without."""
+
+    def act_among(
+        self, games: int, observations: Floats, memory: Floats, dice: Dice | None
+    ) -> Decision:
+        """As `act`, for some of a batch of `games`, and to the last bit as in the whole batch."""
+        if not self.rounds_by_batch or (asked := len(observations)) >= games:
+            return self.act(observations, memory, dice)
+        rows = np.arange(games) % asked
+        decision = self.act(observations[rows], memory[rows], dice and Dice(dice.keys[rows]))
+        return decision.map(lambda values: values[:asked])
 
     def blank_memory(self, games: int) -> Floats:
         return np.zeros((games, self.memory_size), np.float32)

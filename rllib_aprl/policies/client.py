@@ -47,11 +47,13 @@ class PolicyClient:
         seeds: ArrayLike | None = None,
         deterministic: bool = False,
         clip: bool = True,
+        batch: int = 0,
     ) -> Answer:
         """A recurrent policy needs `episodes`: 0 to begin one, and then the id in the answer.
 
         While the server is away the request is repeated. With `episodes` that is safe only if
-        `steps` counts each one's actions so far, so otherwise it is sent once.
+        `steps` counts each one's actions so far, so otherwise it is sent once. If the rows are only
+        some of a `batch` of games, a network's sums are rounded as they would be for them all.
         """
         given = {"episodes": episodes, "steps": steps, "deterministic": deterministic, "clip": clip}
         arrays = {name: np.asarray(value) for name, value in given.items() if value is not None}
@@ -59,10 +61,8 @@ class PolicyClient:
         if seeds is not None:
             arrays["seeds"] = np.asarray(seeds, np.uint64)
         repeatable = episodes is None or steps is not None
-        same_policy = {"If-Match": f'"{self.description.fingerprint}"'}
-        answer = self.connection.ask(
-            "/v1/act", wire.pack(arrays), same_policy, repeatable=repeatable
-        )
+        headers = {"If-Match": f'"{self.description.fingerprint}"', wire.BATCH_HEADER: str(batch)}
+        answer = self.connection.ask("/v1/act", wire.pack(arrays), headers, repeatable=repeatable)
         return self._read_answer(answer, len(arrays["observations"]))
 
     def end(self, episodes: ArrayLike) -> None:

@@ -25,6 +25,8 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 class NetworkPlayer(Player):
+    rounds_by_batch = True
+
     def __init__(self, network: ActorCritic) -> None:
         self.network = network
         self.memory_size = network.policy.memory_size

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import partial
 
 import numpy as np
 
@@ -38,18 +39,22 @@ class RemotePlayer(Player):
         self.memory_size = 3 * client.description.recurrent
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
-        # A simulation that has blown up lies in its slot until another episode takes it.
+        return self.act_among(len(observations), observations, memory, dice)
+
+    def act_among(
+        self, games: int, observations: Floats, memory: Floats, dice: Dice | None
+    ) -> Decision:
+        # A simulation that is blowing up may show numbers that a server would refuse.
         seen = np.nan_to_num(observations).clip(-wire.LARGEST_NUMBER, wire.LARGEST_NUMBER)
         seeds, mean = (None, True) if dice is None else (dice.keys, False)
+        ask = partial(self._client.act, seeds=seeds, deterministic=mean, clip=False, batch=games)
         if not self.memory_size:
-            answer = self._client.act(seen, seeds=seeds, deterministic=mean, clip=False)
+            answer = ask(seen)
             return Decision(answer.actions.astype(np.float32), memory)
         ids, steps, lost = _ids(memory), memory[:, 2].astype(np.int64), np.zeros(len(seen), bool)
         while True:
             try:
-                answer = self._client.act(
-                    seen, ids, steps=steps, seeds=seeds, deterministic=mean, clip=False
-                )
+                answer = ask(seen, ids, steps=steps)
                 break
             except RefusalError as refusal:
                 if refusal.problem.error != wire.UNKNOWN_EPISODES:

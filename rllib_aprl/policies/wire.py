@@ -18,6 +18,7 @@ TOKEN_VARIABLE = "RLLIB_APRL_TOKEN"
 MAX_BYTES = {JSON: 4 << 20, BINARY: 32 << 20}  # JSON takes many times its size once it is parsed
 MAX_ROWS = 16_384
 LARGEST_NUMBER = 1e12  # its square still fits a float32, as running statistics need
+BATCH_HEADER = "Batch-Size"  # not a field, which an older server would refuse
 NO_EPISODE = 0
 # An id fits a JSON number in any language, and its halves each fit a float32.
 EPISODE_BITS = 48

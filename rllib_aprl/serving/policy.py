@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 
 import numpy as np
 from fastapi import FastAPI, Request, Response
@@ -36,7 +37,10 @@ def policy_app(
         if request.headers.get("if-match", "*").strip('"') not in ("*", fingerprint):
             detail = "Another policy is served here now. Put the original back, or start afresh."
             raise RequestError(412, "other_policy", detail)
-        return served.answer(await read_body(request, messages.Act))
+        batch = request.headers.get(wire.BATCH_HEADER, "0")
+        if not re.fullmatch(r"[0-9]{1,9}", batch):
+            raise invalid(f"{wire.BATCH_HEADER} must be a whole number.")
+        return served.answer(await read_body(request, messages.Act), min(int(batch), wire.MAX_ROWS))
 
     @app.post("/v1/end", **documented(messages.End, messages.Ended))
     async def end(request: Request) -> Response:
@@ -54,7 +58,7 @@ class _ServedPlayer:
         self._player, self._seat, self._episodes = player, seat, episodes
         self._noise = np.random.default_rng()
 
-    def answer(self, body: Body) -> Response:
+    def answer(self, body: Body, batch: int) -> Response:
         observations = body.observations(self._seat)
         rows, clip = len(observations), body.switch("clip", True)
         if "seeds" in body:
@@ -70,12 +74,12 @@ class _ServedPlayer:
                     f"{cause}, so send episodes too: for each row, 0 to begin one, and then the id "
                     "in the answer."
                 )
-            decision = self._decide(observations, memory, noise)
+            decision = self._decide(batch, observations, memory, noise)
             return body.answer(actions=playable(decision.actions, self._seat, clip))
         ids = body.episodes().tolist()
         claimed = body.whole_numbers("steps").tolist() if "steps" in body else None
         steps = self._episodes.recall(ids, claimed, memory)
-        decision = self._decide(observations, memory.copy(), noise)
+        decision = self._decide(batch, observations, memory.copy(), noise)
         if decision.lost is not None and decision.lost.any():  # this player is served in its turn
             lost = np.array(ids)[decision.lost].tolist()
             self._episodes.end(lost)
@@ -85,9 +89,11 @@ class _ServedPlayer:
             episodes=np.array(self._episodes.store(ids, steps, memory, decision.memory)),
         )
 
-    def _decide(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def _decide(
+        self, batch: int, observations: Floats, memory: Floats, dice: Dice | None
+    ) -> Decision:
         try:
-            decision = self._player.act(observations, memory, dice)
+            decision = self._player.act_among(batch, observations, memory, dice)
         except Exception as error:
             # What went wrong is the owner's to know, as it may tell of the policy.
             _logger.warning("The player failed: %r", error)

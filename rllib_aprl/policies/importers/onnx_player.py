@@ -57,6 +57,10 @@ class OnnxPlayer(Player):
         except Exception as error:  # onnxruntime's have no common base
             raise RunError(f"{self._file} failed in play: {error}") from error
 
+    @property
+    def rounds_by_batch(self) -> bool:  # type: ignore[override]
+        return self._batched
+
     def activations(self, observations: Floats, decision: Decision) -> dict[str, Floats]:
         blank = self.blank_memory(len(observations))
         return {key: self._run((key,), observations, blank)[0] for key in self.activation_keys}
