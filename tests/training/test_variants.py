@@ -41,6 +41,15 @@ def test_the_dense_share_falls_linearly_and_weights_the_rewards(build, posing):
         np.testing.assert_allclose(batch.rewards["own"], expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("weights", ["sparse_weight: 0", "weights: {reward: 0}"])
+def test_unpaid_goes_by_what_the_game_pays_and_not_by_its_weight(build, weights):
+    game = "game=tests.own_games:Locks(length=1)", "victim=zero", "parallel_games=8"
+    batch = build(*game, "ppo.batch=64", f"shaping={{unpaid: -3, {weights}}}").sample()
+    paid = batch.terms["reward"] != 0
+    assert 0 < paid.mean() < 1
+    np.testing.assert_array_equal(batch.rewards["own"], np.where(paid, 0, -3))
+
+
 def test_conditional_annealers_go_on_after_a_resume(ray_cluster, posing, tmp_path):
     when = "{metric: length, threshold: 1, min_wait: 700, decay: 0.5}"
     settings = (

@@ -52,5 +52,6 @@ def shaped(
 
     sparse = weighted(seat.sparse_terms, shaping.sparse_weight)
     by_result = np.array([shaping.loss, shaping.tie, shaping.win])[results + 1]
-    sparse += ended * (by_result + shaping.unpaid * (sparse == 0))
+    unpaid = np.all([terms[name] == 0 for name in seat.sparse_terms], axis=0)
+    sparse += ended * (by_result + shaping.unpaid * unpaid)
     return share * weighted(seat.dense_terms, shaping.dense_weight) + (1 - share) * sparse
