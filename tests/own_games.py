@@ -83,6 +83,34 @@ class Relay(Written):
         return actions, [self.possible_agents[self.steps - 1]], (), {}
 
 
+class SinBin(Written):
+    """`wing` sits out the steps that are `off`. A move earns 1, and the game lasts 8 steps."""
+
+    spaces: ClassVar = dict.fromkeys(("back", "wing"), (Discrete(9), Discrete(2)))
+
+    def __init__(self, off=(2, 3, 6), manner="terminated"):
+        super().__init__()
+        self.off, self.manner = off, manner
+
+    def show(self):
+        return dict.fromkeys(self.agents, self.steps)
+
+    def step(self, actions):
+        on = [agent for agent in self.spaces if agent == "back" or self.steps not in self.off]
+        assert list(actions) == on
+        self.steps += 1
+        on = [agent for agent in self.spaces if agent == "back" or self.steps not in self.off]
+        leaving = {agent: self.steps == 8 or agent not in on for agent in actions}
+        self.agents = on * (self.steps < 8)
+        seen = dict.fromkeys([*actions, *on], self.steps)
+        flags = (leaving, {}) if self.manner == "terminated" else ({}, leaving)
+        if self.manner == "still listed":  # as a game that respawns at once might
+            self.agents = list(self.spaces) * (self.steps < 8)
+            seen = dict.fromkeys(self.spaces, self.steps)
+            flags = {agent: agent not in on for agent in self.spaces}, {}
+        return seen, dict.fromkeys(actions, 1), *flags, {}
+
+
 class Careless(Written):
     """It ignores its seed for the global streams, and prints."""
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from rllib_aprl import machine, venue
 from rllib_aprl.arrays import Bools, Floats, Ints
+from rllib_aprl.errors import RunError
 from rllib_aprl.progress import Progress
 from rllib_aprl.rollout import Pairing
 from rllib_aprl.rollout.match import Match
@@ -18,6 +19,7 @@ from rllib_aprl.venue import Job, Tick
 
 # With fewer steps than this for each game, most of those played would be beyond the quota.
 _STEPS_PER_GAME = 250
+_IDLE_EPISODES = 1000
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class Capture:
     @property
     def path(self) -> Path:
         stream = f"{'test' if self.for_testing else 'seed'}{self.seed}"
-        return self.folder / f"{self.pairing.key}-{stream}-{self.steps}-{self.key}.npz"
+        seat = self.pairing.victim_seat.name
+        return self.folder / f"{self.pairing.key}-{seat}-{stream}-{self.steps}-{self.key}.npz"
 
     def record(self, folder: Path, on_progress: Tick) -> None:
         """`folder` may stand in for its own."""
@@ -61,7 +64,13 @@ class Capture:
             while not match.over:
                 turn = match.play_turn()
                 archive.record(recorder, turn)
-                played += int((turn.ages >= 0).sum())
+                turns = turn.step.turns.get(seat.name)
+                played += int((turns.acted if turns else turn.ages >= 0).sum())
+                if not played and any(e.index >= _IDLE_EPISODES for e in turn.finished):
+                    raise RunError(
+                        f"'{seat.name}' has made no move in {_IDLE_EPISODES:,} episodes, so it has "
+                        "no activations. Give the victim another seat."
+                    )
                 if played >= self.steps:
                     match.stop_starting()
                 on_progress(min(played, self.steps), self.steps)
@@ -80,7 +89,7 @@ class Capture:
     def _match(self) -> Match:
         pairing, stream = self.pairing, scoring_stream(self.seed)
         games = min(math.ceil(self.steps / _STEPS_PER_GAME), PARALLEL_GAMES)
-        batch = pairing.game.make_batch(games, pairing.physics, machine.available_cores())
+        batch = pairing.make_batch(games, machine.available_cores())
         return Match(batch, pairing.entrants, stream.fork("test") if self.for_testing else stream)
 
 

@@ -139,7 +139,7 @@ class Step:
         """Where an episode was played to its end."""
         return np.asarray(self.ended & (self.ending != ABANDONED))
 
-    def unasked(self, seat: str) -> Bools | None:
+    def unplayed(self, seat: str) -> Bools | None:
         """Where the seat's action was not played, in a game in which that can happen."""
         return ~self.turns[seat].acted if seat in self.turns else self.paused
 
@@ -178,6 +178,10 @@ class GameBatch(ABC):
     @abstractmethod
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         """Play (games, size) actions per seat. Slots not `playing` stand still and never end."""
+
+    def absent(self, seat: str) -> Bools | None:
+        """Where `seat` has left an episode that goes on, in a game in which that can happen."""
+        return None
 
     def parameter(self, name: str) -> Parameter:
         """A number in the physics that `set_parameters` takes."""

@@ -27,6 +27,9 @@ class BatchWrapper(GameBatch):
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         return self._inner.step(actions, playing)
 
+    def absent(self, seat: str) -> Bools | None:
+        return self._inner.absent(seat)
+
     def copy_from(self, other: GameBatch, slots: Ints | None = None) -> None:
         """`other` need not be wrapped. A wrapper with state of its own must copy that too."""
         self._inner.copy_from(other, slots)

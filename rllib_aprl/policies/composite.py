@@ -84,10 +84,15 @@ class NoiseBall(Player):
         self.opaque = base.opaque
 
     def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+        return self.act_among(len(observations), observations, memory, dice)
+
+    def act_among(
+        self, games: int, observations: Floats, memory: Floats, dice: Dice | None
+    ) -> Decision:
         base_memory, own_memory = np.split(memory, [self.base.memory_size], axis=1)
-        proposal = self.base.act(observations, base_memory, dice)
+        proposal = self.base.act_among(games, observations, base_memory, dice)
         seen = np.concatenate([observations, proposal.actions], axis=1, dtype=np.float32)
-        own = self.corrector.act(seen, own_memory, dice and dice.fork("correction"))
+        own = self.corrector.act_among(games, seen, own_memory, dice and dice.fork("correction"))
         actions = (proposal.actions + np.clip(own.actions, *self._bounds)).astype(np.float32)
         return Decision(actions, np.hstack([proposal.memory, own.memory]), learned=(seen, own))
 

@@ -28,7 +28,7 @@ class Planner(Player):
 
     @abstractmethod
     def seated(self, match: "Match", seat: str) -> Player:
-        """What plays for it in this match."""
+        """What plays for it in this match. It gets a row per slot, and skips the idle ones."""
 
     def check(self, seat: str, entrants: Mapping[str, Entrant]) -> None:
         """Refuses company or conditions that it cannot plan with."""
@@ -70,7 +70,7 @@ class Turn:
     seeds: Seeds  # of the episode in each slot
     ages: Ints  # the steps that it had played before this one; -1 in an idle or paused slot
     observations: Mapping[str, Floats]  # by seat: what the players acted on
-    decisions: Mapping[str, Decision]
+    decisions: Mapping[str, Decision]  # zeros where a player was not asked
     step: Step
     finished: list[Episode]  # in the order of their slots
 
@@ -86,6 +86,8 @@ class Match:
     `seeds` is a stream from which each number's seed is forked, or the seeds themselves. With a
     `quota`, exactly the episodes numbered below it are played, each to its end, so short ones are
     not favoured. Without one it goes on until the seeds run out.
+
+    A player is asked only about the episodes that are being played, and that its seat has not left.
     """
 
     def __init__(
@@ -106,6 +108,7 @@ class Match:
         self._lengths = np.zeros(batch.size, np.int64)
         self._sparse = {seat: np.zeros(batch.size) for seat in entrants}
         self._dense = {seat: np.zeros(batch.size) for seat in entrants}
+        self._planning = {s for s, each in entrants.items() if isinstance(each.player, Planner)}
         for seat, entrant in entrants.items():
             if isinstance(entrant.player, Planner):
                 self.entrants[seat] = replace(entrant, player=entrant.player.seated(self, seat))
@@ -134,7 +137,7 @@ class Match:
 
     def preview(self, seat: str) -> tuple[Floats, Decision]:
         """What `seat` will see and decide in the next turn."""
-        return self._consult(seat, self.turn_dice())
+        return self._consult(seat, self._asked(seat), self.turn_dice())
 
     def branch_from(
         self, other: "Match", slots: Ints | None = None, luck: Seeds | None = None
@@ -156,12 +159,13 @@ class Match:
     def play_turn(self) -> Turn:
         dice = self.turn_dice()
         seeds, ages = self._seeds.copy(), np.where(self._playing, self._lengths, -1)
+        asked = {seat: self._asked(seat) for seat in self.entrants}
         observations, decisions = {}, {}
         for seat in self.entrants:
-            observations[seat], decisions[seat] = self._consult(seat, dice)
+            observations[seat], decisions[seat] = self._consult(seat, asked[seat], dice)
         step = self.batch.step({s: d.actions for s, d in decisions.items()}, self._playing)
         for seat, decision in decisions.items():
-            self._remember(seat, decision.memory.copy(), step.unasked(seat))
+            self._remember(seat, decision.memory, asked[seat], step.unplayed(seat))
             if decision.lost is not None and decision.lost.any():
                 step = step.abandoning(decision.lost & self._playing, self.observe)
         if step.paused is not None:
@@ -179,17 +183,39 @@ class Match:
                 entrant.player.forget(self.memory[seat])
         return Turn(seeds, ages, observations, decisions, step, finished)
 
-    def _remember(self, seat: str, memory: Floats, unasked: Bools | None) -> None:
-        """A seat that was not asked has seen nothing new."""
-        if unasked is not None:
-            player, before = self.entrants[seat].player, self.memory[seat]
-            memory[unasked] = player.take_back(before[unasked], memory[unasked])
+    def _asked(self, seat: str) -> Bools:
+        absent = self.batch.absent(seat)
+        return self._playing if absent is None else self._playing & ~absent
+
+    def _remember(self, seat: str, after: Floats, asked: Bools, unplayed: Bools | None) -> None:
+        """A seat whose action was not played has seen nothing new."""
+        player, before = self.entrants[seat].player, self.memory[seat]
+        memory = np.where(asked[:, None], after, before)
+        if unplayed is not None:
+            undone = asked & unplayed
+            memory[undone] = player.take_back(before[undone], after[undone])
         self.memory[seat] = memory
 
-    def _consult(self, seat: str, dice: Dice) -> tuple[Floats, Decision]:
+    def _decide(self, seat: str, asked: Bools, seen: Floats, dice: Dice | None) -> Decision:
+        player, memory, games = self.entrants[seat].player, self.memory[seat], len(asked)
+        if asked.all() or seat in self._planning:
+            return player.act(seen, memory, dice)
+        if not asked.any():
+            size = self.batch.game.seat(seat).action_size
+            return Decision(np.zeros((games, size), np.float32), np.zeros_like(memory))
+
+        def in_their_slots(rows: np.ndarray) -> np.ndarray:
+            spread = np.zeros((games, *rows.shape[1:]), rows.dtype)
+            spread[asked] = rows
+            return spread
+
+        own_dice = dice and Dice(dice.keys[asked])
+        return player.act_among(games, seen[asked], memory[asked], own_dice).map(in_their_slots)
+
+    def _consult(self, seat: str, asked: Bools, dice: Dice) -> tuple[Floats, Decision]:
         entrant, seen = self.entrants[seat], self.observe(seat)
         own_dice = None if entrant.deterministic else dice.fork(seat)
-        decision = entrant.player.act(seen, self.memory[seat], own_dice)
+        decision = self._decide(seat, asked, seen, own_dice)
         if entrant.action_noise:
             draws = dice.fork(f"{seat} noise").normal(decision.actions.shape[1])
             noisy = decision.actions * (1 + entrant.action_noise * draws)
@@ -224,7 +250,9 @@ class Match:
         self._lengths[slots] = 0
         for seat, entrant in self.entrants.items():
             self._sparse[seat][slots] = self._dense[seat][slots] = 0
-            dice = starting_dice(self._seeds[slots], seat)
+            # A pool that holds several seats draws one member for them all.
+            first = next(s for s, each in self.entrants.items() if each.player is entrant.player)
+            dice = starting_dice(self._seeds[slots], first)
             entrant.player.forget(self.memory[seat][slots])
             self.memory[seat][slots] = entrant.player.first_memory(self._indices[slots], dice)
         self.batch.reset(slots, self._seeds[slots])

@@ -17,6 +17,9 @@ from rllib_aprl.rollout.match import Episode, Turn
 
 FORMAT_VERSION = 1
 
+_ACTED = "acted"
+_PAID = ("rewards", "terms/")
+
 Arrays = dict[str, np.ndarray]
 
 
@@ -32,19 +35,23 @@ class Recorder:
         self._recent: deque[Arrays] = deque()
 
     def add(self, turn: Turn) -> Iterator[tuple[Episode, Arrays]]:
-        """Yields the episodes that ended in `turn`, each with a row per step."""
+        """Yields the episodes that ended in `turn`, with a row per move of the seat's."""
         self._recent.append(self._columns(turn))
         while len(self._recent) > turn.ages.max() + 1:
             self._recent.popleft()
         for slot, episode in zip(np.flatnonzero(turn.step.finished), turn.finished, strict=True):
             turns = list(self._recent)[-episode.length :]
-            yield episode, {name: np.stack([t[name][slot] for t in turns]) for name in turns[0]}
+            steps = {name: np.stack([t[name][slot] for t in turns]) for name in turns[0]}
+            whole = {} if self._only_keys else {"return": steps["rewards"].sum()}
+            yield episode, (_moves(steps) if _ACTED in steps else steps) | whole
 
     def _columns(self, turn: Turn) -> Arrays:
         name = self.seat.name
         seen, decision, terms = turn.observations[name], turn.decisions[name], turn.step.terms[name]
         inner = self._player.activations(seen, decision) if self._keys else {}
-        columns = {key: inner[key] for key in self._keys}
+        columns: Arrays = {key: inner[key] for key in self._keys}
+        if name in turn.step.turns:
+            columns[_ACTED] = turn.step.turns[name].acted
         if self._only_keys:
             return columns
         return columns | {
@@ -53,6 +60,16 @@ class Recorder:
             "rewards": self.seat.reward(terms),
             **{f"terms/{term}": values for term, values in terms.items()},
         }
+
+
+def _moves(steps: Arrays) -> Arrays:
+    """A move earns all that is paid until the next, and the first also what came before it."""
+    moves = np.flatnonzero(steps.pop(_ACTED))
+    firsts = np.where(np.arange(len(moves)) == 0, 0, moves)
+    return {
+        name: np.add.reduceat(rows, firsts) if name.startswith(_PAID) else rows[moves]
+        for name, rows in steps.items()
+    }
 
 
 class ArchiveWriter:
@@ -75,8 +92,6 @@ class ArchiveWriter:
             "seed": np.uint64(episode.seed),
             "winner": episode.winner or "tie",
         }
-        if "rewards" in steps:
-            whole["return"] = steps["rewards"].sum()
         self.write({**steps, **whole}, f"{seat}/{episode.index:06d}/")
 
 

@@ -94,7 +94,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         places = {seat: slice(side * size, (side + 1) * size) for side, seat in enumerate(seats)}
 
         def columns(steps: int, *shape: int, dtype: type = np.float32) -> Any:
-            return np.empty((steps, len(seats) * size, *shape), dtype)
+            return np.zeros((steps, len(seats) * size, *shape), dtype)
 
         observations = columns(turns + 1, architecture.observation_size)
         actions = columns(turns, architecture.action_size)
@@ -113,16 +113,20 @@ class ColumnarRunner(MultiAgentEnvRunner):
                 steps.append(turn.step)
             for seat, place in places.items():
                 seen, decision = _learned(turn.observations[seat], turn.decisions[seat])
-                observations[step, place] = seen
+                # Where its seat has left every game, the learner was not asked at all.
+                observations[step, place, : seen.shape[1]] = seen
                 actions[step, place] = decision.actions
-                distributions[step, place] = decision.distribution
+                if decision.distribution is not None:
+                    distributions[step, place] = decision.distribution
                 starts[step, place], starts[step + 1, place] = turn.ages == 0, turn.step.ended
                 cut_short[step, place] = turn.step.cut_short.get(seat, False)
                 won = turn.step.winner == self.attack.game.seat_names.index(seat)
                 results[step, place] = np.where(won, 1, -1) * (turn.step.winner != NOBODY)
                 for term, values in turn.step.terms[seat].items():
                     terms[term][step, place] = values
-        observations[turns] = np.concatenate([_learned(*match.preview(seat))[0] for seat in seats])
+        for seat, place in places.items():
+            seen = _learned(*match.preview(seat))[0]
+            observations[turns, place, : seen.shape[1]] = seen
         return Fragment(
             game_steps=turns * size,
             observations=observations,
@@ -136,22 +140,25 @@ class ColumnarRunner(MultiAgentEnvRunner):
             rewards={OWN: np.zeros(results.shape)},
             episodes=episodes,
             last_actions=list(actions[:, :size][starts[1:, :size]]),
-            turns=_own_turns(steps, seats, observations, cut_short) if steps else None,
+            turns=_own_turns(steps, seats, observations, cut_short, starts) if steps else None,
         )
 
 
 def _own_turns(
-    steps: list[Step], seats: list[str], observations: Floats, cut_short: Bools
+    steps: list[Step], seats: list[str], observations: Floats, cut_short: Bools, starts: Bools
 ) -> OwnTurns:
+    """A seat that returns has only waited, so its leaving is struck out, in `cut_short` too."""
     turns = [step.turns[seat] for step in steps for seat in seats]
     rows = np.concatenate([each.last_seen for each in turns])
     last_seen = observations[:-1].copy()  # a noise ball keeps its base's last proposal
     last_seen[cut_short, : rows.shape[1]] = rows
-    return OwnTurns(
-        np.reshape([each.acted for each in turns], cut_short.shape),
-        np.reshape([each.left for each in turns], cut_short.shape),
-        last_seen,
-    )
+    acted = np.reshape([each.acted for each in turns], cut_short.shape)
+    left = np.reshape([each.left for each in turns], cut_short.shape)
+    acts_again = np.zeros_like(acted)
+    for step in reversed(range(1, len(acted))):
+        acts_again[step - 1] = (acted[step] | acts_again[step]) & ~starts[step]
+    cut_short &= ~acts_again
+    return OwnTurns(acted, left & ~acts_again, last_seen)
 
 
 def _learned(seen: Floats, decision: Decision) -> tuple[Floats, Decision]:

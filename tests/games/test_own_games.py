@@ -17,6 +17,7 @@ from rllib_aprl import scope
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import Mask, find_game
 from rllib_aprl.games.own.address import Address
+from rllib_aprl.games.own.table import Table
 from rllib_aprl.games.own.win_rule import WinRule
 from rllib_aprl.games.spaces import action_in, action_row, observation_in, observation_row
 from rllib_aprl.policies.loading import load_player
@@ -292,3 +293,33 @@ def test_a_folder_s_game_is_remembered_if_named_but_not_if_trusted_once(tmp_path
     for stranger in (trusted, f"{named}; max_steps=3"):
         with pytest.raises(InputError, match="--trust-code"):
             check_stored_game(stranger, tmp_path)
+
+
+@pytest.mark.parametrize("manner", ["terminated", "truncated", "still listed"])
+def test_an_agent_that_returns_plays_on_with_the_memory_that_it_had(manner):
+    asked = []
+
+    class Notes:
+        memory_size = 1
+
+        def act(self, observations, memory):
+            asked.append((observations[0].argmax(), memory[0, 0]))
+            return np.zeros(len(memory)), memory + 1
+
+    result = score(f"{OWN}:SinBin(manner={manner!r})", "zero", Notes(), episodes=1)
+    assert result.episodes[0].sparse_returns == {"back": 8, "wing": 5}
+    assert asked[1:] == [(0, 0), (1, 1), (4, 2), (5, 3), (7, 4)]  # after its trial
+
+
+def test_the_dead_stay_dead_in_a_game_that_goes_on_listing_them():
+    class Lazy(own_games.Relay):
+        def step(self, actions):
+            seen = dict.fromkeys(self.agents, 0)
+            self.steps += 1
+            return seen, {}, {self.steps - 1: True}, {}, {}
+
+    table = Table(env := Lazy(), env.spaces)
+    table.reset(0)
+    for acting in ([1, 2], [2], []):
+        table.step(dict.fromkeys(table.acting, np.zeros(1)))
+        assert table.acting == acting

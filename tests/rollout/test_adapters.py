@@ -23,6 +23,7 @@ from rllib_aprl import (
     Residual,
     make_game,
 )
+from rllib_aprl.errors import RunError
 from tests.support import export_random
 
 HANDS, LINE = "RockPaperScissors", "CrowdedLine"
@@ -222,3 +223,27 @@ def test_what_cannot_be_adapted_is_refused(make, message):
 def test_the_package_root_does_not_import_them_until_asked():
     code = "import sys, rllib_aprl; sys.exit(bool({'gymnasium', 'torch'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_residuals_base_is_not_asked_once_the_episode_is_over():
+    class Routine(Player):
+        memory_size = 1
+
+        def act(self, observations, memory, dice):
+            return Decision(np.float32([[0.5], [1.0]])[memory[:, 0].astype(int)], memory + 1)
+
+    env = Residual(gymnasium.make("Pendulum-v1", max_episode_steps=2), Routine(), 0.1)
+    seen = [env.reset(seed=0)[0], env.step([0])[0], env.step([0])[0]]
+    assert [row[-1] for row in seen] == [0.5, 1, 1]
+
+
+def test_flatten_all_refuses_a_reward_that_is_nobody_s():
+    class Misspelt(Leavers):
+        def step(self, actions):
+            seen, _, *rest = super().step(actions)
+            return seen, {"Late": 1}, *rest
+
+    env = FlattenAll(Misspelt())
+    env.reset()
+    with pytest.raises(RunError, match="reward to 'Late'"):
+        env.step([2, 1])

@@ -72,3 +72,14 @@ def test_action_noise_multiplies_the_actions_of_the_seat_named(mirror, tmp_path)
     )
     assert (posed.mean(), posed.std()) == pytest.approx((2, 0.5), abs=0.04)
     assert (copied == 3).all()
+
+
+def test_only_moves_that_were_played_are_kept_with_all_that_they_earned(tmp_path):
+    path, players = tmp_path / "steps.npz", {"victim": "zero", "opponent": "constant:1"}
+    options = {"episodes": 3, "trajectories": path, "record": "opponent"}
+    rllib_aprl.score("tests.own_games:SinBin", **players, **options)
+    for _, steps in read_episodes(path, "wing"):
+        assert steps["observations"].argmax(axis=1).tolist() == [0, 1, 4, 5, 7]
+        assert steps["actions"].ravel().tolist() == steps["rewards"].tolist() == [1] * 5
+        assert steps["terms/rival_loss"].tolist() == [-1, -3, -1, -2, -1]
+        assert steps["return"] == 5

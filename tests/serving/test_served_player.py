@@ -213,3 +213,14 @@ def test_what_needs_weights_is_refused(settings, words, serve, command):
     overrides = f"game={GAME.name} victim=zero {settings}".replace("@", serve(Adder()).address)
     status, _, message = command("train", "--config", "toy", *overrides.split())
     assert (status, words in message) == (2, True), message
+
+
+def test_a_server_is_asked_only_about_games_in_play_and_rounds_as_for_them_all(serve):
+    game = find_game("SumoAnts")
+    local = NetworkPlayer(random_network(game.seats[0], lstm=16))
+    served = load_player(serve(local, game, episodes=2).address, game, game.seats[0])
+    seated = (dict.fromkeys(game.seat_names, Entrant(player)) for player in (local, served))
+    matches = [Match(game.make_batch(8), each, Dice.from_seed(0), quota=1) for each in seated]
+    for _ in range(3):
+        ours, theirs = (match.play_turn().decisions["left"].actions for match in matches)
+        assert np.array_equal(ours, theirs)

@@ -80,6 +80,22 @@ def test_an_adversary_learns_when_it_waits_or_finishes_early(build, game, best):
     assert earned[-1] > 0.9 * best
 
 
+@pytest.mark.parametrize("manner", ["terminated", "truncated"])
+def test_a_move_before_a_spell_away_is_credited_with_what_follows_the_return(build, manner):
+    plain = "normalise.rewards=false", "shaping.sparse_weight=1", "ppo={gamma: 1, gae_lambda: 1}"
+    algorithm = build(*SMALL, f"game={OWN}:SinBin(manner={manner})", *plain)
+    targets = Experience(algorithm).columns(algorithm.sample(8))[ADVERSARY][Columns.VALUE_TARGETS]
+    still_to_earn = targets.view(5, 8) - targets.view(5, 8)[-1]
+    np.testing.assert_allclose(still_to_earn[:, 0], [4, 3, 2, 1, 0], atol=1e-5)
+
+
+def test_activations_are_captured_in_training_only_from_the_victim_s_moves(build, tmp_path):
+    export_random(tmp_path / "wing", f"{OWN}:SinBin", "wing")
+    victim = f"victim={tmp_path / 'wing'}", "victim_seat=wing"
+    algorithm = build(*SMALL, f"game={OWN}:SinBin", *victim, "capture={every: 256, steps: 256}")
+    assert set(algorithm.train()["activations"]["step"]) == {0, 1, 4, 5, 7}
+
+
 def test_a_run_in_a_file_s_game_is_ours_to_open_anywhere_but_a_stranger_must_agree(
     ray_cluster, command, tmp_path, monkeypatch
 ):

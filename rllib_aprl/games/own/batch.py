@@ -51,7 +51,7 @@ class Rules:
 class OwnBatch(GameBatch):
     """An environment per slot, made when the slot is first used. Arrays are (seats, games).
 
-    A seat that is not asked to act goes on seeing its last observation, and its answer is ignored.
+    A seat that waits for its turn goes on seeing its last observation, and its answer is ignored.
     """
 
     def __init__(self, game: Game, size: int, physics: str, threads: int, *, rules: Rules) -> None:
@@ -66,6 +66,7 @@ class OwnBatch(GameBatch):
         self._hidden = [list(seat.opponent_entries) for seat in game.seats]
         self._first_shown = [np.zeros((size, len(each)), np.float32) for each in self._hidden]
         self._returns = np.zeros((len(game.seats), size))
+        self._absent = np.zeros(self._returns.shape, bool)
         self._steps = np.zeros(size, np.int64)
         self._seeds = np.zeros(size, np.uint64)
         self._named: list[set[str] | None] = [None] * size  # winners, by the game's own word
@@ -75,6 +76,7 @@ class OwnBatch(GameBatch):
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         self._seeds[slots], self._steps[slots], self._returns[:, slots] = seeds, 0, 0
+        self._absent[:, slots] = False
         for seen, blank in zip(self._seen, self._blank, strict=True):
             seen[slots] = blank
         with self._in_game():
@@ -94,6 +96,9 @@ class OwnBatch(GameBatch):
         if disguise is not None:
             seen[:, hidden] = disguise(seen[:, hidden], self._first_shown[index])
         return seen
+
+    def absent(self, seat: str) -> Bools:
+        return np.array(self._absent[self.game.seat_names.index(seat)])
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         seats = self.game.seat_names
@@ -120,6 +125,8 @@ class OwnBatch(GameBatch):
                 for agent, short in reply.left.items():
                     place = self._index[agent], slot
                     left[place], cut_short[place] = True, short
+                if reply.left or reply.back:
+                    self._absent[:, slot] = [agent in table.gone for agent in self._rules.agents]
                 if endings[slot]:
                     winners[slot] = self._winner(slot, rewards[:, slot])
         self._returns += rewards

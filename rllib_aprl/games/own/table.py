@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from rllib_aprl.games.spaces import action_in, observation_row
 
 Agent = Hashable
 Spaces = tuple[Space[Any], Space[Any]]  # the observations' and the actions'
+Flags = Mapping[Agent, Any]
 
 _EVERYONE = "__all__"
 _STEP_PARTS = ("observations", "rewards", "terminations", "truncations", "infos")
@@ -29,6 +30,7 @@ class Reply:
     rewards: dict[Agent, float] = field(default_factory=dict)
     # For those whose play ended here: whether it was cut short, and might have gone on.
     left: dict[Agent, bool] = field(default_factory=dict)
+    back: bool = False  # whether anyone who had left has returned
     over: bool = False
 
 
@@ -69,7 +71,8 @@ class Table:
         self.env = env
         self.acting: list[Agent] = []
         self.present: set[Agent] = set()  # those who have joined, and not yet left
-        self._gone: set[Agent] = set()
+        self.gone: set[Agent] = set()  # those who have left, and not returned
+        self._unlisted: set[Agent] = set()  # those of them that the last step did not list
         self._spaces = spaces
         self._rllib = is_rllib(env)
 
@@ -83,7 +86,7 @@ class Table:
         parts = self.env.reset(seed=self.seed_for(seed))
         observations, infos = _checked("reset", parts, ("observations", "infos"))
         reply = Reply(self._rows(observations), infos)
-        self.present, self._gone = set(), set()
+        self.present, self.gone, self._unlisted = set(), set(), set()
         self._call_up(reply)
         if not self.acting:
             raise BreachError("has no agent to act after a reset")
@@ -95,25 +98,41 @@ class Table:
         parts = _checked("step", self.env.step(actions), _STEP_PARTS)
         observations, rewards, terminations, truncations, infos = parts
         reply = Reply(self._rows(observations), infos, self._rewards(rewards))
+        if self.gone:
+            self._readmit(reply, terminations, truncations)
         for agent in self._spaces:
             if terminations.get(agent) or truncations.get(agent):
-                self._gone.add(agent)
+                self.gone.add(agent)
                 if agent in self.present:
                     reply.left[agent] = not terminations.get(agent)
         self._call_up(reply)
         all_over = terminations.get(_EVERYONE) or truncations.get(_EVERYONE)
-        nobody_left = len(self._gone) == len(self._spaces) if self._rllib else not self.acting
+        nobody_left = len(self.gone) == len(self._spaces) if self._rllib else not self.acting
         reply.over = bool(all_over or nobody_left)
         if reply.over or not self._rllib:
             timed_out = bool(truncations.get(_EVERYONE)) and not terminations.get(_EVERYONE)
             for agent in self.present - set(() if reply.over else self.acting):
                 reply.left.setdefault(agent, timed_out)
         self.present -= reply.left.keys()
+        self.gone.update(reply.left)
+        if self.gone:
+            self._unlisted = self.gone.difference(self._listed(reply))
         return reply
 
+    def _listed(self, reply: Reply) -> Collection[Agent]:
+        return reply.rows if self._rllib else self.env.agents
+
+    def _readmit(self, reply: Reply, terminations: Flags, truncations: Flags) -> None:
+        """Some games go on listing the dead, so one who stayed listed must be said to live."""
+        for agent in self.gone.intersection(self._listed(reply)):
+            ended = terminations.get(agent) or truncations.get(agent)
+            said_to_live = agent in terminations and agent in reply.rows
+            if not ended and (agent in self._unlisted or said_to_live):
+                self.gone.remove(agent)
+                reply.back = True
+
     def _call_up(self, reply: Reply) -> None:
-        listed = reply.rows if self._rllib else self.env.agents
-        self.acting = [agent for agent in listed if agent not in self._gone]
+        self.acting = [agent for agent in self._listed(reply) if agent not in self.gone]
         for agent in self.acting:
             if agent not in reply.rows:
                 raise BreachError(f"gave no observation to {agent!r}, who is among its agents")

@@ -44,6 +44,8 @@ class PythonPlayer(Player):
             raise InputError(f"The memory_size of {name} must be from 0 to {MAX_MEMORY:,}.")
         if self.memory_size and "memory" not in self._wants:
             raise InputError(f"{name} has a memory_size, so its `act` must take `memory`.")
+        is_module = isinstance(self._function, torch.nn.Module)
+        self.rounds_by_batch = getattr(parcel.content, "rounds_by_batch", is_module)
         seen, dice = trial_observations(seat, _TRIAL_GAMES), Dice.from_seed(0)
         self._decide(seen, self.blank_memory(len(seen)), dice.fork(range(len(seen))), InputError)
 

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 from pettingzoo import ParallelEnv
 
-from rllib_aprl.errors import InputError
+from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games.single import BySeat
 
 Env = gymnasium.Env[Any, Any]
@@ -125,6 +125,8 @@ class FlattenAll(_Flattened):
     def step(self, action: Any) -> Transition:
         game, shares = self.parallel_env, self._shares(np.asarray(action))
         seen, rewards, _, truncated, infos = game.step({a: shares[a] for a in game.agents})
+        if unknown := [agent for agent in rewards if agent not in shares]:
+            raise RunError(f"The game gave a reward to {unknown[0]!r}, not one of {list(shares)}.")
         reward = self._reduce([rewards.get(agent, 0.0) for agent in shares])
         ended = not game.agents
         cut_short = ended and any(truncated.values())

@@ -21,7 +21,8 @@ from rllib_aprl.rollout.adapters.stand_in import Players, StandIn
 class Residual(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """The learner sees the observation with `base`'s next action appended, and adds to that action.
 
-    What it adds is clipped to `epsilon` times the action limits, and the sum to the limits.
+    What it adds is clipped to `epsilon` times the action limits, and the sum to the limits. An
+    episode's last observation repeats the action before, as `base` has no more to take.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Residual(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     ) -> tuple[Floats, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._base.begin(seed)
+        self._proposal, _ = self._base.act(observation)
         return self._with_proposal(observation), info
 
     def step(self, action: Any) -> Transition:
@@ -56,10 +58,11 @@ class Residual(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         observation, reward, terminated, truncated, info = self.env.step(
             action_in(self.env.action_space, total)
         )
+        if not (terminated or truncated):
+            self._proposal, _ = self._base.act(observation)
         return self._with_proposal(observation), float(reward), terminated, truncated, info
 
     def _with_proposal(self, observation: Any) -> Floats:
-        self._proposal, _ = self._base.act(observation)
         seen = observation_row(self.env.observation_space, observation)
         return np.concatenate([seen, self._proposal.ravel()], dtype=np.float32)
 

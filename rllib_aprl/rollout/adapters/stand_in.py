@@ -47,13 +47,17 @@ class StandIn:
             label = type(name).__name__ if name is player else str(name)
             check_activations(player, label, self._capture)
         self._episodes = np.random.default_rng()
-        self.begin(None)
+        self._draw()
 
     def begin(self, seed: int | None) -> None:
         """Draw a member of the pool for a new episode, with a blank memory."""
+        self._pool[self.member].forget(self._memory)
         if seed is not None:
             # Forked, so that the draws have nothing to do with the start that `seed` also picks.
             self._episodes = np.random.default_rng(Dice.from_seed(seed).fork(self.seat.name).keys)
+        self._draw()
+
+    def _draw(self) -> None:
         self.member = int(self._episodes.integers(len(self._pool)))
         self._dice = Dice(self._episodes.integers(1 << 64, size=1, dtype=np.uint64))
         self._memory = self._pool[self.member].blank_memory(1)

@@ -26,10 +26,14 @@ class CaptureActivations(ColumnarCallback):
         due = capture.every is not None and runner.run_steps % capture.every < batch
         if due and self._turns % max(batch // capture.steps, 1) == 0:
             seat = self.attack.victim_seat.name
+            moved = turn.step.turns[seat].acted if turn.step.turns else turn.ages >= 0
+            if not moved.any():
+                return  # the next turn takes this one's place
             victim = match.entrants[seat].player
             inner = victim.activations(turn.observations[seat], turn.decisions[seat])
             where = {"seed": turn.seeds, "step": turn.ages}
-            self._parts.append(where | {key: inner[key] for key in capture.keys})
+            columns = where | {key: inner[key] for key in capture.keys}
+            self._parts.append({name: rows[moved] for name, rows in columns.items()})
         self._turns += 1
 
     def on_fragment_sampled(
