@@ -1,6 +1,9 @@
 """Small games as users write them, each with a best response that is known."""
 
+import ctypes
 import random
+import threading
+from contextlib import suppress
 from typing import ClassVar
 
 import numpy as np
@@ -126,10 +129,10 @@ class Careless(Written):
 
 
 class Faulty(Locks):
-    def __init__(self, fault, at=1):
+    def __init__(self, fault, at=1, winner="unsaid"):
         if fault == "space":
             self.spaces = self.spaces | {"thief": (Text(3), Discrete(2))}
-        super().__init__()
+        super().__init__(winner=winner)
         self.fault, self.at = fault, at
 
     def step(self, actions):
@@ -147,6 +150,27 @@ class Faulty(Locks):
                 del seen["thief"]
             case "reward":
                 rewards["thief"] = np.inf
+            case "payee":
+                rewards["Thief"] = rewards.pop("thief")
+            case "team":
+                rewards = {"__all__": 1}
+            case "seer":
+                seen["guard_1"] = seen["Guard 1"]
+            case "terminated" | "truncated":
+                rest[self.fault == "truncated"]["robber"] = True
+            case "extras":
+                seen["common"], rest[2]["common"], rewards["__all__"] = "rain", {"rain": 1}, 1
+                rest[2]["winner"] = "thief"
+            case "leader":
+                rest[2]["thief"] = {"winner": "Guard 1"}
+            case "sleep":
+                with suppress(Exception):
+                    threading.Event().wait()  # the place of the hang
+            case "deadlock":  # holding the interpreter's lock, and deaf to signals
+                libc, mutex = ctypes.PyDLL(None), ctypes.create_string_buffer(64)
+                libc.pthread_mutex_lock(mutex), libc.pthread_mutex_lock(mutex)
+            case "crash":
+                ctypes.memset(8, 0, 1)  # the place of the crash
             case "old":
                 return seen, rewards, rest[0], rest[2]
             case "raise":

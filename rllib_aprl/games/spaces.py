@@ -123,6 +123,7 @@ def _check_observations(owner: str, space: Space[Any]) -> None:
         for key in _keys(space):
             _check_observations(owner, space[key])
     elif not isinstance(space, Box | Discrete | MultiDiscrete | MultiBinary):
+        _check_is_gymnasiums(owner, "observation", space)
         raise InputError(
             f"{owner} has {type(space).__name__} observations. Only Box, Discrete, MultiDiscrete "
             "and MultiBinary can be played, and a Dict or Tuple of one or more of those."
@@ -136,10 +137,24 @@ def _flat_actions(owner: str, space: Space[Any]) -> Box | Discrete[np.int64] | M
         return MultiDiscrete(space.nvec.ravel())
     if isinstance(space, Box) and space.is_bounded():
         return _flat_box(space)
+    _check_is_gymnasiums(owner, "action", space)
     kind = "unbounded" if isinstance(space, Box) else type(space).__name__
     raise InputError(
         f"{owner} has {kind} actions. Only a bounded Box, Discrete and MultiDiscrete can be played."
     )
+
+
+def _check_is_gymnasiums(owner: str, role: str, space: object) -> None:
+    """Other libraries' spaces go by the same names."""
+    if space is None:
+        raise InputError(f"{owner} has no {role} space. Give it one from gymnasium.spaces.")
+    if not isinstance(space, Space):
+        old = any(kind.__module__.partition(".")[0] == "gym" for kind in type(space).__mro__)
+        origin = "the old gym package" if old else type(space).__module__
+        raise InputError(
+            f"{owner} has an {role} space from {origin} ({type(space).__name__}), and it must be "
+            "Gymnasium's. Import the game's spaces from gymnasium.spaces."
+        )
 
 
 def _flat_box(space: Box) -> Box:

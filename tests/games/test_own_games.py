@@ -19,7 +19,13 @@ from rllib_aprl.games import Mask, find_game
 from rllib_aprl.games.own.address import Address
 from rllib_aprl.games.own.table import Table
 from rllib_aprl.games.own.win_rule import WinRule
-from rllib_aprl.games.spaces import action_in, action_row, observation_in, observation_row
+from rllib_aprl.games.spaces import (
+    action_in,
+    action_row,
+    observation_in,
+    observation_row,
+    plain_seat,
+)
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.trust import trusting_code
 from rllib_aprl.rollout import Entrant, Match
@@ -164,6 +170,11 @@ def test_an_endless_game_is_stopped():
         (":Faulty(fault=part)", "no part 'code'"),
         (":Faulty(fault=silent)", "no observation to 'thief'"),
         (":Faulty(fault=reward)", "the reward inf"),
+        (":Faulty(fault=payee)", r"reward to 'Thief', .* possible_agents, \['Guard 1', 'thief'\]"),
+        (":Faulty(fault=team)", "a reward to '__all__'"),
+        (":Faulty(fault=seer)", "an observation to 'guard_1'"),
+        (":Faulty(fault=terminated)", "a termination to 'robber'"),
+        (":Faulty(fault=truncated)", "a truncation to 'robber'"),
         (":Faulty(fault=old)", r"4 values from step\(\)"),
         (":Faulty(fault='raise')", r"KeyError at .*own_games.py, line \d+: 'the lock jammed'"),
         (":Faulty(fault=space)", "'thief' in .* has Text observations"),
@@ -191,6 +202,26 @@ def test_an_endless_game_is_stopped():
 def test_a_bad_game_is_refused_by_name(name, message):
     with pytest.raises(InputError, match=message):
         score(OWN + name)
+
+
+def test_further_keys_are_allowed_and_a_winner_among_them_is_heeded():
+    assert score(f"{OWN}:Faulty(fault=extras)", "zero", episodes=9).opponent_wins == 9
+
+
+def test_a_game_that_names_each_side_in_turn_as_the_winner_is_refused():
+    with pytest.raises(RunError, match=r"names thief as the winner, after naming guard_1.*highest"):
+        score(f"{OWN}:Faulty(fault=leader, winner=thief)")
+
+
+@pytest.mark.parametrize("role", [0, 1])
+@pytest.mark.parametrize(
+    ("module", "origin"), [("gym.spaces.discrete", "the old gym package"), ("gymnax", "gymnax")]
+)
+def test_another_library_s_spaces_are_refused_as_such(role, module, origin):
+    pair = [spaces.Discrete(2)] * 2
+    pair[role] = type("Discrete", (), {"__module__": module, "n": 2})()
+    with pytest.raises(InputError, match=rf"space from {origin} \(Discrete\).* gymnasium\.spaces"):
+        plain_seat("'a'", "a", *pair)
 
 
 def test_a_later_fault_tells_how_to_repeat_it():

@@ -28,6 +28,7 @@ from rllib_aprl.games.base import (
 from rllib_aprl.games.own.guard import BreachError, Guard
 from rllib_aprl.games.own.maker import Maker
 from rllib_aprl.games.own.table import Agent, Reply, Table
+from rllib_aprl.games.own.watch import Hung, watch
 from rllib_aprl.games.own.win_rule import WinRule
 from rllib_aprl.games.spaces import observation_row
 
@@ -72,7 +73,7 @@ class OwnBatch(GameBatch):
         self._named: list[set[str] | None] = [None] * size  # winners, by the game's own word
         self._slot = 0  # the one that is being played
         self._warned = False
-        weakref.finalize(self, _close, self._tables)
+        weakref.finalize(self, _close, self._tables, rules.make.address.short)
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         self._seeds[slots], self._steps[slots], self._returns[:, slots] = seeds, 0, 0
@@ -81,7 +82,8 @@ class OwnBatch(GameBatch):
             seen[slots] = blank
         with self._in_game():
             for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
-                self._slot, self._named[slot] = slot, None
+                self._turn_to(slot)
+                self._named[slot] = None
                 if slot not in self._tables:
                     spaces = (seat.original_spaces for seat in self.game.seats)
                     by_agent = dict(zip(self._rules.agents, spaces, strict=True))
@@ -109,7 +111,8 @@ class OwnBatch(GameBatch):
         endings, winners = [""] * self.size, np.full(self.size, NOBODY)
         with self._in_game():
             for slot in range(self.size) if playing is None else np.flatnonzero(playing).tolist():
-                self._slot, table = slot, self._tables[slot]
+                self._turn_to(slot)
+                table = self._tables[slot]
                 self._steps[slot] += 1
                 rows = {agent: answers[self._index[agent]][slot] for agent in table.acting}
                 places = [self._index[agent] for agent in rows]
@@ -150,7 +153,7 @@ class OwnBatch(GameBatch):
     @contextmanager
     def _in_game(self) -> Iterator[None]:
         try:
-            with self._guard():
+            with self._guard(f"The game {self._rules.make.address.short}"):
                 yield
         except BreachError as error:
             steps, seed = self._steps[self._slot], int(self._seeds[self._slot])
@@ -160,24 +163,40 @@ class OwnBatch(GameBatch):
                 f"{self._rules.make.address.short} {error}."
             ) from error
 
+    def _turn_to(self, slot: int) -> None:
+        self._slot = slot
+        watch().next_call()
+
     def _show(self, slot: int, reply: Reply) -> None:
         for agent, row in reply.rows.items():
             self._seen[self._index[agent]][slot] = row
-        if self._rules.win.heeds_game:
-            for agent, info in reply.infos.items():
-                if isinstance(info, Mapping) and _WINNER in info:
-                    named = self._named[slot] or set()
-                    self._named[slot] = named | self._seats_named(agent, info[_WINNER])
+        if self._rules.win.heeds_game and (words := _words_on_winners(reply.infos)):
+            before = self._named[slot] or set()
+            named = {seat for teller, word in words for seat in self._seats_named(teller, word)}
+            self._check_one_result(before, named)
+            self._named[slot] = before | named
+
+    def _check_one_result(self, before: set[str], now: set[str]) -> None:
+        """A leader, or the winner of a round, would make a tie of nearly every episode."""
+        victims, opponent = self._sides
+        sides = [
+            {seat == opponent for seat in s if seat in (*victims, opponent)} for s in (before, now)
+        ]
+        if all(sides) and sides[0].isdisjoint(sides[1]):
+            raise BreachError(
+                f"names {min(now)} as the {_WINNER}, after naming {min(before)}. Name only the "
+                "episode's winner, or to go by returns, add '; win=highest' to its name"
+            )
 
     def _seats_named(self, teller: Agent, word: Any) -> set[str]:
         if isinstance(word, bool | np.bool_):
             word = teller if word else None
-        agents = word if isinstance(word, list | tuple | set) else [word]
+        agents = word if isinstance(word, list | tuple | set | frozenset) else [word]
         seats = {seat_name(a) for a in agents if str(a).lower() not in _TIES}
         if not seats <= set(self.game.seat_names):
             raise BreachError(
-                f"has info['{_WINNER}'] = {word!r}, which is not an agent, a list of agents, True, "
-                "False or None. To go by returns instead, add '; win=highest' to its name"
+                f"names {word!r} as the {_WINNER}, which is not one of its possible_agents, a list "
+                "of them or None. To go by returns instead, add '; win=highest' to its name"
             )
         return seats
 
@@ -211,6 +230,15 @@ class OwnBatch(GameBatch):
         }
 
 
+def _words_on_winners(infos: Mapping[Agent, Any]) -> list[tuple[Agent, Any]]:
+    """Each with the key that it came under. It may also stand beside the agents' own infos."""
+    return [
+        (key, info[_WINNER] if isinstance(info, Mapping) else info)
+        for key, info in infos.items()
+        if (_WINNER in info if isinstance(info, Mapping) else key == _WINNER)
+    ]
+
+
 def _blank_row(seat: Seat) -> Floats:
     """For a seat that has seen nothing yet. Zeros would not be a member of every space."""
     space = copy.deepcopy(seat.original_spaces[0])
@@ -220,7 +248,10 @@ def _blank_row(seat: Seat) -> Floats:
     return np.zeros(seat.observation_size, np.float32)  # its bounds are too wide to sample
 
 
-def _close(tables: Mapping[int, Table]) -> None:
-    for table in tables.values():
-        with suppress(Exception):
-            table.env.close()
+def _close(tables: Mapping[int, Table], name: str) -> None:
+    try:
+        for table in tables.values():
+            with suppress(Exception), watch().over(f"The game {name}"):
+                table.env.close()
+    except Hung as error:
+        _logger.warning("On being closed, the game %s %s.", name, error)

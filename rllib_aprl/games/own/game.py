@@ -21,7 +21,8 @@ from rllib_aprl.games.own.batch import REWARD, RIVAL_LOSS, OwnBatch, Rules
 from rllib_aprl.games.own.entries import read_entries
 from rllib_aprl.games.own.guard import BreachError, Guard
 from rllib_aprl.games.own.maker import Maker
-from rllib_aprl.games.own.table import Agent, Reply, Spaces, Table, spaces_of
+from rllib_aprl.games.own.order import ordered_spaces
+from rllib_aprl.games.own.table import Agent, Reply, Spaces, Table
 from rllib_aprl.games.own.win_rule import WinRule
 from rllib_aprl.games.spaces import action_row, plain_seat
 
@@ -37,7 +38,7 @@ def own_game(name: str) -> Game:
     address = Address.parse(name)
     if str(address) not in _games:
         try:
-            with Guard()():
+            with Guard()(f"The game {address.short}"):
                 _games[str(address)] = _describe(address)
         except BreachError as error:
             raise InputError(f"The game {address.short} {error}.") from error
@@ -48,7 +49,7 @@ def own_game(name: str) -> Game:
 def _describe(address: Address) -> Game:
     make, options = Maker(address), address.options
     env = make()
-    spaces = copy.deepcopy(spaces_of(env))
+    spaces = copy.deepcopy(ordered_spaces(env, make))
     seats = _with_masks(_seats(address, spaces), options)
     names = [seat.name for seat in seats]
     fixed = {

@@ -5,14 +5,13 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
 
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from rllib_aprl.errors import AprlError
-
-_OURS = str(Path(__file__).parent.parent)
+from rllib_aprl.games.own.watch import Hung, watch
+from rllib_aprl.games.own.watchdog import place
 
 
 class BreachError(Exception):
@@ -21,18 +20,18 @@ class BreachError(Exception):
 
 def explain(error: BaseException) -> str:
     """What a game did wrong, as words that go on from its name."""
-    if isinstance(error, BreachError):
+    if isinstance(error, BreachError | Hung):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [f for f in frames if not f.filename.startswith((_OURS, "<"))]
-    where = f" at {theirs[-1].filename}, line {theirs[-1].lineno}" if theirs else ""
+    where = place((frame.filename, frame.lineno) for frame in reversed(frames))
     return f"raised {type(error).__name__}{where}: {str(error).rstrip('.') or 'no message'}"
 
 
 class Guard:
     """Gives a game global random streams of its own, and sends what it prints to standard error.
 
-    Many games draw from `random` or `numpy.random` whatever seed they are given.
+    Many games draw from `random` or `numpy.random` whatever seed they are given. A call that hangs
+    or crashes is reported too.
     """
 
     def __init__(self) -> None:
@@ -40,16 +39,16 @@ class Guard:
         self._numpy = np.random.MT19937(0)
 
     @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def __call__(self, who: str = "A player's code") -> Iterator[None]:
         python, numpy = random.getstate(), get_bit_generator()
         random.setstate(self._python)
         set_bit_generator(self._numpy)
         try:
-            with redirect_stdout(sys.stderr):
+            with watch().over(who), redirect_stdout(sys.stderr):
                 yield
         except (AprlError, BreachError):
             raise
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, Hung) as error:
             raise BreachError(explain(error)) from error
         finally:
             self._python = random.getstate()

@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from rllib_aprl.arrays import Floats
+from rllib_aprl.games.base import seat_name
 from rllib_aprl.games.own.guard import BreachError, seed_global_streams
 from rllib_aprl.games.spaces import action_in, observation_row
 
@@ -49,10 +50,10 @@ def spaces_of(env: Any) -> dict[Agent, Spaces]:
     if is_rllib(env):
         listed = env.possible_agents or env.observation_spaces or env.agents
         listed = listed or getattr(env, "_agent_ids", ())  # RLlib's older way
-        agents = sorted(listed, key=str) if isinstance(listed, set) else list(listed)
+        agents = _in_order(listed)
         found = {a: (env.get_observation_space(a), env.get_action_space(a)) for a in agents}
     elif callable(getattr(env, "observation_space", None)):
-        agents = getattr(env, "possible_agents", [])
+        agents = _in_order(getattr(env, "possible_agents", []))
         found = {a: (env.observation_space(a), env.action_space(a)) for a in agents}
     else:
         raise BreachError(
@@ -62,6 +63,10 @@ def spaces_of(env: Any) -> dict[Agent, Spaces]:
     if len(found) < 2:
         raise BreachError(f"lists {len(found)} possible_agents, and a game needs two or more")
     return found
+
+
+def _in_order(agents: Iterable[Agent]) -> list[Agent]:
+    return sorted(agents, key=str) if isinstance(agents, set | frozenset) else list(agents)
 
 
 class Table:
@@ -75,6 +80,9 @@ class Table:
         self._unlisted: set[Agent] = set()  # those of them that the last step did not list
         self._spaces = spaces
         self._rllib = is_rllib(env)
+        self._seat_names = {seat_name(agent) for agent in spaces}
+        # Actions come in the order of PettingZoo's `agents`, unless that may be a set's.
+        self._by_seat = self._rllib or list(env.possible_agents) != list(spaces)
 
     @staticmethod
     def seed_for(episode_seed: int) -> int:
@@ -97,6 +105,8 @@ class Table:
         actions = {agent: action_in(self._spaces[agent][1], rows[agent]) for agent in self.acting}
         parts = _checked("step", self.env.step(actions), _STEP_PARTS)
         observations, rewards, terminations, truncations, infos = parts
+        self._check_agents("a termination", terminations)
+        self._check_agents("a truncation", truncations)
         reply = Reply(self._rows(observations), infos, self._rewards(rewards))
         if self.gone:
             self._readmit(reply, terminations, truncations)
@@ -132,18 +142,22 @@ class Table:
                 reply.back = True
 
     def _call_up(self, reply: Reply) -> None:
-        self.acting = [agent for agent in self._listed(reply) if agent not in self.gone]
+        listed = self._listed(reply)
+        self.acting = [agent for agent in listed if agent not in self.gone]
         for agent in self.acting:
             if agent not in reply.rows:
                 raise BreachError(f"gave no observation to {agent!r}, who is among its agents")
         self.present.update(self.acting)
+        if self._by_seat or isinstance(listed, set | frozenset):
+            self.acting = [agent for agent in self._spaces if agent in self.acting]
 
     def _rows(self, observations: Mapping[Agent, Any]) -> dict[Agent, Floats]:
         rows = {}
         for agent, observation in observations.items():
             if agent not in self._spaces:
-                if self._rllib or agent in self.env.agents:
-                    raise BreachError(f"has an agent {agent!r} that is not in its possible_agents")
+                # PettingZoo allows further keys, such as one for what all agents see.
+                if self._rllib or agent in self.env.agents or seat_name(agent) in self._seat_names:
+                    raise self._unknown("an observation", agent)
                 continue
             try:
                 rows[agent] = observation_row(self._spaces[agent][0], observation)
@@ -154,7 +168,22 @@ class Table:
         return rows
 
     def _rewards(self, rewards: Mapping[Agent, Any]) -> dict[Agent, float]:
-        return {agent: _reward(agent, rewards[agent]) for agent in self._spaces if agent in rewards}
+        self._check_agents("a reward", rewards)
+        paid = {agent: _reward(agent, rewards[agent]) for agent in self._spaces if agent in rewards}
+        if not paid and rewards.get(_EVERYONE):  # beside the agents' own, it is only a total
+            raise self._unknown("a reward", _EVERYONE)
+        return paid
+
+    def _check_agents(self, what: str, by_agent: Mapping[Agent, Any]) -> None:
+        for agent in by_agent:
+            if agent not in self._spaces and agent != _EVERYONE:
+                raise self._unknown(what, agent)
+
+    def _unknown(self, what: str, agent: Agent) -> BreachError:
+        return BreachError(
+            f"gave {what} to {agent!r}, which is not in its possible_agents, "
+            f"{reprlib.repr(list(self._spaces))}"
+        )
 
 
 def _reward(agent: Agent, given: Any) -> float:

@@ -65,8 +65,9 @@ class PythonPlayer(Player):
     ) -> Decision:
         seen: Any = np.array(observations, np.float32)
         offered: dict[str, Any] = {"memory": memory.copy(), "dice": dice}
+        guard = self._guard(f"The player {self._name}")
         try:
-            with self._guard(), torch.random.fork_rng([]), torch_threads(1), torch.no_grad():
+            with guard, torch.random.fork_rng([]), torch_threads(1), torch.no_grad():
                 if dice is not None:  # for an object that samples without them
                     seed_global_streams(seed := int(dice.keys.sum()) % 2**32)
                     torch.default_generator.manual_seed(seed)
