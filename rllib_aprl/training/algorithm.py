@@ -24,6 +24,7 @@ from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.progress import stop_asked
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import State, columnar
+from rllib_aprl.training.chatter import last_words
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.learners.normaliser import Normaliser
 from rllib_aprl.training.modules import ADVERSARY
@@ -34,6 +35,7 @@ Tensors = dict[str, torch.Tensor]
 
 _STATE_KEY = "attack"
 _SECONDS_FOR_A_NEW_NODE = 1800
+_MOST_LOSSES = 5  # of every runner, within one batch
 
 _logger = logging.getLogger(__name__)
 
@@ -90,8 +92,9 @@ class ColumnarAlgorithm(Algorithm):
 
     def sample(self, turns: int | None = None) -> Fragment:
         """A batch from the newest weights, with its rewards shaped."""
+        losses = 0
         while not (replies := self._ask_runners(turns)):
-            self._await_a_runner()
+            self._await_a_runner(losses := losses + 1)
         for reply in replies:
             if isinstance(reply, Exception):
                 raise reply
@@ -149,9 +152,11 @@ class ColumnarAlgorithm(Algorithm):
         )
         return replies
 
-    def _await_a_runner(self) -> None:
+    def _await_a_runner(self, losses: int) -> None:
         """On a cluster, Ray starts them again once it has a node for them."""
-        if self.attack.reserved_runners:
+        if fault := last_words():
+            raise SamplingError(fault)
+        if self.attack.reserved_runners and losses < _MOST_LOSSES:
             _logger.warning("Every runner is lost. Waiting for one to come back.")
             deadline = time.monotonic() + _SECONDS_FOR_A_NEW_NODE
             while time.monotonic() < deadline and not stop_asked.wait(1):

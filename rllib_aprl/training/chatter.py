@@ -2,6 +2,7 @@
 
 import logging
 import os
+import queue
 import sys
 import warnings
 from collections.abc import Iterator
@@ -12,7 +13,13 @@ from unittest import mock
 
 from ray._private import worker
 
+from rllib_aprl.games.own import watchdog
+
 _STANDARD_ERROR = 2
+_SECONDS_FOR_LOGS = 2  # they come by a slower way than the news of a loss
+
+_logger = logging.getLogger(__name__)
+_last_words: queue.SimpleQueue[str] = queue.SimpleQueue()
 
 
 @contextmanager
@@ -35,13 +42,31 @@ def logging_to(path: Path) -> Iterator[None]:
 
 @contextmanager
 def notices_logged() -> Iterator[None]:
-    """Ray prints news of its cluster, such as a lost node, amid the results on standard output."""
+    """Ray prints news of its cluster, such as a lost node, amid the results on standard output.
+
+    Of what its workers print, only a watchdog's words on a user's code are kept.
+    """
 
     def log(notice: dict[str, Any], ignore_prefix: bool) -> None:
-        logging.getLogger("ray").warning("%s", "\n".join(notice["lines"]))
+        if "job" not in notice:
+            logging.getLogger("ray").warning("%s", "\n".join(notice["lines"]))
+            return
+        for line in notice["lines"]:
+            for start in filter(line.__contains__, (watchdog.WARNING, watchdog.ERROR)):
+                _logger.warning("%s", words := line.partition(start)[2])
+                if start == watchdog.ERROR:
+                    _last_words.put(words)
 
     with mock.patch.object(worker, "print_to_stdstream", log):
         yield
+
+
+def last_words() -> str | None:
+    """Why a worker that was just lost has ended, if that was in a user's code."""
+    try:
+        return _last_words.get(timeout=_SECONDS_FOR_LOGS)
+    except queue.Empty:
+        return None
 
 
 @contextmanager

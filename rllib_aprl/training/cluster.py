@@ -14,6 +14,7 @@ import ray
 
 from rllib_aprl import machine, scope, venue
 from rllib_aprl.errors import AprlError, InputError, RunError
+from rllib_aprl.games.own.watchdog import LIMIT_VARIABLE
 from rllib_aprl.runs.parcel import Parcel, pack_all
 from rllib_aprl.training import chatter
 from rllib_aprl.training.capacity import check_fits, launched_nodes
@@ -45,9 +46,15 @@ class Cluster(Venue):
             self._stack.enter_context(own_signals())
             self._stack.enter_context(chatter.notices_logged())
             self._stack.callback(ray.shutdown)
+            limit = os.environ.get(LIMIT_VARIABLE)
             try:
                 with chatter.logging_to(Path(os.devnull)):
-                    context = ray.init(self._address, log_to_driver=False, configure_logging=False)
+                    context = ray.init(
+                        self._address,
+                        log_to_driver=True,
+                        configure_logging=False,
+                        runtime_env={"env_vars": {LIMIT_VARIABLE: limit}} if limit else None,
+                    )
             except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
                 raise InputError(
                     f"Cannot join the Ray cluster at {self._address}: {str(error).strip()} Run "
@@ -118,7 +125,9 @@ def fetch(reference: ray.ObjectRef) -> Any:
             raise error.cause from None
         raise
     except ray.exceptions.RayError as error:
-        raise RunError(f"The cluster lost a piece of work: {error}") from error
+        raise RunError(
+            chatter.last_words() or f"The cluster lost a piece of work: {error}"
+        ) from error
 
 
 @ray.remote(num_cpus=1, max_retries=_RETRIES)

@@ -11,6 +11,7 @@ import psutil
 import ray
 from ray._private import ray_constants, utils, worker
 
+from rllib_aprl.training import chatter
 from rllib_aprl.training.dashboard import dashboard_server
 
 _LEAST_OBJECT_STORE_BYTES = 256 << 20
@@ -30,6 +31,7 @@ def local_ray(cores: int, batch: int = 0, dashboard: bool = False) -> Iterator[s
         yield None
         return
     with loopback_only(dashboard), own_signals(), ExitStack() as stack:
+        stack.enter_context(chatter.notices_logged())
         stack.callback(ray.shutdown)
         context = ray.init(
             address="local",
@@ -40,7 +42,7 @@ def local_ray(cores: int, batch: int = 0, dashboard: bool = False) -> Iterator[s
             object_store_memory=max(
                 _LEAST_OBJECT_STORE_BYTES, batch * _OBJECT_STORE_BYTES_PER_STEP * bool(cores)
             ),
-            log_to_driver=False,
+            log_to_driver=True,
         )
         if os.name == "posix":
             stack.enter_context(_agents_die_with_us())

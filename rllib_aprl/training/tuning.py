@@ -18,6 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from rllib_aprl import machine, venue
 from rllib_aprl.config.sweep import EarlyStopping
 from rllib_aprl.runs import RunFolder
+from rllib_aprl.training.chatter import last_words
 from rllib_aprl.training.cluster import fetch, ray_at_hand
 from rllib_aprl.training.depot import Depot
 from rllib_aprl.training.early_stopping import Referee
@@ -157,7 +158,7 @@ class _Follower(tune.Callback):
 
     def on_trial_complete(self, trial: Any, **_: Any) -> None:
         name = trial.config[NAME]
-        self._release(name)
+        fetch(self._depot.release.remote(name))
         self._ended.add(name)
         if not self._interrupted.is_set():
             stopped = RunFolder(self._folder / name).status() == "stopped"
@@ -175,8 +176,9 @@ class _Follower(tune.Callback):
         _logger.warning("%s failed, with no retries left: %s", name, self.failures[name])
 
     def _release(self, name: str) -> str:
-        """Returns why the attempt ended, if that was by a failure."""
-        return fetch(self._depot.release.remote(name)) or "its process or its node was lost."
+        """Returns why the attempt failed."""
+        complaint = fetch(self._depot.release.remote(name))
+        return complaint or last_words() or "its process or its node was lost."
 
     def _replay(self, name: str) -> int:
         """Tells the referee what a trial has logged before. Returns how far it got."""

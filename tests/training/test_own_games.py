@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from ray.rllib.core.columns import Columns
 
 import rllib_aprl
-from rllib_aprl.errors import InputError
+from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.distributions import density
 from rllib_aprl.training.learners import returns
@@ -138,6 +138,12 @@ def test_a_runner_in_another_process_plays_a_game_whose_file_it_never_saw(build,
     dialled_right = batch.actions[..., 0] == batch.observations[:-1, :, :3].argmax(axis=-1)
     np.testing.assert_array_equal(batch.terms["reward"], dialled_right)
     assert dialled_right.any()
+
+
+def test_a_crash_in_another_process_is_told_here_with_its_place(build):
+    algorithm = build(*SMALL, f"game={OWN}:Faulty(fault=crash, at=2)", "resources.runners=1")
+    with pytest.raises(RunError, match=r"Faulty crashed its process at .*own_games\.py, line \d+"):
+        algorithm.sample()
 
 
 def test_a_defence_hardens_and_masks_in_a_game_with_unequal_seats(ray_cluster, command, tmp_path):
