@@ -51,8 +51,7 @@ class Capture:
     @property
     def path(self) -> Path:
         stream = f"{'test' if self.for_testing else 'seed'}{self.seed}"
-        seat = self.pairing.victim_seat.name
-        return self.folder / f"{self.pairing.key}-{seat}-{stream}-{self.steps}-{self.key}.npz"
+        return self.folder / f"{self.pairing.key}-{stream}-{self.steps}-{self.key}.npz"
 
     def record(self, folder: Path, on_progress: Tick) -> None:
         """`folder` may stand in for its own."""

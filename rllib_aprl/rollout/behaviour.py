@@ -197,8 +197,8 @@ def _recording(game: Game, names: Mapping[str, str]) -> Arrays:
         for seat, rows in actions.items():
             rows.append(turn.decisions[seat].actions[0])
         for seat, seen in asked.items():
-            unasked, row = turn.step.unasked(seat), turn.observations[seat][0]
-            if (unasked is None or not unasked[0]) and len(seen) * len(row) < _MOST_NUMBERS:
+            unplayed, row = turn.step.unplayed(seat), turn.observations[seat][0]
+            if (unplayed is None or not unplayed[0]) and len(seen) * len(row) < _MOST_NUMBERS:
                 seen.append((episodes[-1], row))
     stored: Arrays = {
         "seeds": np.array(seeds, np.uint64),
