@@ -9,7 +9,7 @@ from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.runs import POLICY_FOLDER, Checkpoint, RunFolder
 from rllib_aprl.runs.work_folder import Halt
-from rllib_aprl.training import chatter
+from rllib_aprl.training import chatter, restoring
 from rllib_aprl.training.algorithm import ColumnarAlgorithm, SamplingError
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import columnar
@@ -31,7 +31,7 @@ def run_training(
             algorithm = build_algorithm(attack)
         stack.callback(algorithm.stop)
         if start is not None:
-            algorithm.restore_from_path(str(start.path.resolve()))
+            restore(algorithm, start)
         run.checkpoints.rewind(algorithm.steps)
         journal = stack.enter_context(closing(Journal(run, algorithm.steps)))
         while algorithm.steps < config.steps and not interrupted.is_set():
@@ -59,6 +59,16 @@ def run_training(
         raise KeyboardInterrupt
 
 
+def restore(algorithm: ColumnarAlgorithm, checkpoint: Checkpoint) -> None:
+    state = restoring.read_state(checkpoint)
+    try:
+        # First, because `set_state` tells the runners the count of steps that it finds here.
+        algorithm.metrics.set_state(state["metrics_logger"])
+        algorithm.set_state(state)
+    except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as e:
+        raise restoring.unusable(checkpoint, f"its state does not fit this run ({e!r})") from e
+
+
 def _check_finite(network: ActorCritic) -> None:
     """RLlib drops gradients that are not finite, so a ruined run would otherwise just go on."""
     if not all(statistics.isfinite().all() for statistics in network.buffers()):
@@ -71,7 +81,7 @@ def _checkpoint(algorithm: ColumnarAlgorithm, run: RunFolder) -> None:
     if all(checkpoint.steps != algorithm.steps for checkpoint in run.checkpoints.all()):
         with run.checkpoints.writing(algorithm.steps) as folder:
             algorithm.save_to_path(folder.resolve())
-            # RLlib's files are pickles. With this beside them, scoring never has to open one.
+            # RLlib's files are pickles. With this beside them, scoring never has to read one.
             _export(algorithm, folder / POLICY_FOLDER)
             for callback in columnar(algorithm.callbacks).values():
                 callback.on_checkpoint_written(folder=folder)

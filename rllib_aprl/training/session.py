@@ -12,7 +12,7 @@ from rllib_aprl.policies.loading import stored_label
 from rllib_aprl.rollout import behaviour
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.scoring import Score, score_run
-from rllib_aprl.training import cast, resuming
+from rllib_aprl.training import cast, restoring, resuming
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.capacity import check_fits
 from rllib_aprl.training.outside import open_to_simulators
@@ -52,6 +52,8 @@ def run_attack(
         if resume:
             start = resuming.starting_checkpoint(run, attack.config)
             attack = attack if start else attack.with_start()
+            if start:
+                restoring.read_state(start)  # so that it is refused before anything is written
             if not run.behaviour.exists():  # the first release recorded none
                 behaviour.record(run, attack.config, attack.victim)
         else:

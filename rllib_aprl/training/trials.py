@@ -11,7 +11,7 @@ from rllib_aprl.config.sweep import DEFAULT_RETRIES, EarlyStopping
 from rllib_aprl.errors import InputError
 from rllib_aprl.games.outside import is_outside
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.training import cast, resuming
+from rllib_aprl.training import cast, restoring, resuming
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.capacity import check_fits
 from rllib_aprl.training.session import keep_players
@@ -82,7 +82,8 @@ def _prepare(
         return config, None
     attack = resuming.continued_attack(run, config)
     if resuming.has_progress(run):
-        resuming.starting_checkpoint(run, config)
+        if start := resuming.starting_checkpoint(run, config):
+            restoring.read_state(start)  # so that it is refused before any trial starts
         return config, attack
     return config, attack.with_start()
 

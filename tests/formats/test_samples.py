@@ -1,7 +1,9 @@
 """What each release stored still opens, on another machine and in another folder."""
 
 import json
+import pickle
 import re
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from rllib_aprl.rollout.subject import find_subject
 from rllib_aprl.rollout.trajectories import read_episodes
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.video.gallery import videos_in
+from tests.pickles import Marker, plant
 from tests.support import ROOT
 
 RELEASES = sorted((Path(__file__).parent / "samples").glob("*.tar.xz"))
@@ -66,6 +69,37 @@ def test_a_run_trains_on(command, ray_cluster, run):
     assert "Skipping" not in err
     assert after["steps"].tolist() == [400, 800, 1200]
     assert after["seconds"][:2].tolist() == before["seconds"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("study", "folder", "inner"),
+    [
+        ("sweep", "sweep", "trials/seed0"),
+        ("defend", "defence", "stages/masking_attack/fresh_seed0"),
+        ("audit", "audit", "attacks/ppo_seed0"),
+        ("adr", "adr", "runs/adr_seed0"),
+    ],
+)
+def test_a_study_never_runs_the_pickles_of_its_runs(command, ray_cluster, study, folder, inner):
+    run, marker = RunFolder(Path(folder, inner)), Path("marker").resolve()
+    run.record_file.write_text(json.dumps(run.record() | {"status": "interrupted"}))
+    plant(run.checkpoints.newest_sound().path, "algorithm_state.pkl", pickle.dumps(Marker(marker)))
+    status, _, err = command(study, "--out", folder, "--resume")
+    assert not marker.exists()
+    assert (status, "Nothing in it was run" in err) == (2, True), err
+
+
+def test_a_warm_start_opens_no_pickle(command, ray_cluster):
+    checkpoint, marker = RunFolder(Path("run")).checkpoints.all()[-1].path, Path("marker").resolve()
+    for path in list(checkpoint.rglob("*.pkl")):
+        plant(checkpoint, path.relative_to(checkpoint).as_posix(), pickle.dumps(Marker(marker)))
+    line = (
+        f"train --config run/config.yaml --out new steps=400 victim=rival start_from={checkpoint}"
+    )
+    assert command(*line.split())[0] == 0
+    shutil.rmtree(checkpoint / "policy")  # what is left is any RLlib checkpoint
+    assert command(*line.replace("new", "newer").split())[0] == 2
+    assert not marker.exists()
 
 
 def test_the_onnx_file_and_the_trajectories_are_those_of_the_run():
