@@ -10,6 +10,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rllib_aprl.policies import wire
+from rllib_aprl.serving.connections import ADMIT
 from rllib_aprl.serving.refusal import RequestError
 
 HEALTH = "/health"
@@ -52,8 +53,9 @@ class Guard:
         app = self._app
         if scope["type"] == "http" and scope["path"] != HEALTH:
             try:
-                # In this order, so that strangers cannot use up the allowance.
+                # In this order, so that strangers cannot evict clients or spend the allowance.
                 self._admit(Headers(scope=scope))
+                scope[ADMIT]()
                 self._allowance.spend()
             except RequestError as error:
                 app = error.response()

@@ -4,16 +4,19 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
 
 from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.policies import wire
+from rllib_aprl.serving.connections import Connection, Connections
 from rllib_aprl.serving.guard import is_loopback
 
-MAX_CONNECTIONS = 256
-
+# So few are accepted at a time that each is heard before a crowd can push it out, and that the
+# process keeps file descriptors for its checkpoints.
+_ACCEPTED_AT_ONCE = 32
 _IDLE_CONNECTION_SECONDS = 120
 _SHUTDOWN_SECONDS = 3
 
@@ -32,7 +35,9 @@ class Listener:
             )
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            self._socket = socket.create_server((host, port), family=family)
+            self._socket = socket.create_server(
+                (host, port), family=family, backlog=socket.SOMAXCONN
+            )
         except (OSError, TypeError) as error:
             cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
             raise InputError(
@@ -65,6 +70,13 @@ class Listener:
         self._socket.close()
 
 
+class _Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        for each in sockets or ():
+            each.listen(socket.SOMAXCONN)  # asyncio takes `backlog` for the queue's length too
+
+
 def _server(app: FastAPI) -> uvicorn.Server:
     settings = uvicorn.Config(
         app,
@@ -75,8 +87,10 @@ def _server(app: FastAPI) -> uvicorn.Server:
         ws="none",
         proxy_headers=False,
         server_header=False,
-        limit_concurrency=MAX_CONNECTIONS,
+        loop="asyncio",
+        http=partial(Connection, among=Connections()),  # type: ignore[arg-type]
+        backlog=_ACCEPTED_AT_ONCE,
         timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
-    return uvicorn.Server(settings)
+    return _Server(settings)
