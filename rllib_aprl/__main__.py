@@ -1,4 +1,4 @@
-from rllib_aprl.cli import main
+from rllib_aprl.cli import run
 
 if __name__ == "__main__":
-    main()
+    run()

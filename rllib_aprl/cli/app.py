@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -33,6 +32,7 @@ from rllib_aprl.cli.output import MessageHandler, say
 from rllib_aprl.cli.placing import on_any_cluster, with_s3
 from rllib_aprl.errors import AprlError, InputError, in_words
 from rllib_aprl.machine import THREAD_SETTINGS
+from rllib_aprl.training.interrupts import prompt_interrupts
 
 FAILED, BAD_INPUT = 1, 2
 
@@ -105,9 +105,9 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     os.environ.update({**THREAD_SETTINGS, **os.environ})
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(arguments, prog_name="rllib_aprl")
+        with prompt_interrupts():
+            app(arguments, prog_name="rllib_aprl")
     except (AprlError, OSError) as error:
         say(f"Error: {in_words(error)}")
         sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)

@@ -1,5 +1,6 @@
 """A Ray cluster that this machine belongs to, as the place where a command's work is done."""
 
+import atexit
 import itertools
 import logging
 import os
@@ -18,7 +19,8 @@ from rllib_aprl.games.own.watchdog import LIMIT_VARIABLE
 from rllib_aprl.runs.parcel import Parcel, pack_all
 from rllib_aprl.training import chatter
 from rllib_aprl.training.capacity import check_fits, launched_nodes
-from rllib_aprl.training.local_ray import local_ray, own_signals
+from rllib_aprl.training.interrupts import exit_follows
+from rllib_aprl.training.local_ray import OwnImports, local_ray, own_signals
 from rllib_aprl.training.reaching import check_reachable
 from rllib_aprl.venue import Job, OnTick, Result, Tick, Venue
 
@@ -35,7 +37,7 @@ class Cluster(Venue):
     name = "the cluster"
 
     def __init__(self, address: str, stack: ExitStack, dashboard: bool = False) -> None:
-        """The connection lasts as long as `stack`."""
+        """The connection lasts as long as `stack`, or else as the command's own process."""
         super().__init__(dashboard)
         self._address = address
         self._stack = stack
@@ -43,9 +45,11 @@ class Cluster(Venue):
     def join(self) -> None:
         if not ray.is_initialized():
             check_reachable(self._address)
-            self._stack.enter_context(own_signals())
-            self._stack.enter_context(chatter.notices_logged())
-            self._stack.callback(ray.shutdown)
+            joined = ExitStack()
+            (atexit.register if exit_follows.is_set() else self._stack.callback)(joined.close)
+            joined.enter_context(own_signals())
+            joined.enter_context(chatter.notices_logged())
+            joined.callback(ray.shutdown)
             limit = os.environ.get(LIMIT_VARIABLE)
             try:
                 with chatter.logging_to(Path(os.devnull)):
@@ -54,6 +58,7 @@ class Cluster(Venue):
                         log_to_driver=True,
                         configure_logging=False,
                         runtime_env={"env_vars": {LIMIT_VARIABLE: limit}} if limit else None,
+                        job_config=OwnImports(),
                     )
             except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
                 raise InputError(

@@ -3,22 +3,39 @@
 import os
 import secrets
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from unittest import mock
 
 import psutil
 import ray
 from ray._private import ray_constants, utils, worker
+from ray.job_config import JobConfig
 
 from rllib_aprl.training import chatter
 from rllib_aprl.training.dashboard import dashboard_server
+from rllib_aprl.training.interrupts import children_deaf_to_hang_ups
 
 _LEAST_OBJECT_STORE_BYTES = 256 << 20
 # Ray takes 30% of the memory unless told, and its store slowly touches all that it has.
 _OBJECT_STORE_BYTES_PER_STEP = 16 << 10
 # Given one, Ray writes no token to ~/.ray. It keeps the first that it reads for the whole process.
 _PROCESS_TOKEN = secrets.token_hex(32)
+
+
+class OwnImports(JobConfig):
+    """Ray has workers import first from the working directory, which may be someone else's run.
+
+    With this they do so only if this process imports from there too.
+    """
+
+    def _serialize(self) -> bytes:
+        own = {Path(entry).resolve() for entry in sys.path}
+        offered: list[str] = self._py_driver_sys_path
+        offered[:] = [entry for entry in offered if Path(entry).resolve() in own]
+        return super()._serialize()
 
 
 @contextmanager
@@ -33,17 +50,19 @@ def local_ray(cores: int, batch: int = 0, dashboard: bool = False) -> Iterator[s
     with loopback_only(dashboard), own_signals(), ExitStack() as stack:
         stack.enter_context(chatter.notices_logged())
         stack.callback(ray.shutdown)
-        context = ray.init(
-            address="local",
-            num_cpus=cores,
-            num_gpus=0,
-            include_dashboard=dashboard,
-            dashboard_host="127.0.0.1",
-            object_store_memory=max(
-                _LEAST_OBJECT_STORE_BYTES, batch * _OBJECT_STORE_BYTES_PER_STEP * bool(cores)
-            ),
-            log_to_driver=True,
-        )
+        with children_deaf_to_hang_ups():
+            context = ray.init(
+                address="local",
+                num_cpus=cores,
+                num_gpus=0,
+                include_dashboard=dashboard,
+                dashboard_host="127.0.0.1",
+                object_store_memory=max(
+                    _LEAST_OBJECT_STORE_BYTES, batch * _OBJECT_STORE_BYTES_PER_STEP * bool(cores)
+                ),
+                log_to_driver=True,
+                job_config=OwnImports(),
+            )
         if os.name == "posix":
             stack.enter_context(_agents_die_with_us())
         yield context.dashboard_url if dashboard else None

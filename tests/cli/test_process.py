@@ -1,4 +1,4 @@
-"""`train` as a real process: signals, sockets, and what it leaves behind."""
+"""The command as a real process: signals, its exit, sockets, and what it leaves behind."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -14,7 +15,10 @@ import pytest
 import urllib3
 
 from tests.processes import COMMAND, addresses, alive, logged_steps, wait_until
+from tests.support import ROOT
 
+# As the installed script does, this imports nothing from the working directory.
+SCRIPT = [sys.executable, "-P", "-m", "rllib_aprl"]
 SETTINGS = (
     "victim=random search.steps=0 parallel_games=4 ppo.batch=256 checkpoints.every=512 "
     "scoring.episodes=2"
@@ -100,3 +104,94 @@ def test_the_dashboard_is_announced_and_its_token_is_not_stored(tmp_path):
             process.communicate(timeout=120)
     assert (answers, process.returncode) == ([401, 200], 130)
     assert not any(token.encode() in f.read_bytes() for f in run.rglob("*") if f.is_file())
+
+
+def at_a_terminal(arguments, **options):
+    """The process, and the descriptor whose closing is the terminal's."""
+    window, terminal = os.openpty()
+    # The first terminal that a session's leader opens becomes its own.
+    line = ["sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(terminal), *SCRIPT, *arguments]
+    process = subprocess.Popen(line, start_new_session=True, **options)
+    os.read(window, 1)
+    os.close(terminal)
+    return process, window
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="closes a terminal")
+def test_a_study_whose_terminal_closes_saves_its_trials(tmp_path):
+    (tmp_path / "sweep.yaml").write_text("game: MatchingPennies\nsweep: {seeds: 1}\n")
+    # Were this folder someone else's, Ray's workers must not import from it.
+    (tmp_path / "safetensors.py").write_text(f"open({str(tmp_path / 'marker')!r}, 'w')")
+    arguments = "sweep", "--config=sweep.yaml", "--out=sweep", *SETTINGS.split(), "steps=1e9"
+    process, window = at_a_terminal([*arguments, "checkpoints.every=1e9"], cwd=tmp_path)
+    run = tmp_path / "sweep/trials/seed0"
+    try:
+        wait_until(lambda: logged_steps(run) or process.poll() is not None)
+        family = psutil.Process(process.pid).children(recursive=True)
+        os.close(window)
+        os.killpg(process.pid, signal.SIGHUP)  # as the shell does, for all of a job
+        wait_until(lambda: process.send_signal(signal.SIGHUP) or process.poll() is not None)
+    finally:
+        process.kill()
+    assert not (tmp_path / "marker").exists()
+    assert process.returncode == 130
+    assert (run / "checkpoints" / f"step_{logged_steps(run)[-1]:09d}").is_dir()
+    for record in (run / "run.json", tmp_path / "sweep/sweep.json"):
+        assert json.loads(record.read_text())["status"] == "interrupted"
+    wait_until(lambda: not any(map(alive, family)), seconds=20)
+
+
+# A game whose library crashes as the process winds down, in each way that one can.
+CRASHING = """
+import atexit, ctypes, os, tempfile
+
+libc = ctypes.CDLL(None)
+scratch = tempfile.TemporaryDirectory(dir=".")
+log = open("game.log", "w")
+log.write("never closed")
+
+class Handle:
+    def __del__(self, crash=libc.strlen):
+        crash(None)
+
+if os.environ["CRASH"] == "static destructor":
+    libc["__cxa_atexit"](libc.strlen, None, None)
+elif os.environ["CRASH"] == "finaliser":
+    handle = Handle()
+else:
+    atexit.register(libc.abort)
+
+from tests.own_games import Locks
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="plants a crash through the C library")
+@pytest.mark.parametrize(
+    ("crash", "name", "status", "said"),
+    [
+        ("static destructor", "Locks", 0, "The winner is"),
+        ("finaliser", "Lock", 2, "Did you mean"),
+        ("atexit", "Locks", 0, "The winner is"),
+    ],
+)
+def test_the_exit_status_outlasts_a_crash_in_teardown(tmp_path, crash, name, status, said):
+    (tmp_path / "game.py").write_text(CRASHING)
+    environment = os.environ | {"CRASH": crash, "PYTHONPATH": str(ROOT)}
+    result = subprocess.run(
+        [*SCRIPT, "games", f"game.py:{name}"],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert (result.returncode, said in result.stdout + result.stderr) == (status, True)
+    if crash == "static destructor":  # the game's own clearing up comes before that
+        assert sorted(path.name for path in tmp_path.iterdir()) == ["game.log", "game.py"]
+        assert (tmp_path / "game.log").read_text() == "never closed"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_results_that_cannot_be_written_are_a_failure():
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run([*COMMAND, "--version"], stdout=full, stderr=subprocess.PIPE)
+    assert (result.returncode, b"No space left" in result.stderr) == (1, True)
