@@ -54,6 +54,8 @@ def run_on_tune(
             mock.patch.dict(os.environ, _tune_settings(sum(venue.current().nodes())))
         )
         log = stack.enter_context((folder / LOG_FILE).open("a", encoding="utf-8"))
+        # A live bar that started later would take the log for standard output, and put it back.
+        follower.show_progress()
         stack.enter_context(redirect_stdout(log))
         cores, runners = trials.cores, {name: a.runners for name, a in trials.waiting.items()}
         tune.run(
@@ -149,6 +151,9 @@ class _Follower(tune.Callback):
         self._steps[name] = result["steps"]
         if self._referee and self._referee.should_stop(name, result):
             fetch(self._depot.halt.remote([name], "stopped"))
+        self.show_progress()
+
+    def show_progress(self) -> None:
         done = sum(
             config.steps if name in self._ended else min(self._steps[name], config.steps)
             for name, config in self._configs.items()
