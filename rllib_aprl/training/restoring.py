@@ -1,8 +1,6 @@
 """Reads a checkpoint's state as data. RLlib's own restore would run what its pickles name."""
 
-import io
-import pickletools
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,9 @@ import torch
 
 from rllib_aprl import files
 from rllib_aprl.errors import InputError
+from rllib_aprl.policies.importers.containers import old_torch_parts
 from rllib_aprl.policies.importers.inert import Record, array_of, read_pickle, shape_of
+from rllib_aprl.policies.importers.messages import printable
 from rllib_aprl.runs import Checkpoint
 
 # Of one file. Both lie beyond what the largest config writes.
@@ -39,8 +39,8 @@ def read_state(checkpoint: Checkpoint) -> dict[str, Any]:
 def unusable(checkpoint: Checkpoint, problem: str) -> InputError:
     """Its checksums are right, so this is no accident, and it is not passed over."""
     return InputError(
-        f"Cannot resume from {checkpoint.path}: {''.join(filter(str.isprintable, problem[:300]))}. "
-        "Move that folder away, to go on from the checkpoint before it."
+        f"Cannot resume from {checkpoint.path}: {printable(problem, 300)}. Move that folder "
+        "away, to go on from the checkpoint before it."
     )
 
 
@@ -93,17 +93,11 @@ class _Builder:
 
 
 def _tensor_of(record: Record) -> np.ndarray:
-    """Outside `torch.save`, a storage is pickled as bytes: five small pickles, then its values."""
+    """Outside `torch.save`, a storage is pickled as the bytes of a file in torch's old format."""
     storage, offset, shape, strides = record.arguments[:4]
     if storage.name != "torch.storage._load_from_bytes":
         raise ValueError("a tensor has no storage")
-    stream = io.BytesIO(storage.arguments[0])
-    pickles = []
-    for _ in range(5):
-        start = stream.tell()
-        deque(pickletools.genops(stream), maxlen=0)  # only to find its end
-        pickles.append(storage.arguments[0][start : stream.tell()])
-    dtype = np.dtype(_STORAGES[read_pickle(pickles[3]).arguments[1].kind])
-    values = stream.read()[8:]  # after their count
+    saved, _, stream = old_torch_parts(storage.arguments[0])
+    dtype, values = np.dtype(_STORAGES[saved.arguments[1].kind]), stream.read()[8:]
     start, *steps = (dtype.itemsize * n for n in shape_of((offset, *strides)))
     return np.ndarray(shape_of(shape), dtype, values, start, tuple(steps))

@@ -169,8 +169,8 @@ def _torch_zip(content: bytes) -> tuple[dict[str, Any], Callable[[str], bytes]]:
     return saved, functools.cache(lambda key: archive.read(f"{root}/data/" + key))
 
 
-def _old_torch_file(content: bytes) -> tuple[dict[str, Any], Callable[[str], bytes]]:
-    """Five pickles, and then each storage: its count of numbers, and those."""
+def old_torch_parts(content: bytes) -> tuple[Any, list[str], io.BytesIO]:
+    """What was saved, its storages' keys, and the storages: each a count, and so many numbers."""
     stream = io.BytesIO(content)
 
     def next_pickle() -> Any:
@@ -179,6 +179,11 @@ def _old_torch_file(content: bytes) -> tuple[dict[str, Any], Callable[[str], byt
         return read_pickle(content[start : stream.tell()])
 
     _magic, _version, _machine, saved, keys = (next_pickle() for _ in range(5))
+    return saved, keys, stream
+
+
+def _old_torch_file(content: bytes) -> tuple[dict[str, Any], Callable[[str], bytes]]:
+    saved, keys, stream = old_torch_parts(content)
     kinds = {key: kind for kind, key in map(_storage, fields_of(saved).values())}
     storages = {}
     for key in keys:
