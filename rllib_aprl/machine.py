@@ -59,6 +59,11 @@ def _versions() -> dict[str, str]:
     }
 
 
+def same_libraries(recorded: object) -> bool:
+    """Whether what `versions` once gave names the libraries that are installed now."""
+    return isinstance(recorded, dict) and all(recorded.get(n) == versions()[n] for n in _LIBRARIES)
+
+
 def source_commit() -> str | None:
     """The commit of this package, if it runs from its own git checkout."""
     root = Path(__file__).resolve().parent.parent

@@ -59,7 +59,7 @@ def read_settings(
     if resume:
         raise InputError(f"Name the {kind.kind} to resume with --out, or its config with --config.")
     if out is not None and kind(out).begun:
-        raise InputError(f"{out} already holds a {kind.kind}. Add --resume to continue it.")
+        kind(out).check_unused()
     raise InputError(f"Give --config a YAML file, or one of: {', '.join(shipped_configs(schema))}.")
 
 

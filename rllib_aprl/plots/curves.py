@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.stats import t
 
+from rllib_aprl import files
 from rllib_aprl.plots import style
 from rllib_aprl.plots.style import Figures
 
@@ -25,7 +26,7 @@ def training_curves(curves: pd.DataFrame, matrix: pd.DataFrame | None, band: str
     levels = {} if matrix is None else {stem: rows for _, stem, rows in style.per_victim(matrix)}
     victims = list(style.per_victim(curves))
     headline = [v for v in victims if tuple(v[2][["game", "victim"]].iloc[0]) in _HEADLINE]
-    sheets = {f"curve_{victim[1]}": [victim] for victim in victims}
+    sheets = {f"curve_{_file_stem(*victim[1:])}": [victim] for victim in victims}
     for name, shown in (sheets | ({"curves": headline} if len(headline) > 1 else {})).items():
         figure = style.new_figure(0.4 if len(shown) == 1 else 0.3 * len(shown), 5)
         panels = figure.subplots(len(shown), squeeze=False)[:, 0]
@@ -58,6 +59,10 @@ def across_runs(rates: pd.DataFrame, band: str) -> tuple[pd.Series, pd.Series, p
     mean = rates.mean(axis=1)
     spread = t.ppf(0.975, rates.count(axis=1) - 1) * rates.sem(axis=1)
     return mean, mean - spread, mean + spread
+
+
+def _file_stem(per_victim: str, rows: pd.DataFrame) -> str:
+    return files.safe_name(rows["game"].iloc[0]) if _is_task(rows) else per_victim
 
 
 def _is_task(rows: pd.DataFrame) -> bool:

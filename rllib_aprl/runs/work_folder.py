@@ -88,7 +88,7 @@ class WorkFolder(Generic[AnySection]):
         edited = load_config(self.config_file, (), self.schema)
         if forbidden := differences(recorded, edited, but=self.adjustable):
             raise InputError(
-                f"{self.config_file} has been edited, and a {self.kind} that has begun cannot "
+                f"{self.config_file} has been edited, but the {self.kind} has begun, so it cannot "
                 f"change {', '.join(forbidden)}. Undo that. To use the new settings, start anew "
                 "with a copy of the file."
             )
@@ -123,9 +123,10 @@ class WorkFolder(Generic[AnySection]):
 
     def check_unused(self) -> None:
         if self.begun:
+            article = "an" if self.kind[0] in "aeiou" else "a"
             raise InputError(
-                f"{self.path} already holds a {self.kind}. Add --resume to continue it, or choose "
-                "another --out."
+                f"{self.path} already holds {article} {self.kind}. Add --resume to continue it, or "
+                "choose another --out."
             )
         if self._entries():
             raise InputError(f"{self.path} is not empty. Choose another --out.")

@@ -17,7 +17,7 @@ from rllib_aprl.rollout.stored_names import check_stored
 from rllib_aprl.runs.results import study_hint
 from rllib_aprl.scoring.pairing import pair_up, play, take_play_options
 from rllib_aprl.scoring.score import Score
-from rllib_aprl.scoring.store import Summary, read_summary, save_score, scoring_job
+from rllib_aprl.scoring.store import Summary, is_current, read_summary, save_score, scoring_job
 from rllib_aprl.venue import Job
 
 _NUMERICAL = ("platform", "torch", "mujoco", "numpy")
@@ -59,7 +59,7 @@ def final_scores(trained: Sequence[runs.RunFolder], progress: Progress) -> list[
     def unplayed() -> Iterator[Job[Summary]]:
         for number, run in enumerate(trained):
             pairing, stem, saved = _final_score(run)
-            if saved and saved.get("pairing") == pairing.key and not pairing.opaque:
+            if saved and is_current(saved, pairing):
                 summaries[number] = saved
             else:
                 yield scoring_job(pairing, run.config().scoring.episodes, 0, stem, number)

@@ -69,7 +69,8 @@ def curves(groups: Iterable[tuple[Mapping[str, object], Sequence[TrainedRun]]]) 
 
 def update_curves(folder: Path) -> None:
     """Of a run, or a folder of runs, from their logs alone: no game or player is loaded."""
-    if (folder / RECORD_FILE).is_file():  # an evaluation says which runs it is about
+    # An evaluation says which runs it is about, and an ADR study has curves of its own.
+    if any((folder / record).is_file() for record in (RECORD_FILE, "adr.json")):
         return
     runs = [TrainedRun.read(run) for run in runs_in(folder.resolve())]
     table = curves(_named_groups(by_victim(runs)))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from rllib_aprl import files, scope
+from rllib_aprl import files, machine, scope
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import InputError, NewerFormatError
 from rllib_aprl.rollout import Pairing
@@ -35,6 +35,12 @@ def read_summary(path: Path) -> Summary:
     if not all(isinstance(summary.get(count), int) for count in _COUNTS):
         raise InputError(f"{path} is damaged: it lacks a count.")
     return summary
+
+
+def is_current(saved: Summary, pairing: Pairing) -> bool:
+    """Whether all that produced a saved score is known to be as it is now."""
+    same = saved.get("pairing") == pairing.key and machine.same_libraries(saved.get("versions"))
+    return same and not pairing.opaque
 
 
 def scoring_job(
@@ -68,7 +74,8 @@ class ScoreStore:
         episodes = self._episodes(pairing, episodes, seed)
         if pairing.opaque:
             return _just_played.get((self._cells, pairing.key, seed, episodes))
-        return next((s for s in self._known[pairing.key, seed] if s["episodes"] == episodes), None)
+        saved = (each for each in self._known[pairing.key, seed] if is_current(each, pairing))
+        return next((each for each in saved if each["episodes"] == episodes), None)
 
     def job(self, pairing: Pairing, episodes: int, seed: int, number: int) -> Job[Summary]:
         """Plays and saves a cell. Give its result to `add`."""

@@ -96,6 +96,18 @@ def test_a_cell_is_played_again_if_it_is_damaged_or_its_player_has_changed(mirro
     assert len(played) == 3
 
 
+def test_a_cell_is_played_again_if_other_libraries_played_it(mirror, played):
+    subject = find_subject([str(mirror.run())], opponents=["zero"])
+    matrix_of(subject, masks=[None])
+    for file in subject.results.cells.glob("*.json"):
+        summary = json.loads(file.read_text())
+        summary["versions"]["torch"] = "1.0"
+        file.write_text(json.dumps(summary))
+    matrix_of(subject, masks=[None])
+    matrix_of(subject, masks=[None])
+    assert played.count("Zero") == 2
+
+
 def test_every_seed_is_shown_with_the_median_and_the_best(mirror, command):
     mirror.run("seeds/=1+1", pose=1, win_rates=[0.9], seed=4)
     mirror.run("seeds/b", win_rates=[0.2], seed=5)
