@@ -30,14 +30,14 @@ def plain_seat(owner: str, name: str, observations: Space[Any], actions: Space[A
 
 def observation_row(space: Space[Any], observation: Any) -> Floats:
     """Raises a `ValueError` that says how an observation does not have the form of `space`."""
-    if isinstance(space, Dict | Tuple):
-        return np.concatenate([_part_row(space, key, observation) for key in _keys(space)])
     if isinstance(space, Discrete) and isinstance(observation, int | np.integer):
         count, option = int(space.n), int(observation) - int(space.start)
         if 0 <= option < count:  # as below, but much sooner
             row = np.zeros(count, np.float32)
             row[option] = 1
             return row
+    if isinstance(space, Dict | Tuple):
+        return np.concatenate([_part_row(space, key, observation) for key in _keys(space)])
     try:
         values = np.asarray(observation, np.float64)
     except (TypeError, ValueError):

@@ -105,7 +105,7 @@ class OwnBatch(GameBatch):
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         seats = self.game.seat_names
         answers = [actions[seat] for seat in seats]
-        finite = np.stack([np.isfinite(rows).all(axis=1) for rows in answers])
+        finite = np.stack([np.isfinite(rows).all(axis=1) for rows in answers]).tolist()
         rewards = np.zeros(self._returns.shape)
         acted, left, cut_short = np.zeros((3, *rewards.shape), bool)
         endings, winners = [""] * self.size, np.full(self.size, NOBODY)
@@ -116,8 +116,9 @@ class OwnBatch(GameBatch):
                 self._steps[slot] += 1
                 rows = {agent: answers[self._index[agent]][slot] for agent in table.acting}
                 places = [self._index[agent] for agent in rows]
-                acted[places, slot] = True
-                if not finite[places, slot].all():
+                for place in places:  # much sooner than indexing by the list
+                    acted[place, slot] = True
+                if not all(finite[place][slot] for place in places):
                     endings[slot], left[:, slot] = NOT_FINITE, True
                     continue
                 reply = table.step(rows)
@@ -126,12 +127,12 @@ class OwnBatch(GameBatch):
                 for agent, reward in reply.rewards.items():
                     rewards[self._index[agent], slot] = reward
                 for agent, short in reply.left.items():
-                    place = self._index[agent], slot
-                    left[place], cut_short[place] = True, short
-                if reply.left or reply.back:
-                    self._absent[:, slot] = [agent in table.gone for agent in self._rules.agents]
+                    cell = self._index[agent], slot
+                    left[cell], cut_short[cell] = True, short
                 if endings[slot]:
                     winners[slot] = self._winner(slot, rewards[:, slot])
+                elif reply.left or reply.back:
+                    self._absent[:, slot] = [agent in table.gone for agent in self._rules.agents]
         self._returns += rewards
         return Step(
             terms=self._terms(dict(zip(seats, rewards, strict=True))),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Space
+from gymnasium.spaces import Discrete, Space
 
 from rllib_aprl.arrays import Floats
 from rllib_aprl.games.base import seat_name
@@ -159,11 +159,12 @@ class Table:
                 if self._rllib or agent in self.env.agents or seat_name(agent) in self._seat_names:
                     raise self._unknown("an observation", agent)
                 continue
+            space = self._spaces[agent][0]
             try:
-                rows[agent] = observation_row(self._spaces[agent][0], observation)
+                rows[agent] = observation_row(space, observation)
             except ValueError as error:
                 raise BreachError(f"gave {agent!r} a bad observation: {error}") from None
-            if not np.isfinite(rows[agent]).all():
+            if not isinstance(space, Discrete) and not np.isfinite(rows[agent]).all():
                 raise BreachError(f"gave {agent!r} an observation with NaN or infinity in it")
         return rows
 
@@ -203,7 +204,7 @@ def _checked(method: str, parts: Any, names: tuple[str, ...]) -> tuple[Mapping[A
         given = f"{len(parts)} values" if isinstance(parts, tuple) else f"a {type(parts).__name__}"
         raise BreachError(f"returns {given} from {method}(), not ({', '.join(names)})")
     for name, part in zip(names, parts, strict=True):
-        if not isinstance(part, Mapping):
+        if type(part) is not dict and not isinstance(part, Mapping):  # the first is quicker
             raise BreachError(
                 f"returns its {name} from {method}() as a {type(part).__name__}, not as a dict by "
                 "agent"
