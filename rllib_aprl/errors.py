@@ -34,6 +34,10 @@ class RunError(AprlError):
     """Work that had started could not go on."""
 
 
+class HangError(RunError):
+    """A user's game did not answer in time. Unlike its other failures, none is expected."""
+
+
 class NoGraphicsError(RunError):
     """This machine cannot draw a scene. The message says what to install."""
 

@@ -18,7 +18,7 @@ from rllib_aprl import files, scope
 from rllib_aprl.arrays import Floats, Ints, Seeds
 from rllib_aprl.config import SELF_PLAY, TrainConfig
 from rllib_aprl.dice import Dice
-from rllib_aprl.errors import InputError, RunError
+from rllib_aprl.errors import HangError, InputError, RunError
 from rllib_aprl.games import Game, find_game
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.loading import load_player
@@ -235,6 +235,8 @@ def _outcomes(game: Game, stored: Arrays) -> Floats:
             actions = {seat: stored[f"game/actions/{seat}"][[row]] for seat in game.seat_names}
             try:
                 step = batch.step(actions, playing)
+            except HangError:
+                raise
             except RunError:  # a move that was legal then may not be now
                 break
             rewards = [seat.reward(step.terms[seat.name])[0] for seat in game.seats]

@@ -8,12 +8,14 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rllib_aprl
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import find_game
 from rllib_aprl.games.own import watchdog
+from rllib_aprl.rollout import behaviour
 from tests import own_games
 from tests.support import ROOT
 
@@ -49,6 +51,15 @@ def test_a_game_that_hangs_fails_with_its_own_line_and_the_way_to_repeat_it(monk
     place = rf"own_games\.py, line {line_of('place of the hang')}"
     with pytest.raises(RunError, match=rf"step 2 .*seed=.* hung at .*{place}: .*CALL_LIMIT"):
         score("Faulty(fault=sleep, at=2)")
+
+
+def test_a_hang_is_not_taken_for_an_illegal_move_when_a_run_s_game_is_checked(monkeypatch):
+    game = find_game("tests.own_games:Faulty(fault=sleep, at=2)")
+    stored = {f"game/actions/{s.name}": np.zeros((2, s.action_size)) for s in game.seats}
+    stored |= {"seeds": np.zeros(1, np.uint64), "game/episodes": np.zeros(2, int)}
+    monkeypatch.setenv(watchdog.LIMIT_VARIABLE, "0.5")
+    with pytest.raises(RunError, match="hung at"):
+        behaviour._outcomes(game, stored)
 
 
 def test_a_player_that_hangs_fails_likewise(monkeypatch):

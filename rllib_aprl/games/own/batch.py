@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
-from rllib_aprl.errors import RunError
+from rllib_aprl.errors import HangError, RunError
 from rllib_aprl.games.base import (
     NOBODY,
     NOT_FINITE,
@@ -159,7 +159,8 @@ class OwnBatch(GameBatch):
         except BreachError as error:
             steps, seed = self._steps[self._slot], int(self._seeds[self._slot])
             when = f"In step {steps}" if steps else "At the start"
-            raise RunError(
+            failure = HangError if isinstance(error.__cause__, Hung) else RunError
+            raise failure(
                 f"{when} of an episode, after reset(seed={Table.seed_for(seed)}), the game "
                 f"{self._rules.make.address.short} {error}."
             ) from error
