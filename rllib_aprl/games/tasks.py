@@ -1,8 +1,8 @@
 """Gymnasium's single-player tasks, as games with one seat and no winner."""
 
 import math
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 
 from rllib_aprl import machine
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
-from rllib_aprl.errors import InputError
+from rllib_aprl.errors import HangError, InputError
 from rllib_aprl.games.base import (
     NOBODY,
     NOT_FINITE,
@@ -22,6 +22,7 @@ from rllib_aprl.games.base import (
     Step,
     check_physics,
 )
+from rllib_aprl.games.own.watch import Hung, watch
 from rllib_aprl.games.parameters import Parameter
 from rllib_aprl.games.physics import log_mujoco_warnings
 from rllib_aprl.games.spaces import action_in, observation_row, plain_seat
@@ -132,8 +133,22 @@ class TaskBatch(GameBatch):
         return self._envs[slot]
 
     def _turn_of(self, slot: int) -> AbstractContextManager[None]:
+        if self.game.opaque:
+            return self._watched(self._constants_of(slot))
+        return self._constants_of(slot)
+
+    def _constants_of(self, slot: int) -> AbstractContextManager[None]:
         constants = self._constants.get(slot)
         return self._parameters.in_force(constants) if constants else nullcontext()
+
+    @contextmanager
+    def _watched(self, turn: AbstractContextManager[None]) -> Iterator[None]:
+        """For a task that a user has registered."""
+        try:
+            with turn, watch().over(f"The task {self.game.name}"):
+                yield
+        except Hung as error:
+            raise HangError(f"The task {self.game.name} {error}.") from None
 
     def _play(self, slot: int, action: Floats, earned: Floats) -> str:
         """Fills in `earned`, and tells the ending."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from rllib_aprl import files
 from rllib_aprl.activations import StudySettings, has_study, study_activations
-from rllib_aprl.errors import InputError, NewerFormatError, RunError, check_range
+from rllib_aprl.errors import HangError, InputError, NewerFormatError, RunError, check_range
 from rllib_aprl.progress import Progress
 from rllib_aprl.report.variety import sees_variety
 from rllib_aprl.rollout import Contestant, behaviour
@@ -97,7 +97,7 @@ def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
     for add, what in ((_add_study, "Activations"), (_add_videos, "New videos")):
         try:
             add(evidence, subject, budget, progress)
-        except NewerFormatError:
+        except (NewerFormatError, HangError):
             raise
         except (InputError, RunError) as error:
             evidence.notes.append(f"{what} are left out. {error}")

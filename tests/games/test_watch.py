@@ -8,6 +8,7 @@ import threading
 import time
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -17,7 +18,7 @@ from rllib_aprl.games import find_game
 from rllib_aprl.games.own import watchdog
 from rllib_aprl.rollout import behaviour
 from tests import own_games
-from tests.support import ROOT
+from tests.support import ROOT, started
 
 PLAY = """
 import numpy as np
@@ -60,6 +61,24 @@ def test_a_hang_is_not_taken_for_an_illegal_move_when_a_run_s_game_is_checked(mo
     monkeypatch.setenv(watchdog.LIMIT_VARIABLE, "0.5")
     with pytest.raises(RunError, match="hung at"):
         behaviour._outcomes(game, stored)
+
+
+def test_a_task_of_the_user_s_that_hangs_fails_likewise(monkeypatch):
+    class Stuck(gymnasium.Env):
+        observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+        def reset(self, seed=None, options=None):
+            return 0, {}
+
+        def step(self, action):
+            threading.Event().wait(None if action else 0)
+            return 0, 0, True, False, {}
+
+    spec = gymnasium.envs.registration.EnvSpec("Stuck-v0", Stuck, max_episode_steps=1)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    monkeypatch.setenv(watchdog.LIMIT_VARIABLE, "0.5")
+    with pytest.raises(RunError, match=r"task Stuck-v0 hung at .*test_watch\.py, line \d+"):
+        started(spec.id).step({"player": np.ones((1, 1))})
 
 
 def test_a_player_that_hangs_fails_likewise(monkeypatch):
