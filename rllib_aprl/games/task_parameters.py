@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
-from gymnasium.envs.classic_control import CartPoleEnv
+from gymnasium.envs.classic_control.cartpole import CartPoleEnv
 
 from rllib_aprl.games.model_parameters import ModelParameters, field_of
 from rllib_aprl.games.parameters import Parameter, unknown_parameter

@@ -15,7 +15,7 @@ from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.rollout import behaviour
 from rllib_aprl.rollout.stored_names import check_stored, is_stored_config, texts_in
-from rllib_aprl.training import cast
+from rllib_aprl.training import cast, first_release
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.tuned import with_defaults
 
@@ -92,6 +92,11 @@ def starting_checkpoint(run: runs.RunFolder, config: TrainConfig) -> runs.Checkp
     elif start.steps >= config.steps + config.parallel_games:
         raise InputError(
             f"{run.path} has already trained for {start.steps:,} steps. Set steps to that or more."
+        )
+    elif "config" not in run.record() and (edits := list(first_release.edits(config, start))):
+        raise InputError(
+            f"{run.config_file} has been edited, but the run has begun, so it cannot change "
+            f"{', '.join(edits)}. Undo that, or start anew."
         )
     if changed := changes(run.recorded_config(), config.model_dump()):
         _logger.info("Changing %s.", ", ".join(changed))

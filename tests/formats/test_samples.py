@@ -102,6 +102,13 @@ def test_a_warm_start_opens_no_pickle(command, ray_cluster):
     assert not marker.exists()
 
 
+def test_a_run_whose_config_was_edited_is_not_resumed(command):
+    config = Path("run/config.yaml")
+    config.write_text(config.read_text().replace("gamma: 0.9\n", "gamma: 0.5\n"))
+    status, _, err = command("train", "--out=run", "--resume", "steps=1200")
+    assert (status, "cannot change ppo.gamma from 0.9 to 0.5. Undo" in err) == (2, True)
+
+
 def test_the_onnx_file_and_the_trajectories_are_those_of_the_run():
     seen = np.eye(3, dtype=np.float32)
     ours = rllib_aprl.load_player("run")
