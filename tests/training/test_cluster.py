@@ -81,9 +81,15 @@ class Nodes:
             self.cluster.remove_node(self.workers.pop(0), allow_graceful=False)
 
     def start(self, *arguments):
+        environment = {
+            "RAY_AUTH_TOKEN": self.token,
+            "RAY_AUTH_MODE": "token",
+            # Otherwise Ray swaps 127.0.0.1 for the machine's own address, where nothing listens.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
         return subprocess.Popen(
             [*COMMAND, *map(str, arguments), "--address", self.cluster.address],
-            env=os.environ | {"RAY_AUTH_TOKEN": self.token, "RAY_AUTH_MODE": "token"},
+            env=os.environ | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
