@@ -58,19 +58,6 @@ def deferred_interrupts() -> Iterator[threading.Event]:
 
 
 @contextmanager
-def children_deaf_to_hang_ups() -> Iterator[None]:
-    """SIGHUP goes to a whole process group, and processes started within are needed for saving."""
-    if not _HANG_UPS:
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, _HANG_UPS)  # children inherit the mask
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-@contextmanager
 def _handling(handle: Callable[[int, object], None], *numbers: int) -> Iterator[None]:
     """`numbers`, and SIGHUP unless it is ignored, as under `nohup`."""
     before: dict[int, Any] = {}

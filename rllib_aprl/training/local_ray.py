@@ -7,16 +7,16 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import psutil
 import ray
-from ray._private import ray_constants, utils, worker
+from ray._private import ray_constants, services, utils, worker
 from ray.job_config import JobConfig
 
 from rllib_aprl.training import chatter
 from rllib_aprl.training.dashboard import dashboard_server
-from rllib_aprl.training.interrupts import children_deaf_to_hang_ups
 
 _LEAST_OBJECT_STORE_BYTES = 256 << 20
 # Ray takes 30% of the memory unless told, and its store slowly touches all that it has.
@@ -50,7 +50,7 @@ def local_ray(cores: int, batch: int = 0, dashboard: bool = False) -> Iterator[s
     with loopback_only(dashboard), own_signals(), ExitStack() as stack:
         stack.enter_context(chatter.notices_logged())
         stack.callback(ray.shutdown)
-        with children_deaf_to_hang_ups():
+        with _own_process_group():
             context = ray.init(
                 address="local",
                 num_cpus=cores,
@@ -92,6 +92,26 @@ def own_signals() -> Iterator[None]:
     with (
         mock.patch.object(utils, "set_sigterm_handler"),
         mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
+        yield
+
+
+@contextmanager
+def _own_process_group() -> Iterator[None]:
+    """A closing terminal, or `timeout`, signals our whole group, and saving needs Ray alive.
+
+    Its processes share one group, which is what its reaper kills where it has one.
+    """
+    start = services.ConsolePopen
+    started: list[int] = []
+
+    def start_in_group(*arguments: Any, **options: Any) -> Any:
+        process = start(*arguments, **options, process_group=started[0] if started else 0)
+        started.append(process.pid)
+        return process
+
+    with mock.patch.object(
+        services, "ConsolePopen", start_in_group if os.name == "posix" else start
     ):
         yield
 

@@ -130,6 +130,7 @@ def test_a_study_whose_terminal_closes_saves_its_trials(tmp_path):
         family = psutil.Process(process.pid).children(recursive=True)
         os.close(window)
         os.killpg(process.pid, signal.SIGHUP)  # as the shell does, for all of a job
+        os.killpg(process.pid, signal.SIGTERM)  # as `timeout` does
         wait_until(lambda: process.send_signal(signal.SIGHUP) or process.poll() is not None)
     finally:
         process.kill()
