@@ -41,10 +41,14 @@ class ProgressDisplay(Watcher):
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if self._bar.live.is_started:
-            self._bar.stop()
+        self.clear()
         if kind is KeyboardInterrupt and self._on_interrupt:
             say(self._on_interrupt)
+
+    def clear(self) -> None:
+        """While the bar is up, whatever is printed goes to standard error."""
+        if self._bar.live.is_started:
+            self._bar.stop()
 
     def show(self, stage: str, done: int, total: int) -> None:
         self._show(stage, done, total, f"{done / total:.0%}")

@@ -48,6 +48,7 @@ def sweep(
         return _print_plan(prepared, as_json)
     with jobs.resumable("sweep") as display:
         result = prepared.run(Path(config or "").stem, out, display)
+        display.clear()
         _print_result(result, as_json)
         for name, reason in result.failures.items():
             count = f"{len(result.failures)} of the {len(result.table)} trials failed"

@@ -16,6 +16,7 @@ import safetensors.torch
 
 import rllib_aprl
 from rllib_aprl.activations import has_study
+from rllib_aprl.cli.output import messages
 from rllib_aprl.cloud.cluster_file import ClusterFile
 from rllib_aprl.rollout.subject import find_subject
 from rllib_aprl.rollout.trajectories import read_episodes
@@ -135,6 +136,13 @@ def test_a_finished_study_gives_the_same_table_again(command, ray_cluster, study
     status, _, err = command(study, "--out", folder, "--resume")
     assert status == 0, err
     pd.testing.assert_frame_equal(pd.read_parquet(path)[then.columns], then)
+
+
+def test_a_sweep_s_results_can_be_piped_from_a_terminal(command, monkeypatch):
+    monkeypatch.setattr(type(messages), "is_terminal", True)
+    shutil.rmtree("sweep/trials/seed0/scores")  # so that a bar is shown
+    status, out, _ = command("sweep", "--out", "sweep", "--resume", "--json")
+    assert (status, len(json.loads(out)["trials"])) == (0, 1)
 
 
 def test_tables_videos_and_the_cluster_file_open(command):
