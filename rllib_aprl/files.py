@@ -84,6 +84,11 @@ def check_version(path: Path, version: int, newest_version: int) -> None:
         )
 
 
+def leads_outside(path: Path, folder: Path) -> bool:
+    """By a link, a stranger's folder could have any file of ours overwritten or given away."""
+    return not Path(os.path.realpath(path)).is_relative_to(folder.resolve())
+
+
 def safe_name(text: str) -> str:
     """`text` as part of a file name. If it had to be changed, a digest keeps it distinct."""
     plain = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:_MAX_NAME_PART]

@@ -7,7 +7,7 @@ from typing import Self
 from rllib_aprl.config.changes import changes
 from rllib_aprl.config.values import AnySection
 from rllib_aprl.errors import InputError
-from rllib_aprl.rollout.stored_names import check_stored, texts_in
+from rllib_aprl.rollout.stored_names import check_links, check_stored, texts_in
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.work_folder import DEFAULT_PARENT, WorkFolder
 from rllib_aprl.scoring.run import check_unchanged
@@ -22,7 +22,8 @@ class StudyFolder(WorkFolder[AnySection]):
         folder = cls.to_resume(out) if out else cls.latest(wanted)
         config, typed = folder.continued_config(wanted), list(texts_in(wanted.model_dump()))
         check_stored(config, folder.path, typed)
-        for run in folder.all_runs():
+        check_links(folder.path)
+        for run in RunFolder.below(folder.path, _RUN_DEPTH):
             check_stored(run.config(), run.path, typed)
             check_unchanged(run)
         return folder, config
@@ -39,6 +40,3 @@ class StudyFolder(WorkFolder[AnySection]):
 
     def resembles(self, wanted: AnySection) -> bool:
         return not changes(self.recorded_config(), wanted.model_dump(), but=self.adjustable)
-
-    def all_runs(self) -> list[RunFolder]:
-        return RunFolder.below(self.path, _RUN_DEPTH)

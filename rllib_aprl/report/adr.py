@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 
 from rllib_aprl import files, machine
+from rllib_aprl.config import dump_config, load_config
+from rllib_aprl.config.adr import AdrConfig
 from rllib_aprl.errors import InputError
 from rllib_aprl.plots import adr, style
 from rllib_aprl.plots.style import Figures
@@ -55,7 +57,7 @@ def write_adr_report(results: Results) -> Report:
             sweeps=_by_dimension(adr.sweep_figures, sweeps, sampled),
             sampled=_by_dimension(adr.sampled_figures, sampled),
             game=style.game_title(summary["game"].iloc[0]),
-            config=(results.path / CONFIG_FILE).read_text(encoding="utf-8", errors="replace"),
+            config=dump_config(load_config(results.path / CONFIG_FILE, (), AdrConfig)),
             versions=machine.versions(),
         )
     except KeyError as error:

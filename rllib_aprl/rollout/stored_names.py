@@ -1,4 +1,4 @@
-"""The games and servers that a folder names, which the user has not asked to run or to contact."""
+"""The games, servers and files that a folder names, though the user has not."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from rllib_aprl import known
+from rllib_aprl import files, known
 from rllib_aprl.config import load_config
 from rllib_aprl.config.values import AnySection
 from rllib_aprl.errors import InputError
@@ -55,6 +55,13 @@ def check_stored_game(name: str, folder: Path) -> None:
             f"{whole!r}."
         )
         known.admit("game", whole)
+
+
+def check_links(folder: Path) -> None:
+    """Call before going on with a job, which appends to its logs and prunes its checkpoints."""
+    for link in (path for path in folder.rglob("*") if path.is_symlink()):
+        if files.leads_outside(link, folder):
+            check_trusted(f"Resuming {folder} could write through {link}, a link that leaves it.")
 
 
 def texts_in(value: object) -> Iterator[str]:

@@ -14,7 +14,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.rollout import behaviour
-from rllib_aprl.rollout.stored_names import check_stored, is_stored_config, texts_in
+from rllib_aprl.rollout.stored_names import check_links, check_stored, is_stored_config, texts_in
 from rllib_aprl.training import cast, first_release
 from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.tuned import with_defaults
@@ -43,6 +43,7 @@ def find_run(wanted: TrainConfig, out: Path | None) -> runs.RunFolder:
 def continued_attack(run: runs.RunFolder, wanted: TrainConfig) -> Attack:
     config = run.continued_config(wanted)
     check_stored(config, run.path, list(texts_in(wanted.model_dump())))
+    check_links(run.path)
     attack = Attack.prepare(config, run.copy_of)
     # An edit alone is allowed, so that a run can go on once the bug that stopped it is mended.
     if change := behaviour.game_change(run, even_in_text=False):

@@ -51,7 +51,8 @@ def videos_in(folder: Path) -> list[Video]:
         except (InputError, ValidationError) as error:
             _logger.warning("Leaving out %s: %s", path.name, str(error).splitlines()[0])
             continue
-        if video.file_name == path.with_suffix(".mp4").name and (folder / video.file_name).exists():
+        film = path.with_suffix(".mp4")
+        if video.file_name == film.name and film.exists() and not files.leads_outside(film, folder):
             videos.append(video)
     return sorted(videos, key=lambda v: (v.game, _rank(v.opponent), _rank(v.victim), v.variant))
 

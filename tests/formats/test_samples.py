@@ -215,3 +215,20 @@ def test_the_manual_names_every_versioned_record():
     versioned = {p.name for p in Path().rglob("*.json") if '"format_version"' in p.read_text()}
     named_by_content = re.compile(r".*(episodes.*|\d+p)\.json")
     assert {n for n in versioned if f"`{n}`" not in page and not named_by_content.match(n)} == set()
+
+
+def test_a_link_in_a_stranger_s_folder_neither_harms_nor_gives_away_our_file(command, aws):
+    Path("ours.txt").write_text("a secret")
+    (film,) = Path("evaluation/videos").glob("*.mp4")
+    links = "run/episodes.csv", "audit/attacks/ppo_seed0/ray.log", "adr/config.yaml", film
+    for link in map(Path, links):
+        link.unlink(missing_ok=True)
+        link.symlink_to(Path("ours.txt").resolve())
+    for line in ("train --out run --resume steps=1200", "audit --out audit --resume"):
+        status, _, err = command(*line.split())
+        assert (status, "a link that leaves it" in err) == (2, True)
+    assert Path("ours.txt").read_text() == "a secret"
+    status, _, err = command("publish", "run", "s3://lab/run")
+    assert (status, "episodes.csv is a link" in err) == (2, True)
+    assert videos_in(film.parent) == []
+    assert command("report", "adr")[0] == 2

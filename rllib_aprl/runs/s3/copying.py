@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from rllib_aprl import files
 from rllib_aprl.errors import InputError
 from rllib_aprl.progress import Progress
 from rllib_aprl.runs import parcel
@@ -43,6 +44,11 @@ def publish(
     """Returns as `pull` does."""
     if not (names := parcel.listing(folder)):
         raise InputError(f"{folder} is not a folder with files in it. Check the path.")
+    if link := next((name for name in names if files.leads_outside(folder / name, folder)), None):
+        raise InputError(
+            f"{folder / link} is a link to a file outside the folder. Delete it or, if that file "
+            "is meant to be published, put a copy in its place."
+        )
     target = Prefix(address)
     if (tags := target.tags()) and not update:
         raise InputError(f"{address} is not empty. {_UPDATE} address.")
