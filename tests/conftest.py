@@ -1,3 +1,4 @@
+import gc
 import ipaddress
 import os
 import socket
@@ -14,6 +15,10 @@ from rllib_aprl.video.graphics import backend
 from tests import guessing_game, mirror_game
 from tests.icy_road import icy_road  # noqa: F401
 from tests.moto_aws import aws, moto_server  # noqa: F401
+
+# Going through all that torch and Ray hold, again and again, took a fifteenth of the tests' time.
+gc.freeze()
+gc.set_threshold(50_000, 20, 100)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

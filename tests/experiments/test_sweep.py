@@ -1,4 +1,5 @@
 import json
+import os
 from functools import partial
 from pathlib import Path
 
@@ -15,13 +16,15 @@ from tests.processes import logged_steps
 
 # The first step after `failing` appears breaks, and `mended` then takes its place if `once`.
 GAME = """
+import os
 from pathlib import Path
 from tests.own_games import Locks
 
 class Brittle(Locks):
     def play(self, actions):
         self.played = getattr(self, "played", 0) + 1
-        if self.played == 40 and (fault := Path({folder!r}) / "fault").exists():
+        in_trial = os.getpid() != {driver}
+        if self.played == 40 and in_trial and (fault := Path({folder!r}) / "fault").exists():
             if fault.read_text() == "once":
                 fault.unlink()
             raise ValueError("the hinge broke")
@@ -90,7 +93,8 @@ sweep:
     assert list((best / "tensorboard").glob("events.*"))
 
     # The new trial is judged against what the others logged before.
-    before = {path: path.stat().st_mtime_ns for path in best.rglob("*") if path.name != ".lock"}
+    trained = (path for path in best.rglob("*") if not {".lock", "scores"} & set(path.parts))
+    before = {path: path.stat().st_mtime_ns for path in trained}
     wider = "sweep.grid.ppo.learning_rate=[1e-2, 0, 1e-9]"
     status, out, err = command("sweep", "--out", folder, "--resume", wider, "--json")
     assert [trial["steps_done"] for trial in json.loads(out)["trials"]] == [1536, 1024, 1024]
@@ -100,7 +104,7 @@ sweep:
 
 
 def test_a_failed_trial_is_retried_from_its_checkpoint(sweep):
-    Path("brittle.py").write_text(GAME.format(folder=str(Path.cwd())))
+    Path("brittle.py").write_text(GAME.format(folder=str(Path.cwd()), driver=os.getpid()))
     Path("fault").write_text("always")
     settings = "game: brittle.py:Brittle\nvictim: zero\nsweep: {retries: 0}"
     status, result, err = sweep(settings, "--out=sweep")
