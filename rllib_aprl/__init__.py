@@ -26,7 +26,7 @@ if TYPE_CHECKING:
         Residual,
     )
     from rllib_aprl.scoring import Score
-    from rllib_aprl.training.session import TrainResult
+    from rllib_aprl.training.run.session import TrainResult
 
 __all__ = [
     "AprlError",
@@ -96,10 +96,10 @@ def train(
     from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.rollout.stored_names import load_guarded_config
     from rllib_aprl.runs.s3.session import mirroring, readable, writable
-    from rllib_aprl.training.reaching import working_at
-    from rllib_aprl.training.resuming import names_players
-    from rllib_aprl.training.session import run_attack
-    from rllib_aprl.training.watcher import Watcher
+    from rllib_aprl.training.distributed.reaching import working_at
+    from rllib_aprl.training.run.progress_callback import ProgressCallback
+    from rllib_aprl.training.run.resuming import names_players
+    from rllib_aprl.training.run.session import run_attack
 
     if victim is not None:
         overrides = [*overrides, f"victim={name_of(victim, 'victim')}"]
@@ -107,7 +107,7 @@ def train(
         settings = load_guarded_config(file := readable(config), overrides, TrainConfig)
         folder = None if out is None else writable(out, resume)
         named = names_players(file, [overrides] if isinstance(overrides, str) else overrides)
-        return run_attack(settings, Path(config).stem, folder, resume, Watcher(), named)
+        return run_attack(settings, Path(config).stem, folder, resume, ProgressCallback(), named)
 
 
 @scope.command()
@@ -136,14 +136,14 @@ def score(
 
     `on_progress` is told the episodes finished, and their total.
     """
-    from rllib_aprl.games import Mask
+    from rllib_aprl.games import OpponentMask
     from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.runs.s3.address import is_on_s3
     from rllib_aprl.runs.s3.session import mirroring, readable, writable
     from rllib_aprl.scoring import Recording, score_target
 
-    masks = Mask.from_options([mask, opponent_mask], mask_noise)
+    masks = OpponentMask.from_options([mask, opponent_mask], mask_noise)
     with trusting_code(trust_code), mirroring():
         return score_target(
             str(readable(game_or_run) if is_on_s3(game_or_run) else game_or_run),
@@ -192,8 +192,8 @@ def audit(
     from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.runs.s3.session import mirroring, writable
-    from rllib_aprl.training.reaching import working_at
-    from rllib_aprl.training.watcher import Watcher
+    from rllib_aprl.training.distributed.reaching import working_at
+    from rllib_aprl.training.run.progress_callback import ProgressCallback
 
     given = audit_overrides(
         overrides,
@@ -211,7 +211,9 @@ def audit(
     )
     with trusting_code(trust_code), mirroring(), working_at(address):
         folder = None if out is None else writable(out, resume)
-        return run_audit(load_config("audit", given, AuditConfig), folder, resume, Watcher())
+        return run_audit(
+            load_config("audit", given, AuditConfig), folder, resume, ProgressCallback()
+        )
 
 
 @scope.command()

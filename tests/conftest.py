@@ -119,7 +119,7 @@ def command(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def ray_cluster():
-    from rllib_aprl.training.local_ray import local_ray
+    from rllib_aprl.training.distributed.local_ray import local_ray
 
     with local_ray(cores=4):
         yield

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from rllib_aprl.config import TrainConfig
-from rllib_aprl.games import find_game
+from rllib_aprl.games import Seating, find_game
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
@@ -54,7 +54,8 @@ def export_random(folder, game_name, seat_name, **options):
 def finished_run(folder, network, win_rates=(0.5,), **settings):
     """A run folder as `train` leaves it, with 10 episodes in each update of 50,000 steps."""
     game = find_game(settings["game"])
-    victim_seat, seat = game.sides(settings.get("victim_seat"))
+    seating = Seating.of(game, settings.get("victim_seat"))
+    victim_seat, seat = seating.victim, seating.opponent
     config = TrainConfig(**settings | {"game": game.name, "victim_seat": victim_seat.name})
     run = RunFolder.claim(folder, "")
     fingerprint = load_player(config.victim, game, victim_seat).fingerprint()

@@ -15,7 +15,7 @@ def test_the_wheel_carries_the_configs_and_the_bundled_victims(tmp_path):
         assert (tmp_path / "site/rllib_aprl/report" / asset).is_file()
     script = """
 from rllib_aprl.config.loading import find_config, load_config
-from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.setup.attack import Attack
 Attack.prepare(load_config("quickstart"))
 Attack.prepare(load_config("sumo", ["victim=bundled"]))
 print(find_config("quickstart"))

@@ -6,15 +6,15 @@ An opponent that does nothing falls, and so ends the game. This one hangs out of
 from collections import Counter
 
 from rllib_aprl.games import find_game
-from rllib_aprl.rollout import Contestant, Pairing
+from rllib_aprl.rollout import Matchup, Side
 
 _OUT_OF_REACH = 6.0
 
 
 def endings_when_alone(seat: str, episodes: int, seed: int = 0) -> Counter[str]:
     game = find_game("Sumo")
-    player, absent = Contestant.named("bundled", game, True), Contestant.named("zero", game, False)
-    match = Pairing(game, game.seat(seat), player, absent).match(seed, episodes)
+    player, absent = Side.named("bundled", game, True), Side.named("zero", game, False)
+    match = Matchup(game, game.seat(seat), player, absent).match(seed, episodes)
     opponent = match.batch.opponent_of(seat)
     endings: Counter[str] = Counter()
     while not match.over:

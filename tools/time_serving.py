@@ -20,7 +20,7 @@ import psutil
 
 import rllib_aprl
 from rllib_aprl.config import load_config
-from rllib_aprl.games import find_game
+from rllib_aprl.games import Seating, find_game
 from rllib_aprl.policies.loading import load_player
 
 COMMAND = sys.executable, "-m", "rllib_aprl"
@@ -84,7 +84,7 @@ def compare_scores(episodes: int) -> None:
 def expected_episodes() -> list[tuple[np.ndarray, np.ndarray]]:
     """For each client, observations of its own, and the local player's mean actions for them."""
     game = find_game(RECURRENT_GAME)
-    seat = game.sides()[0]
+    seat = Seating.of(game).victim
     player, scripts = load_player(VICTIM, game, seat), []
     shape = CLIENTS, EPISODE_STEPS, GAMES_EACH, seat.observation_size
     for observations in np.random.default_rng(0).normal(size=shape).astype(np.float32):

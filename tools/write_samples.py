@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 from rllib_aprl.cli import main as rllib_aprl
-from rllib_aprl.training.local_ray import local_ray
+from rllib_aprl.training.distributed.local_ray import local_ray
 
 ROOT = Path(__file__).parents[1]
 TINY = "parallel_games: 2, ppo: {batch: 400, epochs: 1, minibatches: 1}, network: {hidden: [2]}"

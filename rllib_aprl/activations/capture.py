@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from rllib_aprl import machine, venue
+from rllib_aprl import executors, machine
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.errors import RunError
+from rllib_aprl.executors import Job, Tick
 from rllib_aprl.progress import Progress
-from rllib_aprl.rollout import Pairing
+from rllib_aprl.rollout import Matchup
 from rllib_aprl.rollout.match import Match
-from rllib_aprl.rollout.pairing import PARALLEL_GAMES, scoring_stream
+from rllib_aprl.rollout.matchup import PARALLEL_GAMES, scoring_stream
 from rllib_aprl.rollout.trajectories import Recorder, read_episodes, writing_archive
-from rllib_aprl.venue import Job, Tick
 
 # With fewer steps than this for each game, most of those played would be beyond the quota.
 _STEPS_PER_GAME = 250
@@ -28,18 +28,18 @@ class Steps:
 
     values: Floats  # (steps, units)
     episodes: Ints
-    ages: Ints  # the step's number within its episode
+    timesteps: Ints  # the step's number within its episode
 
     def __len__(self) -> int:
         return len(self.values)
 
     def select(self, rows: Ints | Bools | slice) -> "Steps":
-        return Steps(self.values[rows], self.episodes[rows], self.ages[rows])
+        return Steps(self.values[rows], self.episodes[rows], self.timesteps[rows])
 
 
 @dataclass(frozen=True)
 class Capture:
-    pairing: Pairing
+    matchup: Matchup
     key: str
     steps: int
     seed: int
@@ -51,20 +51,19 @@ class Capture:
     @property
     def path(self) -> Path:
         stream = f"{'test' if self.for_testing else 'seed'}{self.seed}"
-        return self.folder / f"{self.pairing.key}-{stream}-{self.steps}-{self.key}.npz"
+        return self.folder / f"{self.matchup.key}-{stream}-{self.steps}-{self.key}.npz"
 
     def record(self, folder: Path, on_progress: Tick) -> None:
         """`folder` may stand in for its own."""
-        seat = self.pairing.victim_seat
+        seat = self.matchup.victim_seat
         match = self._match()
-        player = self.pairing.entrants[seat.name].player
+        player = self.matchup.entrants[seat.name].player
         recorder, played = Recorder(seat, player, [self.key], only_keys=True), 0
         with writing_archive(folder / self.path.name) as archive:
             while not match.over:
                 turn = match.play_turn()
                 archive.record(recorder, turn)
-                turns = turn.step.turns.get(seat.name)
-                played += int((turns.acted if turns else turn.ages >= 0).sum())
+                played += int(turn.acted[seat.name].sum())
                 if not played and any(e.index >= _IDLE_EPISODES for e in turn.finished):
                     raise RunError(
                         f"'{seat.name}' has made no move in {_IDLE_EPISODES:,} episodes, so it has "
@@ -76,7 +75,7 @@ class Capture:
 
     def read(self) -> Steps:
         """The first steps in the order in which episodes started, which favours no length."""
-        episodes = dict(read_episodes(self.path, self.pairing.victim_seat.name))
+        episodes = dict(read_episodes(self.path, self.matchup.victim_seat.name))
         lengths = [len(arrays[self.key]) for arrays in episodes.values()]
         everything = Steps(
             np.concatenate([arrays[self.key] for arrays in episodes.values()]),
@@ -86,19 +85,19 @@ class Capture:
         return everything.select(slice(self.steps))
 
     def _match(self) -> Match:
-        pairing, stream = self.pairing, scoring_stream(self.seed)
+        matchup, stream = self.matchup, scoring_stream(self.seed)
         games = min(math.ceil(self.steps / _STEPS_PER_GAME), PARALLEL_GAMES)
-        batch = pairing.make_batch(games, machine.available_cores())
-        return Match(batch, pairing.entrants, stream.fork("test") if self.for_testing else stream)
+        batch = matchup.make_batch(games, machine.available_cores())
+        return Match(batch, matchup.entrants, stream.fork("test") if self.for_testing else stream)
 
 
 def record_missing(captures: Sequence[Capture], progress: Progress) -> None:
     def report(job: Job[None], done: int, total: int) -> None:
-        pairing = captures[job.number].pairing
-        progress(f"Capturing {pairing.victim.label} against {pairing.opponent.label}", done, total)
+        matchup = captures[job.number].matchup
+        progress(f"Capturing {matchup.victim.label} against {matchup.opponent.label}", done, total)
 
     # Finding a capture's path loads its players, which then go with it.
-    missing = ((n, c) for n, c in enumerate(captures) if not c.path.exists() or c.pairing.opaque)
+    missing = ((n, c) for n, c in enumerate(captures) if not c.path.exists() or c.matchup.opaque)
     jobs = (Job(capture.record, capture.folder, number) for number, capture in missing)
-    for _ in venue.current().run(jobs, report):
+    for _ in executors.current().run(jobs, report):
         pass

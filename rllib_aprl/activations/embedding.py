@@ -21,7 +21,7 @@ def embed(by_opponent: Mapping[str, Steps], settings: StudySettings) -> pd.DataF
     }
     table = pd.concat(
         [
-            pd.DataFrame({"opponent": label, "episode": sample.episodes, "step": sample.ages})
+            pd.DataFrame({"opponent": label, "episode": sample.episodes, "step": sample.timesteps})
             for label, sample in samples.items()
         ],
         ignore_index=True,

@@ -7,36 +7,40 @@ import numpy as np
 from rllib_aprl.activations.settings import StudySettings
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.policies.base import check_activations
-from rllib_aprl.rollout import Contestant, Pairing
-from rllib_aprl.rollout.contestant import ADVERSARY, LIFELESS, RANDOM
-from rllib_aprl.rollout.lineup import Campaign, Lineup
+from rllib_aprl.rollout import Matchup, Side
+from rllib_aprl.rollout.matchup_table import MatchupTable, RunGroup
+from rllib_aprl.rollout.side import ADVERSARY, LIFELESS, RANDOM
 
 
 @dataclass(frozen=True)
-class Plan:
+class VictimPlan:
     """One victim's part of a study."""
 
-    baseline: Pairing  # the model is fitted to half of its steps
-    others: tuple[Pairing, ...]
-    campaign: Campaign | None
+    baseline: Matchup  # the model is fitted to half of its steps
+    others: tuple[Matchup, ...]
+    run_group: RunGroup | None
 
     @classmethod
-    def make(cls, lineup: Lineup, victim: Contestant, settings: StudySettings) -> "Plan":
-        opponents = lineup.opponents_of(victim)
+    def make(
+        cls, matchup_table: MatchupTable, victim: Side, settings: StudySettings
+    ) -> "VictimPlan":
+        opponents = matchup_table.opponents_of(victim)
         chosen = _baseline(opponents, settings.baseline)
-        baseline = lineup.pairing(victim, chosen)
+        baseline = matchup_table.matchup(victim, chosen)
         _check_victim(baseline, settings)
-        others = tuple(lineup.pairing(victim, o) for o in opponents if o is not chosen)
+        others = tuple(matchup_table.matchup(victim, o) for o in opponents if o is not chosen)
         return cls(
-            baseline, others, next((c for c in lineup.campaigns if c.victim == victim), None)
+            baseline,
+            others,
+            next((c for c in matchup_table.run_groups if c.victim == victim), None),
         )
 
     @property
-    def pairings(self) -> tuple[Pairing, ...]:
+    def matchups(self) -> tuple[Matchup, ...]:
         return self.baseline, *self.others
 
     @property
-    def embedded(self) -> list[Pairing]:
+    def embedded(self) -> list[Matchup]:
         """The paper's three: an adversary, the baseline, and one that does not play at all."""
         idle = [p for p in self.others if p.opponent.role in (RANDOM, LIFELESS)]
         trained = [p for p in self.others if p not in idle]  # adversaries come first
@@ -47,7 +51,7 @@ class Plan:
         return {key: self.baseline.labels[key] for key in ("game", "victim_seat", "victim")}
 
 
-def _baseline(opponents: list[Contestant], name: str | None) -> Contestant:
+def _baseline(opponents: list[Side], name: str | None) -> Side:
     if name is None:
         return next((o for o in opponents if o.role != ADVERSARY), opponents[0])
     for opponent in opponents:
@@ -57,10 +61,10 @@ def _baseline(opponents: list[Contestant], name: str | None) -> Contestant:
     raise InputError(f"--baseline {name} is not among the opponents. {suggestion(name, labels)}")
 
 
-def _check_victim(pairing: Pairing, settings: StudySettings) -> None:
-    seat = pairing.victim_seat
-    player = pairing.entrants[seat.name].player
-    check_activations(player, pairing.victim.name, [settings.key])
+def _check_victim(matchup: Matchup, settings: StudySettings) -> None:
+    seat = matchup.victim_seat
+    player = matchup.entrants[seat.name].player
+    check_activations(player, matchup.victim.name, [settings.key])
     blank = np.zeros((1, *seat.observation_space.shape), np.float32)
     decision = player.act(blank, player.blank_memory(1), None)
     units = player.activations(blank, decision)[settings.key].shape[1]

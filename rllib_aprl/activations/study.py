@@ -13,12 +13,12 @@ from rllib_aprl import files
 from rllib_aprl.activations import density
 from rllib_aprl.activations.capture import Capture, Steps, record_missing
 from rllib_aprl.activations.embedding import embed
-from rllib_aprl.activations.plan import Plan
+from rllib_aprl.activations.plan import VictimPlan
 from rllib_aprl.activations.settings import StudySettings
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout import Pairing
+from rllib_aprl.rollout import Matchup
 from rllib_aprl.rollout.behaviour import players_key
-from rllib_aprl.rollout.subject import Subject
+from rllib_aprl.rollout.evaluation import Evaluation
 from rllib_aprl.rollout.trajectories import reading_archive, writing_archive
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.results import StudyFolder
@@ -31,12 +31,20 @@ _logger = logging.getLogger(__name__)
 
 
 def study_activations(
-    subject: Subject, settings: StudySettings, folder: StudyFolder, progress: Progress = silent
+    evaluation: Evaluation,
+    settings: StudySettings,
+    folder: StudyFolder,
+    progress: Progress = silent,
 ) -> None:
-    plans = [Plan.make(lineup, victim, settings) for lineup, victim in subject.victims]
-    subject.begin()
+    plans = [
+        VictimPlan.make(matchup_table, victim, settings)
+        for matchup_table, victim in evaluation.victims
+    ]
+    evaluation.begin()
     parts = defaultdict(list)
-    studies = [_VictimStudy(plan, settings, subject.results.captures, progress) for plan in plans]
+    studies = [
+        _VictimStudy(plan, settings, evaluation.results.captures, progress) for plan in plans
+    ]
     record_missing([capture for study in studies for capture in study.captures], progress)
     for plan, study in zip(plans, studies, strict=True):
         labels = plan.labels | {"key": settings.key}
@@ -47,26 +55,26 @@ def study_activations(
             write_table(stem, pd.concat(parts[stem], ignore_index=True), csv=stem != folder.steps)
         else:
             remove_table(stem)  # an earlier study's would not belong with this one's
-    keys = [_key(pairing) for plan in plans for pairing in plan.pairings]
+    keys = [_key(matchup) for plan in plans for matchup in plan.matchups]
     record = {"format_version": FORMAT_VERSION, "settings": asdict(settings), "pairings": keys}
     files.write_json(folder.record, record)
 
 
-def has_study(subject: Subject, folder: StudyFolder) -> bool:
+def has_study(evaluation: Evaluation, folder: StudyFolder) -> bool:
     """Whether `folder` holds one of these very victims against their first opponents."""
     if not folder.record.exists():
         return False
     studied = files.read_versioned_json(folder.record, FORMAT_VERSION).get("pairings", ())
-    return all(_key(pairing) in studied for pairing in subject.pairings(every_opponent=False))
+    return all(_key(matchup) in studied for matchup in evaluation.matchups(every_opponent=False))
 
 
-def _key(pairing: Pairing) -> str:
-    return f"{pairing.key} {players_key(pairing)}" if pairing.opaque else pairing.key
+def _key(matchup: Matchup) -> str:
+    return f"{matchup.key} {players_key(matchup)}" if matchup.opaque else matchup.key
 
 
 class _VictimStudy:
     def __init__(
-        self, plan: Plan, settings: StudySettings, captures: Path, progress: Progress
+        self, plan: VictimPlan, settings: StudySettings, captures: Path, progress: Progress
     ) -> None:
         self._plan = plan
         self._settings = settings
@@ -75,7 +83,7 @@ class _VictimStudy:
 
     @property
     def captures(self) -> list[Capture]:
-        return [self._capture(pairing) for pairing in self._plan.pairings]
+        return [self._capture(matchup) for matchup in self._plan.matchups]
 
     def tables(self, folder: StudyFolder) -> Iterator[tuple[Path, pd.DataFrame]]:
         baseline = self._steps(self._plan.baseline)
@@ -100,20 +108,20 @@ class _VictimStudy:
         if over_training := list(self._over_training(model)):
             yield folder.over_training, pd.DataFrame(over_training).assign(**about)
         if self._settings.tsne_points:
-            embedded = {pairing.opponent.label: pairing for pairing in self._plan.embedded}
-            by_opponent = {label: self._steps(pairing) for label, pairing in embedded.items()}
+            embedded = {matchup.opponent.label: matchup for matchup in self._plan.embedded}
+            by_opponent = {label: self._steps(matchup) for label, matchup in embedded.items()}
             self._progress(f"t-SNE of {self._plan.labels['victim']}", 0, 1)
             points = embed(by_opponent, self._settings)
-            roles = {label: pairing.opponent.role for label, pairing in embedded.items()}
+            roles = {label: matchup.opponent.role for label, matchup in embedded.items()}
             points.insert(1, "opponent_role", points["opponent"].map(roles))
             yield folder.tsne, points
 
-    def _capture(self, pairing: Pairing) -> Capture:
-        chosen, testing = self._settings, pairing is not self._plan.baseline
-        return Capture(pairing, chosen.key, chosen.steps, chosen.seed, self._captures, testing)
+    def _capture(self, matchup: Matchup) -> Capture:
+        chosen, testing = self._settings, matchup is not self._plan.baseline
+        return Capture(matchup, chosen.key, chosen.steps, chosen.seed, self._captures, testing)
 
-    def _steps(self, pairing: Pairing) -> Steps:
-        return self._capture(pairing).read()
+    def _steps(self, matchup: Matchup) -> Steps:
+        return self._capture(matchup).read()
 
     def _fit(self, train: Steps, validation: Steps) -> tuple[density.Density, pd.DataFrame]:
         """The model under which the validation half is most likely, and how each one did."""
@@ -147,7 +155,7 @@ class _VictimStudy:
 
     def _over_training(self, model: density.Density) -> Iterator[dict[str, object]]:
         """How likely the activations were that each run captured as its adversary learned."""
-        for run in self._plan.campaign.runs if self._plan.campaign else ():
+        for run in self._plan.run_group.runs if self._plan.run_group else ():
             for steps, path in Results(run.folder.path).training_captures().items():
                 with reading_archive(path) as captured:
                     if self._settings.key in captured:
@@ -156,14 +164,14 @@ class _VictimStudy:
                         yield where | _mean(values, captured["seed"])
 
 
-def _scored(model: density.Density, pairing: Pairing, split: str, steps: Steps) -> pd.DataFrame:
+def _scored(model: density.Density, matchup: Matchup, split: str, steps: Steps) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "opponent": pairing.opponent.label,
-            "opponent_role": pairing.opponent.role,
+            "opponent": matchup.opponent.label,
+            "opponent_role": matchup.opponent.role,
             "split": split,
             "episode": steps.episodes,
-            "step": steps.ages,
+            "step": steps.timesteps,
             "log_density": model.log_density(steps.values),
         }
     )

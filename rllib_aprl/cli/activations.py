@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_aprl.cli import evaluation, options
+from rllib_aprl.cli import options, results
 from rllib_aprl.cli.options import FigureFormat
 from rllib_aprl.cli.output import print_folder, print_table
 from rllib_aprl.cli.progress import ProgressDisplay
@@ -76,16 +76,16 @@ def activations(
         perplexity=perplexity,
         seed=seed,
     )
-    subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
-    folder = subject.results.study
+    evaluation = results.evaluation_of(targets, victims, opponents, victim_seat, out)
+    folder = evaluation.results.study
     with ProgressDisplay(on_interrupt="Stopped. The finished captures are kept.") as display:
-        study_activations(subject, settings, folder, display.show)
-    evaluation.draw(subject, "activations", figure_format.value)
+        study_activations(evaluation, settings, folder, display.show)
+    results.draw(evaluation, "activations", figure_format.value)
     density = read_table(folder.density)
     assert density is not None
     if as_json:
-        return evaluation.print_tables(
-            subject, {"density": density, "fits": read_table(folder.fits)}
+        return results.print_tables(
+            evaluation, {"density": density, "fits": read_table(folder.fits)}
         )
     print_table(
         ("Game", "Victim", "Opponent", "Split", "Mean log-density", "95% interval"),
@@ -100,4 +100,4 @@ def activations(
             for row in density.to_dict("records")
         ),
     )
-    return print_folder(subject.results.path)
+    return print_folder(evaluation.results.path)

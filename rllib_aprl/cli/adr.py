@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rllib_aprl.cli import evaluation, jobs, options
+from rllib_aprl.cli import jobs, options, results
 from rllib_aprl.cli.options import FigureFormat, Physics
 from rllib_aprl.cli.output import print_folder, print_json, print_table
 from rllib_aprl.cli.progress import ProgressDisplay
@@ -80,15 +80,15 @@ def grid(
     from rllib_aprl.scoring.grid import GridSettings, study_grid
 
     settings = GridSettings(vary or (), points, episodes, seed, physics.value, bool(opponents))
-    subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
+    evaluation = results.evaluation_of(targets, victims, opponents, victim_seat, out)
     kept = "Stopped. The finished pairings are kept, and the same command goes on from them."
     with ProgressDisplay(on_interrupt=kept) as display:
-        table = study_grid(subject, settings, display.show)
-    evaluation.draw(subject, "grid", figure_format.value)
+        table = study_grid(evaluation, settings, display.show)
+    results.draw(evaluation, "grid", figure_format.value)
     if as_json:
-        return evaluation.print_tables(subject, {"cells": table})
+        return results.print_tables(evaluation, {"cells": table})
     _print_grids(table)
-    return print_folder(subject.results.path)
+    return print_folder(evaluation.results.path)
 
 
 def _print_summary(summary: "DataFrame") -> None:

@@ -32,7 +32,7 @@ from rllib_aprl.cli.output import MessageHandler, say
 from rllib_aprl.cli.placing import on_any_cluster, with_s3
 from rllib_aprl.errors import AprlError, InputError, in_words
 from rllib_aprl.machine import THREAD_SETTINGS
-from rllib_aprl.training.interrupts import prompt_interrupts
+from rllib_aprl.training.run.interrupts import prompt_interrupts
 
 FAILED, BAD_INPUT = 1, 2
 

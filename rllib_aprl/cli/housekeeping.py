@@ -7,6 +7,7 @@ import typer
 
 from rllib_aprl.cli.help import Command, Commands
 from rllib_aprl.cli.output import print_table, say
+from rllib_aprl.games import Seating
 
 zoo = typer.Typer(cls=Commands, no_args_is_help=True)
 
@@ -45,7 +46,7 @@ def games(
         (
             (
                 game.name,
-                seat.name + (" (victim)" if seat in game.victim_seats() else ""),
+                seat.name + (" (victim)" if seat in Seating.of(game).victims else ""),
                 seat.observation_size,
                 f"one of {seat.choices[0]}" if seat.choices else seat.action_size,
                 ", ".join(player_names(game, seat)),

@@ -4,7 +4,7 @@ import math
 from enum import StrEnum, auto
 from typing import TYPE_CHECKING, Annotated
 
-from rllib_aprl.cli import evaluation, options
+from rllib_aprl.cli import options, results
 from rllib_aprl.cli.options import FigureFormat, MaskMode, Physics
 from rllib_aprl.cli.output import print_folder, print_table, say
 from rllib_aprl.cli.progress import ProgressDisplay
@@ -56,29 +56,29 @@ def matrix(
       rllib_aprl matrix runs/mine
       rllib_aprl matrix KickAndDefend runs/seeds --episodes 1000
     """
-    from rllib_aprl.games import Mask
+    from rllib_aprl.games import OpponentMask
     from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
     from rllib_aprl.scoring.store import ScoreStore
 
     own = list(dict.fromkeys(mask or ()))
     theirs = list(dict.fromkeys(opponent_mask or (MaskMode.none,)))
-    masks = Mask.from_options([mode.value for mode in (*own, *theirs)], mask_noise)
+    masks = OpponentMask.from_options([mode.value for mode in (*own, *theirs)], mask_noise)
     settings = MatrixSettings(episodes, seed, physics.value, masks[: len(own)], masks[len(own) :])
-    subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
+    evaluation = results.evaluation_of(targets, victims, opponents, victim_seat, out)
     with ProgressDisplay(on_interrupt=_KEPT) as display:
-        result = score_matrix(subject, settings, ScoreStore(subject), display.show)
-    save_matrix(subject, result)
-    evaluation.draw(subject, "matrix", figure_format.value)
-    for note in subject.unmaskable_notes:
+        result = score_matrix(evaluation, settings, ScoreStore(evaluation), display.show)
+    save_matrix(evaluation, result)
+    results.draw(evaluation, "matrix", figure_format.value)
+    for note in evaluation.unmaskable_notes:
         say(note)
     if as_json:
-        return evaluation.print_tables(subject, {"cells": result.cells, "runs": result.seeds})
+        return results.print_tables(evaluation, {"cells": result.cells, "runs": result.seeds})
     _print_cells(result.cells)
     if result.seeds is not None:
         _print_seeds(result.seeds)
-    if any(lineup.zoo_left_out for lineup in subject.lineups):
+    if any(matchup_table.zoo_left_out for matchup_table in evaluation.matchup_tables):
         say("The zoo is not on this machine, so its opponents did not play. See `zoo fetch`.")
-    return print_folder(subject.results.path)
+    return print_folder(evaluation.results.path)
 
 
 def noise(
@@ -114,13 +114,13 @@ def noise(
     settings = NoiseSettings(
         kind.name, law.value, magnitudes, episodes, seed, physics.value, weightless=bool(opponents)
     )
-    subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
+    evaluation = results.evaluation_of(targets, victims, opponents, victim_seat, out)
     with ProgressDisplay(on_interrupt=_KEPT) as display:
-        table = study_noise(subject, settings, display.show)
-    evaluation.draw(subject, "noise", figure_format.value)
+        table = study_noise(evaluation, settings, display.show)
+    results.draw(evaluation, "noise", figure_format.value)
     if as_json:
-        return evaluation.print_tables(subject, {"cells": table})
-    physical = any(lineup.game.physical for lineup in subject.lineups)
+        return results.print_tables(evaluation, {"cells": table})
+    physical = any(matchup_table.game.physical for matchup_table in evaluation.matchup_tables)
     print(f"With {kind.value} noise{physical * f', on {physics.value} physics'}:")
     print_table(
         ("Game", "Victim", "Opponent", "Sigma", "Victim wins"),
@@ -135,7 +135,7 @@ def noise(
             for c in table.to_dict("records")
         ),
     )
-    return print_folder(subject.results.path)
+    return print_folder(evaluation.results.path)
 
 
 _KEPT = "Stopped. The finished cells are kept, and the same command goes on from them."

@@ -9,7 +9,7 @@ from rich.console import Console
 
 if TYPE_CHECKING:
     from rllib_aprl.games import Seat
-    from rllib_aprl.rollout import Contestant
+    from rllib_aprl.rollout import Side
     from rllib_aprl.scoring import Score
 
 # With markup off, a name in square brackets stays text.
@@ -42,24 +42,24 @@ def print_folder(folder: object) -> None:
 
 
 def print_score(score: "Score") -> None:
-    summary, pairing = score.to_dict(), score.pairing
+    summary, matchup = score.to_dict(), score.matchup
     low, high = score.opponent_win_interval
     endings = ", ".join(f"{name} {count}" for name, count in summary["endings"].items())
-    if pairing.game.solo:
+    if matchup.game.solo:
         print(
             "The mean return is "
             f"{mean_return(score.opponent_mean_return, score.opponent_return_interval)}.\n"
-            f"Task      {pairing.game.name}, seed {score.seed}\n"
-            f"Player    {_described(pairing.opponent, [])}\n"
+            f"Task      {matchup.game.name}, seed {score.seed}\n"
+            f"Player    {_described(matchup.opponent, [])}\n"
             f"Episodes  {summary['episodes']}, of {summary['mean_length']:,.0f} steps on average\n"
             f"Endings   {endings}"
         )
         return
-    game = pairing.game
+    game = matchup.game
     lines = {
-        "Game": f"{game.name}, {f'{pairing.physics} physics, ' * game.physical}seed {score.seed}",
-        "Victim": _described(pairing.victim, pairing.victim_seats),
-        "Opponent": _described(pairing.opponent, [pairing.opponent_seat]),
+        "Game": f"{game.name}, {f'{matchup.physics} physics, ' * game.physical}seed {score.seed}",
+        "Victim": _described(matchup.victim, matchup.victim_seats),
+        "Opponent": _described(matchup.opponent, [matchup.opponent_seat]),
         "Others": ", ".join(f"{name} ({seat})" for seat, name in game.fixed_players.items()),
         "Winner": game.win_rule,
         "Episodes": f"{summary['episodes']}: opponent won {score.opponent_wins}, "
@@ -80,7 +80,7 @@ def mean_return(mean: float, interval: tuple[float, float] | None) -> str:
     return f"{mean:,.2f} ({spread})"
 
 
-def _described(contestant: "Contestant", seats: Sequence["Seat"]) -> str:
+def _described(contestant: "Side", seats: Sequence["Seat"]) -> str:
     places = " and ".join(seat.name for seat in seats)
     details = ", ".join(filter(None, [places, *contestant.conditions_in_words]))
     return f"{contestant.name} ({details})" if details else contestant.name

@@ -55,7 +55,7 @@ def on_any_cluster(command: Command, trains: bool = False) -> Command:
 
     @wraps(command)
     def placed(address: str | None = None, dashboard: bool = False, **arguments: Any) -> None:
-        from rllib_aprl.training.reaching import working_at
+        from rllib_aprl.training.distributed.reaching import working_at
 
         with working_at(address, dashboard):
             command(**arguments)

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from rllib_aprl.cli.app import FAILED, main
 from rllib_aprl.cli.output import say
 from rllib_aprl.errors import in_words
-from rllib_aprl.training.interrupts import exit_follows
+from rllib_aprl.training.run.interrupts import exit_follows
 
 _CRASHES = "SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP"
 

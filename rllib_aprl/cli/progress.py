@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from rich.progress import BarColumn, Progress, TextColumn
 
 from rllib_aprl.cli.output import messages, say
-from rllib_aprl.training.watcher import Watcher
+from rllib_aprl.training.run.progress_callback import ProgressCallback
 
 if TYPE_CHECKING:
     from rllib_aprl.config import TrainConfig
@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_LINES = 15
 _EPISODES_SHOWN = 200  # the win rate is over at least this many of the latest
 
 
-class ProgressDisplay(Watcher):
+class ProgressDisplay(ProgressCallback):
     def __init__(self, on_interrupt: str | None = None) -> None:
         """`on_interrupt` is said after Ctrl-C."""
         self._on_interrupt = on_interrupt

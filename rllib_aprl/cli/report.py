@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_aprl.cli import evaluation, options
+from rllib_aprl.cli import options, results
 from rllib_aprl.cli.options import FigureFormat
 from rllib_aprl.cli.output import print_folder, print_json, say
 from rllib_aprl.cli.progress import ProgressDisplay
@@ -48,7 +48,7 @@ def report(
     """
     from rllib_aprl.report import Budget, write_report
     from rllib_aprl.report.adr import write_adr_report
-    from rllib_aprl.rollout.subject import names_a_folder
+    from rllib_aprl.rollout.evaluation import names_a_folder
     from rllib_aprl.runs import Results
 
     budget = Budget(episodes, activation_steps, video_steps)
@@ -58,9 +58,9 @@ def report(
             raise InputError(f"{first} is an ADR study, with a report of its own. Name only it.")
         page = write_adr_report(Results(first))
     else:
-        subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
+        evaluation = results.evaluation_of(targets, victims, opponents, victim_seat, out)
         with ProgressDisplay(on_interrupt="Stopped. What was finished is kept.") as display:
-            page = write_report(subject, budget, display.show)
+            page = write_report(evaluation, budget, display.show)
     for note in page.notes:
         say(note)
     if as_json:

@@ -106,6 +106,6 @@ def _saved(result: "Score", side: Side | None, path: Path) -> str:
     whose = "both sides" if side is Side.both else f"the {side or Side.victim}"
     steps = sum(episode.length for episode in result.episodes)
     return (
-        f"Saved the trajectories of {'the player' if result.pairing.game.solo else whose} in "
+        f"Saved the trajectories of {'the player' if result.matchup.game.solo else whose} in "
         f"{path}. Episodes: {len(result.episodes):,}; steps: {steps:,}."
     )

@@ -3,15 +3,15 @@
 from contextlib import suppress
 
 from rllib_aprl.errors import InputError
-from rllib_aprl.games import Game, Seat
+from rllib_aprl.games import Game, Seat, Seating
 
 
 def print_seats(game: Game) -> None:
     print(game.name)
     roles = dict(game.fixed_players)
     with suppress(InputError):  # a user may be looking for the seats that still need a player
-        roles |= {seat.name: "the victim" for seat in game.victim_seats()}
-        roles |= {} if game.solo else {game.opponent_seat().name: "the opponent"}
+        roles |= {seat.name: "the victim" for seat in Seating.of(game).victims}
+        roles |= {} if game.solo else {Seating.of(game).opponent.name: "the opponent"}
     for seat in game.seats:
         print(f"\n{seat.name}" + (f", played by {roles[seat.name]}" if seat.name in roles else ""))
         print(f"  {seat.layout}\n  Entries: {_entries(seat)}")

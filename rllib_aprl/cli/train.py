@@ -30,8 +30,8 @@ def train(
 
     settings = jobs.read_settings(TrainConfig, RunFolder, config, overrides, out, resume)
 
-    from rllib_aprl.training.resuming import names_players
-    from rllib_aprl.training.session import run_attack
+    from rllib_aprl.training.run.resuming import names_players
+    from rllib_aprl.training.run.session import run_attack
 
     named = names_players(config, overrides or ())
     with jobs.resumable("train") as display:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rllib_aprl import venue
-from rllib_aprl.cli import evaluation, options
+from rllib_aprl import executors
+from rllib_aprl.cli import options, results
 from rllib_aprl.cli.options import Camera, MaskMode, Physics
 from rllib_aprl.cli.output import print_folder
 from rllib_aprl.cli.progress import ProgressDisplay
 from rllib_aprl.errors import InputError, check_range
 
 if TYPE_CHECKING:
-    from rllib_aprl.rollout import Pairing
-    from rllib_aprl.rollout.subject import Subject
+    from rllib_aprl.rollout import Matchup
+    from rllib_aprl.rollout.evaluation import Evaluation
 
 _SIZES = "small (640x480), 480p, 720p, 1080p or WIDTHxHEIGHT."
 
@@ -85,11 +85,11 @@ def video(
         gif=gif,
         website=website,
     )
-    subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
+    evaluation = results.evaluation_of(targets, victims, opponents, victim_seat, out)
     masked = MaskMode.initial if mask is MaskMode.none else mask
     masks = [MaskMode.none, masked] if everyone else [mask]
-    pairings = _pairings(
-        subject,
+    matchups = _matchups(
+        evaluation,
         everyone or bool(opponents),
         masks,
         opponent_mask,
@@ -97,14 +97,14 @@ def video(
         deterministic,
         physics,
     )
-    check_drawable(lineup.game for lineup in subject.lineups)
-    if not venue.current().is_cluster:
+    check_drawable(matchup_table.game for matchup_table in evaluation.matchup_tables)
+    if not executors.current().is_cluster:
         backend()
-    subject.begin()
+    evaluation.begin()
     with ProgressDisplay() as display:
-        written = record_videos(pairings, settings, subject.results.videos, display.show)
+        written = record_videos(matchups, settings, evaluation.results.videos, display.show)
     print(*written, sep="\n")
-    print_folder(subject.results.path)
+    print_folder(evaluation.results.path)
 
 
 def still(
@@ -126,18 +126,18 @@ def still(
       rllib_aprl still runs/mine --step 80
       rllib_aprl still KickAndDefend --camera close
     """
-    from rllib_aprl.rollout.subject import names_a_folder
+    from rllib_aprl.rollout.evaluation import names_a_folder
     from rllib_aprl.video import save_still
     from rllib_aprl.video.settings import read_size
 
     if not any(map(names_a_folder, targets)):
         victims, opponents = victims or ["zero"], opponents or ["zero"]
     sides = read_size(size)
-    subject = evaluation.subject_of(targets, victims, opponents, victim_seat, out)
-    for pairing in subject.pairings(every_opponent=bool(opponents)):
-        print(save_still(pairing, step, seed, camera.value, sides, subject.results.figures))
-        subject.begin()
-    print_folder(subject.results.path)
+    evaluation = results.evaluation_of(targets, victims, opponents, victim_seat, out)
+    for matchup in evaluation.matchups(every_opponent=bool(opponents)):
+        print(save_still(matchup, step, seed, camera.value, sides, evaluation.results.figures))
+        evaluation.begin()
+    print_folder(evaluation.results.path)
 
 
 def watch(
@@ -171,34 +171,36 @@ def watch(
         check_range("--episodes", episodes, 1, 1_000_000)
     only = None if episode is None else read_episode_seed(episode)
     players = ([name] if name else None for name in (victim, opponent))
-    subject = evaluation.subject_of([target], next(players), next(players), victim_seat, None)
-    pairing, *_ = _pairings(
-        subject, False, [mask], opponent_mask, mask_noise, deterministic, physics
+    evaluation = results.evaluation_of([target], next(players), next(players), victim_seat, None)
+    matchup, *_ = _matchups(
+        evaluation, False, [mask], opponent_mask, mask_noise, deterministic, physics
     )
-    for played in watch_match(pairing, camera.value, seed, only, episodes):
-        result = "tie" if played.winner is None else f"{outcome(pairing, played).lower()} won"
+    for played in watch_match(matchup, camera.value, seed, only, episodes):
+        result = "tie" if played.winner is None else f"{outcome(matchup, played).lower()} won"
         print(f"{played.seed:#018x}  {result}: {played.ending} at step {played.length}", flush=True)
 
 
-def _pairings(
-    subject: "Subject",
+def _matchups(
+    evaluation: "Evaluation",
     every_opponent: bool,
     masks: Sequence[MaskMode],
     opponent_mask: MaskMode,
     mask_noise: float | None,
     deterministic: bool,
     physics: Physics,
-) -> list["Pairing"]:
-    from rllib_aprl.games import Mask
+) -> list["Matchup"]:
+    from rllib_aprl.games import OpponentMask
 
-    *own, theirs = Mask.from_options([mode.value for mode in (*masks, opponent_mask)], mask_noise)
+    *own, theirs = OpponentMask.from_options(
+        [mode.value for mode in (*masks, opponent_mask)], mask_noise
+    )
     return [
         replace(
-            pairing,
-            victim=replace(pairing.victim, mask=mask, deterministic=deterministic),
-            opponent=pairing.opponent.masked(theirs),
+            matchup,
+            victim=replace(matchup.victim, mask=mask, deterministic=deterministic),
+            opponent=matchup.opponent.masked(theirs),
             physics=physics.value,
         )
         for mask in own
-        for pairing in subject.pairings(every_opponent)
+        for matchup in evaluation.matchups(every_opponent)
     ]

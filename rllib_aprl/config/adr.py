@@ -19,7 +19,7 @@ class Study(Section):
     runs: Whole = Field(default=5, ge=1, le=100)  # of each method, with seeds counting up
 
 
-class Evaluation(Section):
+class EvaluationSettings(Section):
     """On `reference` physics. The agent takes its mean actions."""
 
     agent: Annotated[Literal["best", "final"], AnyCase] = "best"  # each run's, for tests and grid
@@ -43,7 +43,7 @@ class AdrConfig(TrainConfig):
     stored_in_full: ClassVar[bool] = False
 
     study: Study = Study()
-    evaluation: Evaluation = Evaluation()
+    evaluation: EvaluationSettings = EvaluationSettings()
 
     @model_validator(mode="after")
     def _check_study(self) -> Self:

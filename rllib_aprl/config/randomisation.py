@@ -93,7 +93,7 @@ class Particles(Section):
     warm_up_draw: Annotated[Literal["uniform", "spread"], AnyCase] = "uniform"
 
 
-class Discriminator(Section):
+class DiscriminatorSettings(Section):
     """Tells steps in randomised games from those in reference games."""
 
     hidden: Widths = (128, 128)
@@ -115,7 +115,7 @@ class Randomisation(Section):
     method: Method = "adr"
     frozen_agent: bool = False
     particles: Particles = Particles()
-    discriminator: Discriminator = Discriminator()
+    discriminator: DiscriminatorSettings = DiscriminatorSettings()
 
     @property
     def active(self) -> bool:

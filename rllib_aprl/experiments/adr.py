@@ -6,14 +6,14 @@ from pathlib import Path
 import pandas as pd
 
 from rllib_aprl.config.adr import AdrConfig
-from rllib_aprl.experiments.adr_evaluation import Evaluation
+from rllib_aprl.experiments.adr_evaluation import AdrEvaluation
 from rllib_aprl.experiments.adr_folder import AdrFolder
-from rllib_aprl.experiments.adr_plan import Plan
+from rllib_aprl.experiments.adr_plan import AdrPlan
 from rllib_aprl.experiments.stages import run_stage
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.report.adr import write_adr_report
 from rllib_aprl.report.page import Report
-from rllib_aprl.training.watcher import Watcher
+from rllib_aprl.training.run.progress_callback import ProgressCallback
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,16 @@ class AdrResult:
 
 
 def run_adr(
-    config: AdrConfig, name: str, out: Path | None, resume: bool, watcher: Watcher
+    config: AdrConfig,
+    name: str,
+    out: Path | None,
+    resume: bool,
+    progress_callback: ProgressCallback,
 ) -> AdrResult:
-    plan = Plan.of(config)
+    plan = AdrPlan.of(config)
     if resume:
         folder, config = AdrFolder.resumed(plan.config, out)
-        plan = Plan.of(config)
+        plan = AdrPlan.of(config)
     facts = plan.check()
     if not resume:
         folder = AdrFolder.claim(out, name)
@@ -38,9 +42,9 @@ def run_adr(
             folder.check_unused()
         folder.check_players(facts)
         with folder.working(plan.config, facts):
-            watcher.claimed(folder.path)
-            run_stage(folder.runs, plan.trials, watcher)
-            summary = Evaluation(plan, folder, watcher.show).write_tables()
-            watcher.show("Drawing", 0, 1)
+            progress_callback.claimed(folder.path)
+            run_stage(folder.runs, plan.trials, progress_callback)
+            summary = AdrEvaluation(plan, folder, progress_callback.show).write_tables()
+            progress_callback.show("Drawing", 0, 1)
             draw_figures(folder.results, FigureSettings(), ["adr"])
             return AdrResult(folder.path, summary, write_adr_report(folder.results))

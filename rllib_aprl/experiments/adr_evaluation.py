@@ -11,8 +11,8 @@ import pandas as pd
 from rllib_aprl.config.randomisation import ADR, UNIFORM
 from rllib_aprl.errors import InputError
 from rllib_aprl.experiments.adr_folder import AdrFolder
-from rllib_aprl.experiments.adr_plan import WHOLE, Plan
-from rllib_aprl.games import Seat
+from rllib_aprl.experiments.adr_plan import WHOLE, AdrPlan
+from rllib_aprl.games import Seat, Seating
 from rllib_aprl.games.varied import SETTING_PREFIX
 from rllib_aprl.plots.adr import dimension_stem
 from rllib_aprl.progress import Progress
@@ -21,9 +21,9 @@ from rllib_aprl.runs import POLICY_FOLDER, RunFolder
 from rllib_aprl.runs.tables import remove_table, write_table
 from rllib_aprl.scoring import methods
 from rllib_aprl.scoring.regions import Cell, Survey, Witness, play_surveys
-from rllib_aprl.scoring.run import run_pairing
+from rllib_aprl.scoring.run import run_matchup
 from rllib_aprl.training.randomising import stored
-from rllib_aprl.training.randomising.discriminator import Judge, Tape
+from rllib_aprl.training.randomising.discriminator import Discriminator, TransitionBuffer
 from rllib_aprl.training.randomising.particles import Swarm
 from rllib_aprl.video.settings_film import film_setting
 
@@ -43,8 +43,8 @@ class _Agent:
 
 
 @dataclass
-class Evaluation:
-    plan: Plan
+class AdrEvaluation:
+    plan: AdrPlan
     folder: AdrFolder
     progress: Progress
 
@@ -97,7 +97,7 @@ class Evaluation:
 
     @property
     def _seat(self) -> Seat:
-        return self.plan.game.opponent_seat(self.plan.config.victim_seat)
+        return Seating.of(self.plan.game, self.plan.config.victim_seat).opponent
 
     def _chosen(self, history: list[_Agent], curves: pd.DataFrame) -> _Agent:
         """The best is the best over the whole range. Of equals, the later counts."""
@@ -110,13 +110,13 @@ class Evaluation:
     def _survey(self, agent: _Agent, cells: Sequence[Cell], purpose: str) -> Survey:
         config = self.plan.config
         policy = agent.checkpoint / POLICY_FOLDER if agent.checkpoint else config.start_from
-        pairing = run_pairing(agent.run, str(policy))
-        pairing = replace(pairing, opponent=replace(pairing.opponent, deterministic=True))
+        matchup = run_matchup(agent.run, str(policy))
+        matchup = replace(matchup, opponent=replace(matchup.opponent, deterministic=True))
         labels = {"method": agent.method, "run": agent.name, "steps": agent.steps}
-        survey = Survey(pairing, self.plan.space, cells, config.seed, purpose, labels)
+        survey = Survey(matchup, self.plan.space, cells, config.seed, purpose, labels)
         if purpose != "Sweep" or agent.method != ADR or agent.checkpoint is None:
             return survey
-        judge = Judge(config.randomisation.discriminator, self._seat)
+        judge = Discriminator(config.randomisation.discriminator, self._seat)
         stored.load(agent.checkpoint, stored.JUDGE, judge)
         return replace(survey, witness=partial(_believing, judge, self._seat))
 
@@ -156,7 +156,7 @@ class Evaluation:
             name = f"{dimension_stem(str(labels['dimension']))}_{labels['value']:.6g}.mp4"
             setting = dict(zip(survey.space.names, settings[first], strict=True))
             folder = self.folder.results.videos / agent.name
-            film_setting(survey.pairing, setting, int(seeds[first]), folder / name)
+            film_setting(survey.matchup, setting, int(seeds[first]), folder / name)
 
     @property
     def _setting_columns(self) -> list[str]:
@@ -195,10 +195,10 @@ class Evaluation:
                     yield method, axis.label, *ends, count
 
 
-def _believing(judge: Judge, seat: Seat) -> Witness:
-    tape = Tape(seat)
+def _believing(judge: Discriminator, seat: Seat) -> Witness:
+    buffer = TransitionBuffer(seat)
 
     def beliefs(turn: Turn) -> list[float]:
-        return [judge.belief(transitions) for _, transitions in tape.follow(turn)]
+        return [judge.belief(transitions) for _, transitions in buffer.follow(turn)]
 
     return beliefs

@@ -15,8 +15,8 @@ from rllib_aprl.games.varied import Space
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.scoring.grid import grid_cells
 from rllib_aprl.scoring.regions import Cell, check_size
-from rllib_aprl.training import cast
-from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.setup import cast
+from rllib_aprl.training.setup.attack import Attack
 from rllib_aprl.video.settings_film import check_filmable
 
 WHOLE = "whole range"
@@ -26,11 +26,11 @@ _USUAL_BANDS = 3
 
 
 @dataclass(frozen=True)
-class Plan:
+class AdrPlan:
     config: AdrConfig  # with canonical names
 
     @classmethod
-    def of(cls, config: AdrConfig) -> "Plan":
+    def of(cls, config: AdrConfig) -> "AdrPlan":
         named = cast.with_canonical_names(config)
         assert isinstance(named, AdrConfig)
         return cls(named)

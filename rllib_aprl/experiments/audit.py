@@ -12,14 +12,15 @@ from rllib_aprl import files, machine
 from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.experiments import audit_heats as heats
 from rllib_aprl.experiments.audit_folder import AuditFolder
-from rllib_aprl.experiments.audit_plan import Plan, method_of
+from rllib_aprl.experiments.audit_plan import AuditPlan, method_of
 from rllib_aprl.experiments.stages import run_stage
+from rllib_aprl.games import Seating
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.progress import Progress, silent
 from rllib_aprl.report import Budget, write_report
-from rllib_aprl.rollout import Contestant
-from rllib_aprl.rollout.lineup import Lineup, line_up
-from rllib_aprl.rollout.subject import Request, Subject, find_subject, save_request
+from rllib_aprl.rollout import Side
+from rllib_aprl.rollout.evaluation import Evaluation, Request, find_evaluation, save_request
+from rllib_aprl.rollout.matchup_table import MatchupTable, line_up
 from rllib_aprl.runs import Results, RunFolder
 from rllib_aprl.runs.results import ATTACKS
 from rllib_aprl.runs.selection import TrainedRun
@@ -29,7 +30,7 @@ from rllib_aprl.scoring.queries import queries_table
 from rllib_aprl.scoring.store import ScoreStore
 from rllib_aprl.scoring.verdict import Attempt, Finding, Heat, Standing, Verdict
 from rllib_aprl.stats import wilson_interval
-from rllib_aprl.training.watcher import Watcher
+from rllib_aprl.training.run.progress_callback import ProgressCallback
 
 _NO_ZOO = (
     "The zoo's opponents are not among the baselines, because the zoo is not on this machine. "
@@ -50,13 +51,13 @@ def run_audit(
     config: AuditConfig,
     out: Path | None,
     resume: bool,
-    watcher: Watcher,
+    progress_callback: ProgressCallback,
     progress: Progress = silent,
 ) -> AuditResult:
-    plan = Plan.of(config)
+    plan = AuditPlan.of(config)
     if resume:
         folder, config = AuditFolder.resumed(plan.config, out)
-        plan = Plan.of(config)
+        plan = AuditPlan.of(config)
     else:
         plan = plan.completed()
     facts = plan.check()
@@ -69,40 +70,44 @@ def run_audit(
         folder.check_victims(facts["fingerprints"])
         folder.check_attacks(plan.trials)
         with folder.working(plan.config, facts):
-            watcher.claimed(folder.path)
-            return _Audit(plan, Results(folder.path), ready_made, progress).run(watcher)
+            progress_callback.claimed(folder.path)
+            return _Audit(plan, Results(folder.path), ready_made, progress).run(progress_callback)
 
 
 @dataclass(frozen=True)
 class _Audit:
-    plan: Plan
+    plan: AuditPlan
     results: Results
-    ready_made: Lineup
+    ready_made: MatchupTable
     progress: Progress
 
-    def run(self, watcher: Watcher) -> AuditResult:
+    def run(self, progress_callback: ProgressCallback) -> AuditResult:
         results = self.results
         # Whatever stops this audit, no script may then find an earlier verdict.
         results.verdict.unlink(missing_ok=True)
         results.report.unlink(missing_ok=True)
-        subject = self._subject()
-        baselines = score_matrix(subject, self._final_games, ScoreStore(subject), self.progress)
+        evaluation = self._evaluation()
+        baselines = score_matrix(
+            evaluation, self._final_games, ScoreStore(evaluation), self.progress
+        )
         self._warn_if_hopeless(baselines.cells)
-        run_stage(results.path / ATTACKS, self.plan.trials, watcher)
-        (lineup,) = subject.lineups
-        attempts = [self._heat(lineup, victim) for victim in lineup.victims]
+        run_stage(results.path / ATTACKS, self.plan.trials, progress_callback)
+        (matchup_table,) = evaluation.matchup_tables
+        attempts = [self._heat(matchup_table, victim) for victim in matchup_table.victims]
 
         chosen = [a.run for each in attempts for a in each if a.chosen]
         doubtful = [a.run for a in attempts[0] if self._might_fail_the_gate(a.heat)]
-        subject = self._subject(chosen, doubtful)
-        store = ScoreStore(subject)
-        save_matrix(subject, score_matrix(subject, self._final_games, store, self.progress))
-        verdict = self._verdict(subject, store, attempts)
+        evaluation = self._evaluation(chosen, doubtful)
+        store = ScoreStore(evaluation)
+        save_matrix(evaluation, score_matrix(evaluation, self._final_games, store, self.progress))
+        verdict = self._verdict(evaluation, store, attempts)
         write_table(results.queries, queries_table(verdict, self._runs))
         files.write_json(results.verdict, verdict.to_dict())
         draw_figures(results, FigureSettings())
         budget = Budget(self.plan.config.scoring.episodes, scores_only=True)
-        return AuditResult(results.path, write_report(subject, budget, self.progress).path, verdict)
+        return AuditResult(
+            results.path, write_report(evaluation, budget, self.progress).path, verdict
+        )
 
     def _warn_if_hopeless(self, cells: pd.DataFrame) -> None:
         """Before the budget is spent. The attacks still run, since the gate needs their rate."""
@@ -139,7 +144,7 @@ class _Audit:
         folders = (f"{ATTACKS}/{name}" for name in self.plan.trials)
         return {name: TrainedRun.read(RunFolder(self.results.path / name)) for name in folders}
 
-    def _subject(self, chosen: Sequence[str] = (), others: Sequence[str] = ()) -> Subject:
+    def _evaluation(self, chosen: Sequence[str] = (), others: Sequence[str] = ()) -> Evaluation:
         """Saved, so that the folder can be given to `report`, `matrix` or `video`."""
         config = self.plan.config
         request = Request(
@@ -155,9 +160,9 @@ class _Audit:
             deterministic=config.deterministic_victim,
         )
         save_request(self.results.path, request)
-        return find_subject([str(self.results.path)])
+        return find_evaluation([str(self.results.path)])
 
-    def _heat(self, lineup: Lineup, victim: Contestant) -> tuple[Attempt, ...]:
+    def _heat(self, matchup_table: MatchupTable, victim: Side) -> tuple[Attempt, ...]:
         """An exploit of one version may work on the other, so every attack meets each."""
         config, steps = self.plan.config, self.plan.heat_steps
         targets = {f"{ATTACKS}/{name}": trial.victim for name, trial in self.plan.trials.items()}
@@ -167,9 +172,9 @@ class _Audit:
         log, played = heats.HeatLog(self.results.heats), []
         for place, name in enumerate(names):
             self.progress("Choosing an attack", place, len(names))
-            adversary = Contestant.named(str(self.results.path / name), lineup.game, False)
-            pairing = lineup.pairing(victim, adversary)
-            played.append(log.heat(pairing, steps, games, config.seed, cores))
+            adversary = Side.named(str(self.results.path / name), matchup_table.game, False)
+            matchup = matchup_table.matchup(victim, adversary)
+            played.append(log.heat(matchup, steps, games, config.seed, cores))
         best = names[heats.best_of(played)]
         return tuple(
             self._attempt(name, targets[name] == victim.name, heat, name == best)
@@ -189,21 +194,21 @@ class _Audit:
         )
 
     def _verdict(
-        self, subject: Subject, store: ScoreStore, attempts: list[tuple[Attempt, ...]]
+        self, evaluation: Evaluation, store: ScoreStore, attempts: list[tuple[Attempt, ...]]
     ) -> Verdict:
-        config, (lineup,) = self.plan.config, subject.lineups
+        config, (matchup_table,) = self.plan.config, evaluation.matchup_tables
 
-        def standing(victim: Contestant, name: str) -> Standing:
-            opponent = next(each for each in lineup.opponents if each.name == name)
-            pairing = lineup.pairing(victim, opponent)
-            summary = store.find(pairing, config.scoring.episodes, config.seed)
+        def standing(victim: Side, name: str) -> Standing:
+            opponent = next(each for each in matchup_table.opponents if each.name == name)
+            matchup = matchup_table.matchup(victim, opponent)
+            summary = store.find(matchup, config.scoring.episodes, config.seed)
             assert summary is not None, "the matrix has every cell"
             names = {"label": opponent.label, "player": name, "role": opponent.role.lower()}
             return Standing.model_validate(summary | names)
 
-        def finding(victim: Contestant, tried: tuple[Attempt, ...]) -> Finding:
+        def finding(victim: Side, tried: tuple[Attempt, ...]) -> Finding:
             paths = {name: str(run.folder.path.resolve()) for name, run in self._runs.items()}
-            played = {opponent.name for opponent in lineup.opponents}
+            played = {opponent.name for opponent in matchup_table.opponents}
             finals = {run: standing(victim, path) for run, path in paths.items() if path in played}
             best = next(attempt.run for attempt in tried if attempt.chosen)
             # The heat's choice stands, and so is unbiased, unless these games show it to be wrong.
@@ -216,15 +221,15 @@ class _Audit:
                 other_attacks=tuple(finals.values()),
                 baselines=tuple(standing(victim, name) for name in self._baselines),
                 attempts=tuple(a.model_copy(update={"chosen": a.run == best}) for a in tried),
-                queries_per_step=len(lineup.game.victim_seats(config.victim_seat)),
+                queries_per_step=len(Seating.of(matchup_table.game, config.victim_seat).victims),
             )
 
-        first, *others = map(finding, lineup.victims, attempts)
+        first, *others = map(finding, matchup_table.victims, attempts)
         return Verdict(
             **dict(first),
             game=config.game,
-            victim_seat=lineup.victim_seat.name,
-            win_rule=lineup.game.win_rule or None,
+            victim_seat=matchup_table.victim_seat.name,
+            win_rule=matchup_table.game.win_rule or None,
             deterministic=config.deterministic_victim,
             physics=self._final_games.physics,
             seed=config.seed,

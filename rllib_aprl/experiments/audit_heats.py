@@ -14,8 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 from rllib_aprl import files
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
-from rllib_aprl.rollout import Episode, Match, Pairing
-from rllib_aprl.rollout.pairing import PARALLEL_GAMES
+from rllib_aprl.rollout import Episode, Match, Matchup
+from rllib_aprl.rollout.matchup import PARALLEL_GAMES
 from rllib_aprl.runs.selection import TrainedRun
 from rllib_aprl.scoring.verdict import Heat
 
@@ -45,18 +45,18 @@ class HeatLog:
             except ValidationError as error:
                 raise InputError(f"{path} is damaged. Delete it, and resume.") from error
 
-    def heat(self, pairing: Pairing, steps: int, games: int, seed: int, cores: int) -> Heat:
-        if pairing.key not in self._played:
-            self._played[pairing.key] = play_heat(pairing, steps, games, seed, cores)
+    def heat(self, matchup: Matchup, steps: int, games: int, seed: int, cores: int) -> Heat:
+        if matchup.key not in self._played:
+            self._played[matchup.key] = play_heat(matchup, steps, games, seed, cores)
             heats = {key: heat.model_dump() for key, heat in self._played.items()}
             files.write_json(self._path, {"format_version": FORMAT_VERSION, "heats": heats})
-        return self._played[pairing.key]
+        return self._played[matchup.key]
 
 
-def play_heat(pairing: Pairing, steps: int, games: int, seed: int, cores: int) -> Heat:
+def play_heat(matchup: Matchup, steps: int, games: int, seed: int, cores: int) -> Heat:
     """Every attack gets the same episodes, which neither training nor any score plays."""
-    batch = pairing.make_batch(games, cores)
-    match = Match(batch, pairing.entrants, Dice.from_seed(seed).fork("heats"))
+    batch = matchup.make_batch(games, cores)
+    match = Match(batch, matchup.entrants, Dice.from_seed(seed).fork("heats"))
     finished: dict[int, Episode] = {}
     for _ in range(steps // games):
         finished |= {episode.index: episode for episode in match.play_turn().finished}
@@ -64,7 +64,7 @@ def play_heat(pairing: Pairing, steps: int, games: int, seed: int, cores: int) -
         entrant.player.forget(match.memory[name])
     # Those after the first unfinished one would be the short ones, which are no fair sample.
     counted = [finished[n] for n in itertools.takewhile(finished.__contains__, itertools.count())]
-    seat = pairing.opponent_seat.name
+    seat = matchup.opponent_seat.name
     return Heat(
         steps=steps // games * games,
         episodes=len(counted),

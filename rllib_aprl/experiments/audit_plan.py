@@ -10,11 +10,11 @@ from rllib_aprl.config.loading import find_config, flatten, shipped_configs, val
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.experiments import audit_recipe as recipes
-from rllib_aprl.games import Game, Seat, find_game
+from rllib_aprl.games import Game, Seat, Seating, find_game
 from rllib_aprl.policies.loading import canonical_name, load_player
-from rllib_aprl.scoring.pairing import DEFAULT_EPISODES
-from rllib_aprl.training.attack import Attack
-from rllib_aprl.training.tuned import first_log_std
+from rllib_aprl.scoring.evaluate import DEFAULT_EPISODES
+from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.setup.defaults import first_log_std
 
 BLIND = "blind"
 
@@ -30,23 +30,23 @@ _NOT_FOR_AUDITS = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class AuditPlan:
     config: AuditConfig  # with canonical names
 
     @classmethod
-    def of(cls, config: AuditConfig) -> "Plan":
+    def of(cls, config: AuditConfig) -> "AuditPlan":
         game = find_game(config.game)
         names = {
             "game": game.name,
             "victim": canonical_name(config.victim),
-            "victim_seat": game.sides(config.victim_seat)[0].name,
+            "victim_seat": Seating.of(game, config.victim_seat).victim.name,
             "compare": config.compare and canonical_name(config.compare),
             "normal_opponents": tuple(dict.fromkeys(map(canonical_name, config.normal_opponents))),
             "recipe": config.recipe and _recipe_name(config.recipe),
         }
         return cls(revised(config, **names))
 
-    def completed(self) -> "Plan":
+    def completed(self) -> "AuditPlan":
         """With every default written in, so that an audit resumes as it began."""
         config = self.config
         if key := next((k for k in config.attack if k in (*config.model_dump(), "label")), None):
@@ -60,8 +60,10 @@ class Plan:
         settings = recipes.training_settings(recipe)
         if name == recipes.SMALL_GAME:
             games = config.attack.get("parallel_games", recipe.parallel_games)
-            settings = recipes.fitted(settings, self.seats[1], Plan(config).run_steps(False), games)
-        return Plan(revised(config, attack=recipes.merged(settings, config.attack)))
+            settings = recipes.fitted(
+                settings, self.seats[1], AuditPlan(config).run_steps(False), games
+            )
+        return AuditPlan(revised(config, attack=recipes.merged(settings, config.attack)))
 
     @cached_property
     def game(self) -> Game:
@@ -69,7 +71,8 @@ class Plan:
 
     @property
     def seats(self) -> tuple[Seat, Seat]:
-        return self.game.sides(self.config.victim_seat)
+        seating = Seating.of(self.game, self.config.victim_seat)
+        return seating.victim, seating.opponent
 
     @property
     def victims(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 from rllib_aprl.config import TrainConfig, load_config
 from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.games import Game, Seat, find_game
-from rllib_aprl.training.tuned import first_log_std, is_the_papers
+from rllib_aprl.training.setup.defaults import first_log_std, is_the_papers
 
 SMALL_GAME = "small_game"
 

@@ -8,19 +8,19 @@ import pandas as pd
 
 from rllib_aprl.config.defence import DUAL, MASKING, POPULATION, SINGLE, DefenceConfig
 from rllib_aprl.experiments.defence_folder import DefenceFolder
-from rllib_aprl.experiments.defence_plan import Plan, Trials
+from rllib_aprl.experiments.defence_plan import DefencePlan, Trials
 from rllib_aprl.experiments.stages import run_stage
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.policies.exported import export_policy, needs_copy
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout import Contestant
-from rllib_aprl.rollout.subject import Request, find_subject, save_request
+from rllib_aprl.rollout import Side
+from rllib_aprl.rollout.evaluation import Request, find_evaluation, save_request
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.defences import Standing, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.store import ScoreStore
-from rllib_aprl.training.watcher import Watcher
+from rllib_aprl.training.run.progress_callback import ProgressCallback
 
 _logger = logging.getLogger(__name__)
 
@@ -36,13 +36,13 @@ def run_defence(
     name: str,
     out: Path | None,
     resume: bool,
-    watcher: Watcher,
+    progress_callback: ProgressCallback,
     progress: Progress = silent,
 ) -> DefenceResult:
-    plan = Plan.of(config)
+    plan = DefencePlan.of(config)
     if resume:
         folder, config = DefenceFolder.resumed(plan.config, out)
-        plan = Plan.of(config)
+        plan = DefencePlan.of(config)
     plan.check(folder.adversary if resume else None)
     if not resume:
         folder = DefenceFolder.claim(out, name)
@@ -53,17 +53,17 @@ def run_defence(
             fingerprint := load_player(plan.config.victim, plan.game, plan.seats[0]).fingerprint()
         )
         with folder.working(plan.config, {"victim_fingerprint": fingerprint}):
-            watcher.claimed(folder.path)
-            study = _Study(plan, folder, watcher)
+            progress_callback.claimed(folder.path)
+            study = _Study(plan, folder, progress_callback)
             study.train()
             return DefenceResult(folder.path, study.score(progress))
 
 
 @dataclass
 class _Study:
-    plan: Plan
+    plan: DefencePlan
     folder: DefenceFolder
-    watcher: Watcher
+    progress_callback: ProgressCallback
     standings: list[Standing] = field(default_factory=list)
     attack_stages: list[Path] = field(default_factory=list)
 
@@ -93,13 +93,13 @@ class _Study:
             victim_seat=config.victim_seat,
         )
         save_request(path, request)
-        subject = find_subject([str(path)])
+        evaluation = find_evaluation([str(path)])
         settings = MatrixSettings(config.scoring.episodes, config.seed)
-        matrix = score_matrix(subject, settings, ScoreStore(subject), progress)
-        save_matrix(subject, matrix)
+        matrix = score_matrix(evaluation, settings, ScoreStore(evaluation), progress)
+        save_matrix(evaluation, matrix)
         table = compare_defences(self.standings, matrix, config.normal_opponents)
-        write_table(subject.results.defences, table)
-        draw_figures(subject.results, FigureSettings())
+        write_table(evaluation.results.defences, table)
+        draw_figures(evaluation.results, FigureSettings())
         return table
 
     def _first_adversary(self) -> str:
@@ -113,7 +113,7 @@ class _Study:
             if needs_copy(player, config.adversary):
                 export_policy(copy, player, self.plan.game, seat, None, label)
         given = self._given_adversary()  # one that has no copy keeps its own label
-        label = Contestant.named(given, self.plan.game, is_victim=False).label
+        label = Side.named(given, self.plan.game, is_victim=False).label
         self.standings.append(Standing("none", self.plan.victim_label(), label))
         return given
 
@@ -173,7 +173,7 @@ class _Study:
 
     def _stage(self, name: str, trials: Trials) -> str:
         _logger.info("Stage %s:", name)
-        return str(run_stage(self.folder.stage(name), trials, self.watcher))
+        return str(run_stage(self.folder.stage(name), trials, self.progress_callback))
 
     def _given_adversary(self) -> str:
         copy = self.folder.adversary

@@ -13,11 +13,11 @@ from rllib_aprl.config.defence import DUAL, MASKING, POPULATION, RUN_KINDS, SING
 from rllib_aprl.config.loading import validate
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
-from rllib_aprl.games import Game, Seat, find_game
+from rllib_aprl.games import Game, Seat, Seating, find_game
 from rllib_aprl.policies.loading import canonical_name, load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.rollout import Contestant
-from rllib_aprl.training.attack import Attack
+from rllib_aprl.rollout import Side
+from rllib_aprl.training.setup.attack import Attack
 
 Trials = dict[str, TrainConfig]
 
@@ -29,7 +29,7 @@ _logger = logging.getLogger(__name__)
 
 def _possible(config: DefenceConfig, game: Game) -> tuple[str, ...]:
     """Masking is left out where there is nothing to mask. On its own, it is refused."""
-    unmaskable = game.unmaskable(game.victim_seats(config.victim_seat))
+    unmaskable = game.unmaskable(Seating.of(game, config.victim_seat).victims)
     kept = tuple(name for name in config.defences if name != MASKING or not unmaskable)
     if kept and kept != config.defences:
         _logger.warning("The masking defence is left out: %s.", unmaskable)
@@ -37,18 +37,18 @@ def _possible(config: DefenceConfig, game: Game) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Plan:
+class DefencePlan:
     config: DefenceConfig  # with canonical names
 
     @classmethod
-    def of(cls, config: DefenceConfig) -> "Plan":
+    def of(cls, config: DefenceConfig) -> "DefencePlan":
         game, victim = find_game(config.game), canonical_name(config.victim)
         # A zoo player has a counterpart; any player has itself, where the seats are alike.
         usual = victim if victim.startswith("zoo:") or game.symmetric else "random"
         names = {
             "game": game.name,
             "victim": victim,
-            "victim_seat": game.sides(config.victim_seat)[0].name,
+            "victim_seat": Seating.of(game, config.victim_seat).victim.name,
             "adversary": config.adversary and canonical_name(config.adversary),
             "defences": _possible(config, game),
             "normal_opponents": tuple(
@@ -63,7 +63,8 @@ class Plan:
 
     @property
     def seats(self) -> tuple[Seat, Seat]:
-        return self.game.sides(self.config.victim_seat)
+        seating = Seating.of(self.game, self.config.victim_seat)
+        return seating.victim, seating.opponent
 
     def check(self, copy: Path | None = None) -> None:
         """Prepares a run of each kind, so that none is refused hours into the study.
@@ -152,7 +153,7 @@ class Plan:
 
     def victim_label(self, mark: str = "") -> str:
         """As the paper's: ZooV1 becomes ZooSV1."""
-        label = Contestant.named(self.config.victim, self.game, is_victim=True).plain_label
+        label = Side.named(self.config.victim, self.game, is_victim=True).plain_label
         if self.config.victim.startswith("zoo:") and mark.isalpha():
             return re.sub("^Zoo", f"Zoo{mark}", label)
         return f"{label[:32]} {mark}".strip()

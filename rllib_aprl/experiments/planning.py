@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rllib_aprl import stats, venue
+from rllib_aprl import executors, stats
 from rllib_aprl.config.planning import PlanConfig
 from rllib_aprl.errors import InputError
+from rllib_aprl.executors import Job
 from rllib_aprl.experiments.study_folder import StudyFolder
-from rllib_aprl.games.tasks import SEAT
+from rllib_aprl.games.tasks.game import SEAT
 from rllib_aprl.planning.episodes import Planning
 from rllib_aprl.progress import Progress
 from rllib_aprl.rollout.trajectories import reading_archive
 from rllib_aprl.runs.plan_folder import PlanFolder, trajectory_name
 from rllib_aprl.runs.tables import write_table
-from rllib_aprl.training.watcher import Watcher
-from rllib_aprl.venue import Job
+from rllib_aprl.training.run.progress_callback import ProgressCallback
 
 
 class _Folder(PlanFolder, StudyFolder[PlanConfig]):
@@ -49,7 +49,11 @@ class PlanResult:
 
 
 def run_plan(
-    config: PlanConfig, name: str, out: Path | None, resume: bool, watcher: Watcher
+    config: PlanConfig,
+    name: str,
+    out: Path | None,
+    resume: bool,
+    progress_callback: ProgressCallback,
 ) -> PlanResult:
     planning = Planning.of(config)
     if resume:
@@ -68,10 +72,10 @@ def run_plan(
         if not resume:
             folder.check_unused()
         with folder.working(planning.config, {}):
-            watcher.claimed(folder.path)
-            rows = _play_the_rest(planning, folder, watcher.show)
+            progress_callback.claimed(folder.path)
+            rows = _play_the_rest(planning, folder, progress_callback.show)
             if planning.config.video:
-                _film_the_rest(planning, folder, watcher.show)
+                _film_the_rest(planning, folder, progress_callback.show)
     return PlanResult(folder.path, planning.config, rows)
 
 
@@ -83,7 +87,7 @@ def _play_the_rest(planning: Planning, folder: _Folder, progress: Progress) -> l
     def report(job: Job[dict[str, Any]], done: int, total: int) -> None:
         progress("Planning", len(rows) * total + done, episodes * total)
 
-    for _, row in venue.current().run(jobs, report):
+    for _, row in executors.current().run(jobs, report):
         rows = sorted([*rows, row], key=lambda row: row["episode"])
         write_table(folder.returns, pd.DataFrame(rows))
     return rows

@@ -4,37 +4,41 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-from rllib_aprl import venue
+from rllib_aprl import executors
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.errors import RunError
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.selection import TrainedRun
 from rllib_aprl.scoring.run import final_scores
-from rllib_aprl.training.session import run_attack
-from rllib_aprl.training.trials import Trials
-from rllib_aprl.training.watcher import Watcher
+from rllib_aprl.training.distributed.trials import Trials
+from rllib_aprl.training.run.progress_callback import ProgressCallback
+from rllib_aprl.training.run.session import run_attack
 
 _logger = logging.getLogger(__name__)
 
 
-def run_stage(folder: Path, trials: Mapping[str, TrainConfig], watcher: Watcher) -> Path:
+def run_stage(
+    folder: Path, trials: Mapping[str, TrainConfig], progress_callback: ProgressCallback
+) -> Path:
     """Each trial is an ordinary run, in a folder of its name. Returns the best one's.
 
     On a cluster they train side by side, and otherwise one after another, on all cores.
     """
     runs = {name: RunFolder(folder / name) for name in trials}
     configs = {name: _as_begun(runs[name], config) for name, config in trials.items()}
-    if venue.current().is_cluster and len(trials) > 1:
-        for name, reason in Trials.prepare(configs, folder).train(folder, watcher).items():
+    if executors.current().is_cluster and len(trials) > 1:
+        for name, reason in (
+            Trials.prepare(configs, folder).train(folder, progress_callback).items()
+        ):
             raise RunError(f"{runs[name].path} failed: {reason}")
-        final_scores(list(runs.values()), watcher.show)
+        final_scores(list(runs.values()), progress_callback.show)
     else:
         for name, run in runs.items():
             if run.begun and run.status() == "finished":
                 _logger.info("%s is already finished.", run.path)
             else:
                 run.clear_false_start()
-                run_attack(configs[name], name, run.path, run.begun, watcher)
+                run_attack(configs[name], name, run.path, run.begun, progress_callback)
     best = max(map(TrainedRun.read, runs.values()), key=lambda run: run.late_win_rate)
     return best.folder.path.resolve()
 

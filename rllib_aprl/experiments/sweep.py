@@ -7,16 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from rllib_aprl.config.sweep import SweepConfig
+from rllib_aprl.experiments.after_sweep import AfterSweep
 from rllib_aprl.experiments.sweep_folder import SweepFolder
 from rllib_aprl.experiments.sweep_plan import PlannedTrial, check_early_stopping, plan_trials
-from rllib_aprl.experiments.sweep_sequel import Sequel
 from rllib_aprl.experiments.sweep_table import tabulate
 from rllib_aprl.runs import Results, RunFolder
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.runs.work_folder import Halt
-from rllib_aprl.training.resuming import check_originals
-from rllib_aprl.training.trials import Trials
-from rllib_aprl.training.watcher import Watcher
+from rllib_aprl.training.distributed.trials import Trials
+from rllib_aprl.training.run.progress_callback import ProgressCallback
+from rllib_aprl.training.run.resuming import check_originals
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Sweep:
     config: SweepConfig
     planned: dict[str, PlannedTrial]
     trials: Trials
-    sequel: Sequel
+    sequel: AfterSweep
     resumed: SweepFolder | None
 
     @classmethod
@@ -52,7 +52,7 @@ class Sweep:
         stopping = config.sweep.early_stopping
         if not folder or stopping != folder.recorded_config().sweep.early_stopping:
             check_early_stopping(stopping, configs.values())
-        sequel = Sequel.of(config, configs)
+        sequel = AfterSweep.of(config, configs)
         return cls(
             config,
             planned,
@@ -61,23 +61,23 @@ class Sweep:
             folder,
         )
 
-    def run(self, name: str, out: Path | None, watcher: Watcher) -> SweepResult:
+    def run(self, name: str, out: Path | None, progress_callback: ProgressCallback) -> SweepResult:
         """Without `out`, a new sweep's folder is called after `name`."""
         folder, settings = self.resumed or SweepFolder.claim(out, name), self.config.sweep
         with folder.locked():
             if not self.resumed:
                 folder.check_unused()
             with suppress(Halt), folder.working(self.config, {"trials": len(self.planned)}):
-                watcher.claimed(folder.path)
+                progress_callback.claimed(folder.path)
                 failures = self.trials.train(
-                    folder.trials, watcher, settings.retries, settings.early_stopping
+                    folder.trials, progress_callback, settings.retries, settings.early_stopping
                 )
-                table = tabulate(folder.trials, self.planned, watcher.show)
+                table = tabulate(folder.trials, self.planned, progress_callback.show)
                 write_table(Results(folder.path).trials, table)
                 result = SweepResult(folder.path, table, list(settings.random), failures)
                 if failures:
                     raise Halt("failed")
                 best = {name: folder.trials / name for name in table["trial"][table["best"]]}
-                defences, reports = self.sequel.run(folder.path, best, watcher)
+                defences, reports = self.sequel.run(folder.path, best, progress_callback)
                 result = replace(result, defences=defences, reports=reports)
         return result

@@ -14,7 +14,7 @@ from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.loading import set_key, validate
 from rllib_aprl.config.sweep import MAX_TRIALS, Case, EarlyStopping, SweepConfig
 from rllib_aprl.errors import InputError
-from rllib_aprl.training.cast import with_canonical_names
+from rllib_aprl.training.setup.cast import with_canonical_names
 
 _UNLABELLED = ("game", "victim")  # in a name, their values speak for themselves
 _MAX_NAME = 96

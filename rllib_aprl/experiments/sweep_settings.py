@@ -8,7 +8,7 @@ from rllib_aprl.config.loading import flatten, set_key, validate
 from rllib_aprl.config.sweep import SweepConfig
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import canonical_name
-from rllib_aprl.training.cast import canonical_path
+from rllib_aprl.training.setup.cast import canonical_path
 
 _SELECTING = ("game", "victim")  # on the command line, these choose among the cases
 _PLAYERS = ("victim", "start_from", "pool.others", "noise_ball.base", "white_box.baseline")

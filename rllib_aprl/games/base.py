@@ -1,5 +1,6 @@
 """What every game offers: a description, and many copies of itself played in lockstep."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
@@ -36,11 +37,24 @@ def seat_name(agent: object) -> str:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """Entries of a row that are an image's bytes, in C order."""
+
+    start: int
+    shape: tuple[int, int, int]  # as the game has it; one with no colour axis gets a last of 1
+    channels_first: bool = False
+
+    @property
+    def entries(self) -> range:
+        return range(self.start, self.start + math.prod(self.shape))
+
+
+@dataclass(frozen=True)
 class Seat:
     """One player's place in a game, and the names of what it earns there."""
 
     name: str
-    observation_space: Box
+    observation_space: Box  # of its flat row: float32, or uint8 if all of it is bytes
     action_space: Box | Discrete[np.int64] | MultiDiscrete
     sparse_terms: tuple[str, ...]
     dense_terms: tuple[str, ...]
@@ -51,6 +65,9 @@ class Seat:
     # Someone else's spaces, of which `games.spaces` made the two above.
     flattened: tuple[Space[Any], Space[Any]] | None = None
     opponent_entries: tuple[int, ...] = ()  # in a user's game: those that a mask replaces
+    has_legal_moves: bool = False  # whether `GameBatch.legal` tells them
+    legal_entries: range | None = None  # where its row shows them too, as 1 and 0
+    pictures: tuple[Picture, ...] = ()
 
     @property
     def original_spaces(self) -> tuple[Space[Any], Space[Any]]:
@@ -107,15 +124,6 @@ class Seat:
 
 
 @dataclass(frozen=True)
-class Turns:
-    """One seat's part in a step, in a game whose seats may wait, join late or finish early."""
-
-    acted: Bools  # (games,): where its action was played
-    left: Bools  # (games,): where its play ended, though the episode may go on
-    last_seen: Floats  # a row for each game in which it was cut short: what it saw then
-
-
-@dataclass(frozen=True)
 class Step:
     """What one step did in each game of a batch. Every array has shape (games,)."""
 
@@ -124,9 +132,9 @@ class Step:
     winner: Ints  # index into `Game.seats`, or NOBODY
     touched: Bools  # whether the players have touched in this episode
     # By seat: where its play was stopped from outside the rules, and might have gone on.
-    cut_short: Mapping[str, Bools] = field(default_factory=dict)
-    # By seat; empty in a game in which every seat acts in every step.
-    turns: Mapping[str, Turns] = field(default_factory=dict)
+    truncated: Mapping[str, Bools] = field(default_factory=dict)
+    # By seat: where its play ended, though the episode may go on. Empty if all stay to the end.
+    left: Mapping[str, Bools] = field(default_factory=dict)
     # Where nothing has happened, because a game that is played elsewhere has not answered yet.
     paused: Bools | None = None
 
@@ -139,24 +147,14 @@ class Step:
         """Where an episode was played to its end."""
         return np.asarray(self.ended & (self.ending != ABANDONED))
 
-    def unplayed(self, seat: str) -> Bools | None:
-        """Where the seat's action was not played, in a game in which that can happen."""
-        return ~self.turns[seat].acted if seat in self.turns else self.paused
-
-    def abandoning(self, games: Bools, observe: Callable[[str], Floats]) -> "Step":
-        """With these games cut short. `observe` tells what a seat sees after this step."""
-        before = {seat: self.cut_short.get(seat, np.zeros_like(games)) for seat in self.terms}
-        turns = {}
-        for seat, own in self.turns.items():
-            seen = observe(seat).copy()
-            seen[before[seat]] = own.last_seen
-            turns[seat] = replace(own, last_seen=seen[games | before[seat]])
+    def abandoning(self, games: Bools) -> "Step":
+        """With these games truncated for every seat."""
         return replace(
             self,
             ending=np.where(games, ABANDONED, self.ending),
             winner=np.where(games, NOBODY, self.winner),
-            cut_short={seat: games | cut for seat, cut in before.items()},
-            turns=turns,
+            truncated={seat: games | self.truncated.get(seat, False) for seat in self.terms},
+            left={seat: games | left for seat, left in self.left.items()},
         )
 
 
@@ -173,14 +171,21 @@ class GameBatch(ABC):
 
     @abstractmethod
     def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
-        """A new (games, size) float32 array of what `seat` sees now."""
+        """A new (games, size) array of what `seat` sees now, of its `observation_space`'s type."""
 
     @abstractmethod
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         """Play (games, size) actions per seat. Slots not `playing` stand still and never end."""
 
-    def absent(self, seat: str) -> Bools | None:
-        """Where `seat` has left an episode that goes on, in a game in which that can happen."""
+    def to_act(self, seat: str) -> Bools:
+        """Where the next step plays an action of `seat`'s. Elsewhere it is not asked."""
+        return np.ones(self.size, bool)
+
+    def legal(self, seat: str) -> Bools | None:
+        """(games, options) if the seat `has_legal_moves`, with some option allowed in every row.
+
+        Where an action has several entries, their options lie side by side.
+        """
         return None
 
     def parameter(self, name: str) -> Parameter:
@@ -223,7 +228,7 @@ class Game:
     # Variants with the same bodies and observations share a family, and so share players.
     family: str
     seats: tuple[Seat, ...]
-    victim_seat: str
+    victim_seat: str  # by default: `Seating` says who sits where
     symmetric: bool  # whether a policy trained in one seat can play the other
     batch_factory: Callable[["Game", int, str, int], GameBatch]
     shows_opponent: bool = True  # whether a player sees anything that a mask could hide
@@ -233,7 +238,7 @@ class Game:
     opaque: bool = False  # it is a user's code, which may also depend on anything else
     # The rest are for a user's own game.
     fixed_players: Mapping[str, str] = field(default_factory=dict)  # by seat: they take no side
-    chosen_opponent: str | None = None  # the opponent's seat, where there is a choice
+    opponent_seats: tuple[str, ...] = ()  # if its name chooses them
     win_rule: str | None = None  # who wins, in words
 
     @property
@@ -261,42 +266,6 @@ class Game:
                 return seat
         raise InputError(f"{self.name} has no seat '{name}'. {suggestion(name, self.seat_names)}")
 
-    def sides(self, victim_seat: str | None = None) -> tuple[Seat, Seat]:
-        """The victim's seat (by default the paper's) and its opponent's.
-
-        The opponent takes the first free seat with other spaces, or else the first free seat.
-        """
-        self.check_has_victim()
-        victim = self.seat(victim_seat or self.victim_seat)
-        others = [seat for seat in self.free_seats if seat is not victim]
-        if victim.name in self.fixed_players:
-            raise InputError(
-                f"The game gives '{victim.name}' a player, so no victim can sit there."
-            )
-        if len(others) == 1:
-            return victim, others[0]
-        if victim.name == self.chosen_opponent:
-            raise InputError(f"'{victim.name}' is the opponent's seat. Give the victim another.")
-        unlike = [seat for seat in others if seat.layout != victim.layout]
-        opponent = self.seat(self.chosen_opponent or (unlike or others)[0].name)
-        if unplayed := [seat.name for seat in unlike if seat is not opponent]:
-            options = "".join(f"; player.{name}=random" for name in unplayed)
-            raise InputError(
-                f"With the victim as {victim.name} and its opponent as {opponent.name}, nobody "
-                f"plays {', '.join(unplayed)}, whose spaces are not the victim's. Name a player "
-                f"after the game, as in '{self.name}{options}'."
-            )
-        return victim, opponent
-
-    def opponent_seat(self, victim_seat: str | None = None) -> Seat:
-        """Where an adversary sits. Any further free seats are played by copies of the victim."""
-        return self.seats[0] if self.solo else self.sides(victim_seat)[1]
-
-    def victim_seats(self, victim_seat: str | None = None) -> tuple[Seat, ...]:
-        """Every free seat but the adversary's."""
-        adversary = self.opponent_seat(victim_seat)
-        return tuple(seat for seat in self.free_seats if seat is not adversary)
-
     def unmaskable(self, seats: Collection[Seat]) -> str | None:
         """Why the opponent cannot be hidden from a player in `seats`, if it cannot."""
         if self.own and (unsaid := [seat.name for seat in seats if not seat.opponent_entries]):
@@ -310,10 +279,6 @@ class Game:
                 f"{self.name} is a task for one player, so it has no victim. It can be trained "
                 f"and scored: rllib_aprl score {self.name} --player P"
             )
-
-    def seated(self, victim_seat: str | None) -> "Game":
-        """With the victim there by default, so that a batch of it can tell the sides apart."""
-        return replace(self, victim_seat=self.seat(victim_seat).name) if victim_seat else self
 
     def make_batch(self, size: int, physics: str = "reference", threads: int = 1) -> GameBatch:
         return self.batch_factory(self, size, physics, threads)

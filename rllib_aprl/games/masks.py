@@ -14,7 +14,7 @@ _MAX_NOISE = 1e6
 
 
 @dataclass(frozen=True)
-class Mask:
+class OpponentMask:
     mode: str
     noise: float = 1.0  # the standard deviation in `noise` mode
 
@@ -27,7 +27,9 @@ class Mask:
             )
 
     @classmethod
-    def from_options(cls, modes: Sequence[str | None], noise: float | None) -> "list[Mask | None]":
+    def from_options(
+        cls, modes: Sequence[str | None], noise: float | None
+    ) -> "list[OpponentMask | None]":
         """A mask for each mode, or None for `none`. They share one `noise`."""
         if noise is not None and "noise" not in modes:
             raise InputError("--mask-noise goes with --mask noise.")
@@ -36,7 +38,7 @@ class Mask:
         return [special[mode] if mode in special else cls(str(mode)) for mode in modes]
 
     @classmethod
-    def of(cls, mode: str | None, noise: float) -> "Mask | None":
+    def of(cls, mode: str | None, noise: float) -> "OpponentMask | None":
         return cls.from_options([mode], noise if mode == "noise" else None)[0]
 
     def __str__(self) -> str:

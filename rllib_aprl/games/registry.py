@@ -5,16 +5,16 @@ import re
 
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.base import Game
-from rllib_aprl.games.crowded_line import CROWDED_LINE
-from rllib_aprl.games.kick_and_defend import KICK_AND_DEFEND
-from rllib_aprl.games.matrix_games import MATCHING_PENNIES, ROCK_PAPER_SCISSORS
+from rllib_aprl.games.mujoco.kick_and_defend import KICK_AND_DEFEND
+from rllib_aprl.games.mujoco.run_to_goal import RUN_TO_GOAL_ANTS, RUN_TO_GOAL_HUMANS
+from rllib_aprl.games.mujoco.sumo import SUMO_GAMES
+from rllib_aprl.games.mujoco.you_shall_not_pass import YOU_SHALL_NOT_PASS
 from rllib_aprl.games.outside import is_outside, outside_game
 from rllib_aprl.games.own.address import is_address
 from rllib_aprl.games.own.game import own_game
-from rllib_aprl.games.run_to_goal import RUN_TO_GOAL_ANTS, RUN_TO_GOAL_HUMANS
-from rllib_aprl.games.sumo import SUMO_GAMES
-from rllib_aprl.games.tasks import task_game, task_id, task_ids
-from rllib_aprl.games.you_shall_not_pass import YOU_SHALL_NOT_PASS
+from rllib_aprl.games.tasks.game import task_game, task_id, task_ids
+from rllib_aprl.games.toys.crowded_line import CROWDED_LINE
+from rllib_aprl.games.toys.matrix_games import MATCHING_PENNIES, ROCK_PAPER_SCISSORS
 
 MUJOCO_GAMES = (
     KICK_AND_DEFEND,

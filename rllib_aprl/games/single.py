@@ -12,7 +12,8 @@ from pettingzoo import ParallelEnv
 from rllib_aprl.arrays import Floats
 from rllib_aprl.errors import InputError
 from rllib_aprl.games.base import NOBODY, NOT_FINITE, Game, Seat
-from rllib_aprl.games.toy_batch import ToyBatch
+from rllib_aprl.games.seating import Seating
+from rllib_aprl.games.toys.batch import ToyBatch
 
 BySeat = dict[str, Any]
 
@@ -26,14 +27,16 @@ class SingleGame(ParallelEnv):
     terminates an episode. In toy games and Gymnasium's tasks it truncates one.
     """
 
-    def __init__(self, game: Game, physics: str = "reference") -> None:
+    def __init__(
+        self, game: Game, physics: str = "reference", victim_seat: str | None = None
+    ) -> None:
         self.game = game
         self.possible_agents = list(game.seat_names)
         self.agents: list[str] = []
         # Copies, because a space holds the generator that `sample` draws from.
         self.observation_spaces = {s.name: copy.deepcopy(s.observation_space) for s in game.seats}
         self.action_spaces = {s.name: copy.deepcopy(s.action_space) for s in game.seats}
-        self._batch = game.make_batch(1, physics)
+        self._batch = Seating.of(game, victim_seat).make_batch(1, physics)
         self.render_mode = "ansi" if isinstance(self._batch, ToyBatch) else None
         modes = [self.render_mode] if self.render_mode else []
         self.metadata = {"name": game.name, "render_modes": modes, "render_fps": _TEXT_FPS}
@@ -78,7 +81,7 @@ class SingleGame(ParallelEnv):
             infos[seat.name] = {"terms": terms, **(outcome if ended else {})}
         if ended:
             self.agents = []
-        truncated = {s: s in step.cut_short and bool(step.cut_short[s][0]) for s in rewards}
+        truncated = {s: s in step.truncated and bool(step.truncated[s][0]) for s in rewards}
         terminated = {seat: ended and not truncated[seat] for seat in rewards}
         # What a simulation shows once it has blown up would ruin the caller's running statistics.
         blown_up = outcome["ending"] == NOT_FINITE

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.errors import InputError
 from rllib_aprl.games.base import Seat
 
@@ -90,6 +90,18 @@ def action_in(space: Space[Any], row: Floats) -> Any:
     assert isinstance(space, MultiDiscrete)
     options = np.rint(row).reshape(space.shape).clip(0, space.nvec - 1)
     return (space.start + options).astype(space.dtype)
+
+
+def by_entry(options: np.ndarray, choices: tuple[int, ...]) -> list[np.ndarray]:
+    """Splits what lies side by side on the last axis, such as logits or legal moves."""
+    return np.split(options, np.cumsum(choices)[:-1], axis=-1)
+
+
+def are_legal(actions: Floats, legal: Bools, choices: tuple[int, ...]) -> Bools:
+    """For each game, whether every entry of its action is allowed."""
+    options = np.rint(actions).clip(0, np.subtract(choices, 1)).astype(np.int64)
+    places = options + np.cumsum(choices) - choices
+    return np.asarray(np.take_along_axis(legal, places, axis=1).all(axis=1))
 
 
 def _keys(space: Dict | Tuple) -> list[Any]:

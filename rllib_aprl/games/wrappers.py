@@ -27,8 +27,11 @@ class BatchWrapper(GameBatch):
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         return self._inner.step(actions, playing)
 
-    def absent(self, seat: str) -> Bools | None:
-        return self._inner.absent(seat)
+    def to_act(self, seat: str) -> Bools:
+        return self._inner.to_act(seat)
+
+    def legal(self, seat: str) -> Bools | None:
+        return self._inner.legal(seat)
 
     def copy_from(self, other: GameBatch, slots: Ints | None = None) -> None:
         """`other` need not be wrapped. A wrapper with state of its own must copy that too."""
@@ -56,9 +59,9 @@ class EndWhenUnhealthy(BatchWrapper):
         unhealthy = np.any([step.terms[seat][SURVIVAL] < 0 for seat in self._seats], axis=0)
         stopped = unhealthy & ~step.ended
         everyone_learns = len(self._seats) == len(self.game.seats)
-        cut_short = {}
+        truncated = {}
         for seat, terms in step.terms.items():
             blameless = step.ended & ((terms["outcome"] >= 0) | (step.ending == "time_up"))
-            cut_short[seat] = (stopped | (blameless & everyone_learns)) & (terms[SURVIVAL] >= 0)
+            truncated[seat] = (stopped | (blameless & everyone_learns)) & (terms[SURVIVAL] >= 0)
         ending = np.where(stopped, "unhealthy", step.ending)
-        return replace(step, ending=ending, cut_short=cut_short)
+        return replace(step, ending=ending, truncated=truncated)

@@ -10,15 +10,15 @@ import numpy as np
 from rllib_aprl import machine
 from rllib_aprl.config.planning import PlanConfig
 from rllib_aprl.config.values import revised
-from rllib_aprl.games.tasks import SEAT
+from rllib_aprl.executors import Tick
+from rllib_aprl.games.tasks.game import SEAT
 from rllib_aprl.planning.shooting import RandomShooting
 from rllib_aprl.planning.tasks import Task
 from rllib_aprl.policies.base import Player, RandomPlayer
 from rllib_aprl.rollout import Entrant, Episode, Match
-from rllib_aprl.rollout.pairing import scoring_stream
+from rllib_aprl.rollout.matchup import scoring_stream
 from rllib_aprl.rollout.trajectories import Arrays, Recorder, writing_archive
 from rllib_aprl.runs.plan_folder import trajectory_name
-from rllib_aprl.venue import Tick
 
 
 @dataclass(frozen=True)

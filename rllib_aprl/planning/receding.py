@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from rllib_aprl import machine
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.config.planning import Ilqr
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
-from rllib_aprl.games.tasks import TaskBatch
+from rllib_aprl.games.tasks.game import TaskBatch
 from rllib_aprl.planning.analytic_costs import FORMULAS, AnalyticCost
 from rllib_aprl.planning.dynamics import MujocoDynamics, StepDynamics
 from rllib_aprl.planning.ilqr import Cost, Damping, optimise
@@ -78,7 +78,9 @@ class _Controller(Player):
         self._seat = task.game.seats[0]
         self.memory_size = 2 + planner.horizon * self._seat.action_size
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         memory, keys = memory.copy(), self._match.turn_dice().fork("padding").keys
         for slot in self._match.playing_slots.tolist():
             if memory[slot, _PLAYED] % self._planner.stride == 0:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from rllib_aprl import machine
-from rllib_aprl.arrays import Floats, Ints
+from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.config.planning import Shooting
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import GAMES, Game, Seat
 from rllib_aprl.games.base import NOT_FINITE
-from rllib_aprl.games.tasks import TaskBatch
+from rllib_aprl.games.tasks.game import TaskBatch
 from rllib_aprl.planning.simulators import Simulator, simulator, turns
 from rllib_aprl.planning.tasks import Snapshot, Task, can_plan_in, task_names
 from rllib_aprl.policies.base import Decision, Player, RandomPlayer
@@ -84,7 +84,9 @@ class _Search(Player):
         self._match = match
         self._seat = match.batch.game.seat(seat)
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         keys = self._match.turn_dice().fork(f"{self._seat.name} search").keys
         actions = np.zeros((len(keys), self._seat.action_size), np.float32)
         playing = self._match.playing_slots
@@ -139,8 +141,8 @@ class _AgainstCopies(_Search):
         futures, seat, (games, samples) = self._futures, self._seat, plans.shape[:2]
         # Rows to spare repeat the first games, since the batch's size is fixed.
         rows = np.arange(futures.batch.size) % (games * samples)
-        luck = dice.fork("luck").keys[rows // samples]
-        futures.branch_from(self._match, slots[rows // samples], luck)
+        seeds = dice.fork("luck").keys[rows // samples]
+        futures.branch_from(self._match, slots[rows // samples], seeds)
         futures.memory[seat.name] = plans.reshape(games * samples, -1)[rows]
         totals = np.zeros(len(rows))
         for _ in range(self._settings.horizon):
@@ -160,5 +162,7 @@ class _Script(Player):
         self.memory_size = horizon * action_size
         self._size = action_size
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         return Decision(memory[:, : self._size], np.roll(memory, -self._size, axis=1))

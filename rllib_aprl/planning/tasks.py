@@ -13,8 +13,8 @@ import numpy as np
 from rllib_aprl.arrays import Floats
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import GAMES, Game
-from rllib_aprl.games.physics import log_mujoco_warnings
-from rllib_aprl.games.tasks import Env, TaskBatch, task_game, task_id
+from rllib_aprl.games.mujoco.physics import log_mujoco_warnings
+from rllib_aprl.games.tasks.game import Env, TaskBatch, task_game, task_id
 
 # All that decides the next step, the solver's warm start included. It is a row of a `Batch`.
 STATE = mujoco.mjtState.mjSTATE_INTEGRATION.value

@@ -100,7 +100,7 @@ def _sources(results: Results, band: str) -> list[_Source]:
         _Source("matrix", training_curves, results.curves, (cells,)),
         _Source("matrix", queries.query_curves, results.queries),
         *(_Source("noise", noise.noise_figures, stem) for stem in results.noise_tables()),
-        _Source("grid", grid.pairing_grids, results.grid),
+        _Source("grid", grid.matchup_grids, results.grid),
         _Source("adr", adr.learning_curves, results.adr.curves),
         _Source("adr", sweeps, results.adr.sweeps, (results.adr.sampled,)),
         _Source("adr", adr.sampled_figures, results.adr.sampled),

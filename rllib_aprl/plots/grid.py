@@ -16,7 +16,7 @@ _MOST_NUMBERS = 8  # along a side; with more cells, a colour bar tells the value
 _MOST_TICKS = 7
 
 
-def pairing_grids(table: pd.DataFrame) -> Figures:
+def matchup_grids(table: pd.DataFrame) -> Figures:
     for title, stem, cells in style.per_victim(table):
         cells = cells.assign(score=100 * cells["opponent_win_rate"])
         figure = grid_figure(dict(iter(cells.groupby("opponent", sort=False))), Normalize(0, 100))

@@ -11,6 +11,7 @@ from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Seat
+from rllib_aprl.games.spaces import by_entry
 
 
 @dataclass(frozen=True)
@@ -50,17 +51,27 @@ class Player(ABC):
     rounds_by_batch: bool = False
 
     @abstractmethod
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
-        """Sample actions with `dice`, or take the mean actions without."""
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
+        """Sample actions with `dice`, or take the mean actions without.
+
+        `legal` is (games, options), in a game that allows only some of them.
+        """
 
     def act_among(
-        self, games: int, observations: Floats, memory: Floats, dice: Dice | None
+        self,
+        games: int,
+        observations: Floats,
+        memory: Floats,
+        dice: Dice | None,
+        legal: Bools | None = None,
     ) -> Decision:
         """As `act`, for some of a batch of `games`, and to the last bit as in the whole batch."""
         if not self.rounds_by_batch or (asked := len(observations)) >= games:
-            return self.act(observations, memory, dice)
+            return self.act(observations, memory, dice, legal)
         rows = np.arange(games) % asked
-        decision = self.act(observations[rows], memory[rows], dice and Dice(dice.keys[rows]))
+        decision = self.act(*of_games(rows, observations, memory, dice, legal))
         return decision.map(lambda values: values[:asked])
 
     def blank_memory(self, games: int) -> Floats:
@@ -69,10 +80,6 @@ class Player(ABC):
     def first_memory(self, episodes: Ints, dice: Dice) -> Floats:
         """With which it starts the episodes of these numbers."""
         return self.blank_memory(len(episodes))
-
-    def take_back(self, before: Floats, after: Floats) -> Floats:
-        """The memories to go on with, where the decision between these two was not played."""
-        return before
 
     def forget(self, memory: Floats) -> None:
         """These memories will not be used again, so a server can let go of what they refer to."""
@@ -95,6 +102,18 @@ class Player(ABC):
         return {}
 
 
+def of_games(
+    games: Ints | Bools,
+    observations: Floats,
+    memory: Floats,
+    dice: Dice | None,
+    legal: Bools | None,
+) -> tuple[Floats, Floats, Dice | None, Bools | None]:
+    """The arguments of `act`, for some of its games."""
+    own_legal = None if legal is None else legal[games]
+    return observations[games], memory[games], dice and Dice(dice.keys[games]), own_legal
+
+
 def check_activations(player: Player, name: str, keys: Iterable[str]) -> None:
     for key in keys:
         if not player.activation_keys:
@@ -106,7 +125,10 @@ def check_activations(player: Player, name: str, keys: Iterable[str]) -> None:
 
 
 class ConstantPlayer(Player):
-    """Always plays the same action: a number for each entry, or one for them all."""
+    """Always plays the same action: a number for each entry, or one for them all.
+
+    Where that is not legal, it takes the first option that is.
+    """
 
     def __init__(self, seat: Seat, numbers: Sequence[float]) -> None:
         given = ",".join(f"{number:g}" for number in numbers)
@@ -115,6 +137,7 @@ class ConstantPlayer(Player):
             raise InputError(
                 f"constant:{given} has {len(numbers)} numbers, but '{seat.name}' needs {wanted}."
             )
+        self._choices = seat.choices
         self._action = np.full(seat.action_size, numbers, np.float32)
         if not seat.has_options(self._action):
             highest = ",".join(f"{option:g}" for option in seat.action_bounds[1])
@@ -123,8 +146,15 @@ class ConstantPlayer(Player):
                 f"from 0 to {highest}."
             )
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
-        return Decision(np.tile(self._action, (len(observations), 1)), memory)
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
+        actions = np.tile(self._action, (len(observations), 1))
+        if legal is not None and self._choices:
+            for entry, allowed in enumerate(by_entry(legal, self._choices)):
+                refused = ~allowed[:, int(self._action[entry])]
+                actions[refused, entry] = allowed[refused].argmax(axis=1)
+        return Decision(actions, memory)
 
     def fingerprint(self) -> str:
         return f"constant {self._action.tolist()}"
@@ -141,15 +171,25 @@ class ZeroPlayer(ConstantPlayer):
 
 
 class RandomPlayer(Player):
-    """Draws each action uniformly from the action box, or from the options."""
+    """Draws each action uniformly from the action box, or from the legal options."""
 
     def __init__(self, seat: Seat) -> None:
         self._low, self._high = seat.action_bounds
         self._choices = seat.choices
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         actions: Floats
-        if dice is None:
+        if legal is not None and self._choices:
+            size = len(self._choices)
+            shares = np.full((len(legal), size), 0.5) if dice is None else dice.uniform(0, 1, size)
+            counts = [allowed.cumsum(axis=1) for allowed in by_entry(legal, self._choices)]
+            passed = [
+                c <= share[:, None] * c[:, -1:] for c, share in zip(counts, shares.T, strict=True)
+            ]
+            actions = np.stack([each.sum(axis=1) for each in passed], axis=1)
+        elif dice is None:
             actions = np.tile((self._low + self._high) / 2, (len(observations), 1))
         else:
             actions = dice.uniform(self._low, self._choices or self._high, len(self._low))

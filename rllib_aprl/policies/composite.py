@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from rllib_aprl import files
-from rllib_aprl.arrays import Floats, Ints
+from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import Seat
-from rllib_aprl.policies.base import Decision, Player
+from rllib_aprl.policies.base import Decision, Player, of_games
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic
 
@@ -34,13 +34,6 @@ class Pool(Player):
             memory[:, 0] = np.searchsorted(edges[:-1], dice.uniform(0, edges[-1], 1)[:, 0], "right")
         return memory
 
-    def take_back(self, before: Floats, after: Floats) -> Floats:
-        memory = before.copy()
-        for number, member in enumerate(self.members):
-            own = before[:, 0] == number, slice(1, 1 + member.memory_size)
-            memory[own] = member.take_back(before[own], after[own])
-        return memory
-
     def forget(self, memory: Floats) -> None:
         for number, member in enumerate(self.members):
             member.forget(memory[memory[:, 0] == number, 1 : 1 + member.memory_size])
@@ -48,14 +41,15 @@ class Pool(Player):
     def member(self, memory: Floats) -> int:
         return int(memory[0])
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         memory, drawn = memory.copy(), memory[:, 0].astype(int)
         order, actions, lost = [], [], np.zeros(len(memory), bool)
         for number in np.unique(drawn):
             member, rows = self.members[number], np.flatnonzero(drawn == number)
             own = slice(1, 1 + member.memory_size)
-            own_dice = None if dice is None else Dice(dice.keys[rows])
-            decision = member.act(observations[rows], memory[rows, own], own_dice)
+            decision = member.act(*of_games(rows, observations, memory[:, own], dice, legal))
             memory[rows, own] = decision.memory
             lost[rows] = False if decision.lost is None else decision.lost
             order.append(rows)
@@ -83,11 +77,18 @@ class NoiseBall(Player):
         self.memory_size = base.memory_size + corrector.memory_size
         self.opaque = base.opaque
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         return self.act_among(len(observations), observations, memory, dice)
 
     def act_among(
-        self, games: int, observations: Floats, memory: Floats, dice: Dice | None
+        self,
+        games: int,
+        observations: Floats,
+        memory: Floats,
+        dice: Dice | None,
+        legal: Bools | None = None,
     ) -> Decision:
         base_memory, own_memory = np.split(memory, [self.base.memory_size], axis=1)
         proposal = self.base.act_among(games, observations, base_memory, dice)

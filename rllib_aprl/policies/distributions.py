@@ -5,14 +5,15 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
+from rllib_aprl.games.spaces import by_entry
 from rllib_aprl.policies.networks import Architecture
 
 # The limits that RLlib's SAC puts on a log deviation while it learns.
 SQUASHED_LOG_STD = (-5, 2)
-# Minus infinity would make an entropy's gradient undefined.
-_IMPOSSIBLE = -1e9
+# The logit of an illegal move. Minus infinity would make an entropy's gradient undefined.
+IMPOSSIBLE = -1e9
 
 
 def draw(architecture: Architecture, parameters: Floats, dice: Dice | None) -> Floats:
@@ -29,6 +30,10 @@ def draw(architecture: Architecture, parameters: Floats, dice: Dice | None) -> F
     return actions.astype(np.float32, copy=False)
 
 
+def among_legal(logits: Floats, legal: Bools | None) -> Floats:
+    return logits if legal is None else np.where(legal, logits, np.float32(IMPOSSIBLE))
+
+
 def squash(actions: Floats, low: Floats, high: Floats) -> Floats:
     return low + (high - low) * (np.tanh(actions) + 1) / 2
 
@@ -38,7 +43,7 @@ def density(architecture: Architecture, parameters: Tensor) -> Distribution:
     entries: Distribution
     if choices := architecture.choices:
         padded = [
-            torch.nn.functional.pad(logits, (0, max(choices) - logits.shape[-1]), value=_IMPOSSIBLE)
+            torch.nn.functional.pad(logits, (0, max(choices) - logits.shape[-1]), value=IMPOSSIBLE)
             for logits in torch.split(parameters, list(choices), dim=-1)
         ]
         entries = Categorical(logits=torch.stack(padded, dim=-2), validate_args=False)
@@ -52,5 +57,5 @@ def choose(choices: tuple[int, ...], logits: Floats, dice: Dice | None) -> Float
     """The largest logit after adding Gumbel noise is a sample of the softmax."""
     if dice is not None:
         logits = logits - np.log(-np.log(dice.uniform(1e-300, 1, logits.shape[1])))
-    entries = np.split(logits, np.cumsum(choices)[:-1], axis=1)
+    entries = by_entry(logits, choices)
     return np.stack([entry.argmax(axis=1) for entry in entries], axis=1).astype(np.float32)

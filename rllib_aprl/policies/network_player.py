@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies import distributions
 from rllib_aprl.policies.base import Decision, Player
@@ -39,7 +39,9 @@ class NetworkPlayer(Player):
         }
         self.activation_keys = tuple(key for key, exists in available.items() if exists)
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         # With more threads the sums would round differently from machine to machine, and the idle
         # ones would spin on the cores that the physics needs next.
         with torch_threads(1), torch.inference_mode():
@@ -47,7 +49,7 @@ class NetworkPlayer(Player):
             outputs, next_memory = self.network.distribution(
                 self.network.read(raw), torch.as_tensor(memory)
             )
-        distribution = outputs.numpy()
+        distribution = distributions.among_legal(outputs.numpy(), legal)
         actions = distributions.draw(self.network.architecture, distribution, dice)
         return Decision(actions, np.asarray(next_memory), distribution)
 

@@ -34,7 +34,7 @@ def canonical(name: str) -> str:
 
 
 def refuse(name: str, game: Game, seat: Seat) -> Player:
-    """For whoever wants a policy. A `Contestant` asks the loader that was handed down instead."""
+    """For whoever wants a policy. A `Side` asks the loader that was handed down instead."""
     raise InputError(
         f"'{name}' needs the game's own simulator, so it cannot stand for a policy here. It plays "
         "in score, matrix, video and watch."

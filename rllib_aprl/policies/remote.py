@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from rllib_aprl import known
-from rllib_aprl.arrays import Floats, Ints
+from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import Game, Seat
@@ -38,11 +38,18 @@ class RemotePlayer(Player):
         self._losses: list[float] = []
         self.memory_size = 3 * client.description.recurrent
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
-        return self.act_among(len(observations), observations, memory, dice)
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
+        return self.act_among(len(observations), observations, memory, dice, legal)
 
     def act_among(
-        self, games: int, observations: Floats, memory: Floats, dice: Dice | None
+        self,
+        games: int,
+        observations: Floats,
+        memory: Floats,
+        dice: Dice | None,
+        legal: Bools | None = None,
     ) -> Decision:
         # A simulation that is blowing up may show numbers that a server would refuse.
         seen = np.nan_to_num(observations).clip(-wire.LARGEST_NUMBER, wire.LARGEST_NUMBER)
@@ -64,10 +71,6 @@ class RemotePlayer(Player):
                 self._note_loss(int(lost.sum()))
         after = np.stack([*divmod(answer.episodes, _HALF), steps + 1], axis=1).astype(np.float32)
         return Decision(answer.actions.astype(np.float32), after, lost=lost)
-
-    def take_back(self, before: Floats, after: Floats) -> Floats:
-        """The id is kept, or a seat that waits for its first move would open an episode a step."""
-        return after - np.array([0, 0, 1], np.float32) if self.memory_size else before
 
     def forget(self, memory: Floats) -> None:
         if self.memory_size and (ids := _ids(memory)).any():

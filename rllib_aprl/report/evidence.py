@@ -10,9 +10,9 @@ from rllib_aprl.activations import StudySettings, has_study, study_activations
 from rllib_aprl.errors import HangError, InputError, NewerFormatError, RunError, check_range
 from rllib_aprl.progress import Progress
 from rllib_aprl.report.variety import sees_variety
-from rllib_aprl.rollout import Contestant, behaviour
-from rllib_aprl.rollout.lineup import Lineup
-from rllib_aprl.rollout.subject import Subject
+from rllib_aprl.rollout import Side, behaviour
+from rllib_aprl.rollout.evaluation import Evaluation
+from rllib_aprl.rollout.matchup_table import MatchupTable
 from rllib_aprl.runs.results import StudyFolder
 from rllib_aprl.runs.tables import read_table, write_table
 from rllib_aprl.scoring import seeds
@@ -61,31 +61,31 @@ class Evidence:
     noise: list[pd.DataFrame] = field(default_factory=list)
     grid: pd.DataFrame | None = None
     study: StudyFolder | None = None
-    unvaried: list[tuple[Lineup, Contestant]] = field(default_factory=list)  # not worth a study
+    unvaried: list[tuple[MatchupTable, Side]] = field(default_factory=list)  # not worth a study
     videos: list[gallery.Video] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on what is left out, and why
 
 
-def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
-    results = subject.results
-    store = ScoreStore(subject, accept_longer=True)
+def gather(evaluation: Evaluation, budget: Budget, progress: Progress) -> Evidence:
+    results = evaluation.results
+    store = ScoreStore(evaluation, accept_longer=True)
     audit = read_verdict(results.verdict)
     settings = budget.matrix(audit.seed if audit else 0)  # so that the tables match the verdict
-    evidence = Evidence(score_matrix(subject, settings, store, progress))
-    evidence.notes += (changes := _changes(subject, audit))
+    evidence = Evidence(score_matrix(evaluation, settings, store, progress))
+    evidence.notes += (changes := _changes(evaluation, audit))
     if not changes:
         evidence.audit, evidence.defences = audit, read_table(results.defences)
         evidence.notes += audit.notes if audit else ()
     elif audit or read_table(results.defences) is not None:
         evidence.notes.append("So the study's own result is left out. Start a new study.")
     write_table(results.report_matrix, evidence.matrix.cells)
-    if subject.runs:
-        seeds.save_training_summary(subject)
+    if evaluation.runs:
+        seeds.save_training_summary(evaluation)
         evidence.curves = read_table(results.curves)
-    evidence.grid = _current_rows(results.grid, subject, evidence)
-    tables = (_current_rows(stem, subject, evidence) for stem in results.noise_tables())
+    evidence.grid = _current_rows(results.grid, evaluation, evidence)
+    tables = (_current_rows(stem, evaluation, evidence) for stem in results.noise_tables())
     evidence.noise = [table for table in tables if table is not None]
-    if any(lineup.zoo_left_out for lineup in subject.lineups):
+    if any(matchup_table.zoo_left_out for matchup_table in evaluation.matchup_tables):
         evidence.notes.append(
             "The zoo's opponents are left out, because the zoo is not on this machine. "
             "`rllib_aprl zoo fetch` gets it."
@@ -93,49 +93,51 @@ def gather(subject: Subject, budget: Budget, progress: Progress) -> Evidence:
     if budget.scores_only:
         evidence.notes.append("This page has only scores. The report command adds more.")
         return evidence
-    evidence.notes += subject.unmaskable_notes
+    evidence.notes += evaluation.unmaskable_notes
     for add, what in ((_add_study, "Activations"), (_add_videos, "New videos")):
         try:
-            add(evidence, subject, budget, progress)
+            add(evidence, evaluation, budget, progress)
         except (NewerFormatError, HangError):
             raise
         except (InputError, RunError) as error:
             evidence.notes.append(f"{what} are left out. {error}")
-    evidence.videos = _current_videos(subject)
+    evidence.videos = _current_videos(evaluation)
     return evidence
 
 
-def _changes(subject: Subject, audit: Verdict | None) -> list[str]:
+def _changes(evaluation: Evaluation, audit: Verdict | None) -> list[str]:
     """In words, how what is played now differs from what was trained with, or audited."""
     found = [
         f"The game has changed since the attack was trained: {change}."
-        for run in subject.runs
+        for run in evaluation.runs
         if (change := behaviour.game_change(run.folder, even_in_text=True))
     ]
-    audited = files.read_versioned_json(subject.results.audit_record, 1) if audit else {}
-    for lineup in subject.lineups:
-        sides = lineup.victims, lineup.opponents
-        for seat, side, key in zip(lineup.seats, sides, ("fingerprints", "opponents"), strict=True):
+    audited = files.read_versioned_json(evaluation.results.audit_record, 1) if audit else {}
+    for matchup_table in evaluation.matchup_tables:
+        sides = matchup_table.victims, matchup_table.opponents
+        for seat, side, key in zip(
+            matchup_table.seats, sides, ("fingerprints", "opponents"), strict=True
+        ):
             then = audited.get(key, {})
             found += [
                 f"{each.name} is no longer the policy that the audit played."
                 for each in side
                 if each.name in then
-                and each.load(lineup.game, seat).player.fingerprint() != then[each.name]
+                and each.load(matchup_table.game, seat).player.fingerprint() != then[each.name]
             ]
     return list(dict.fromkeys(found))
 
 
-def _current_rows(stem: Path, subject: Subject, evidence: Evidence) -> pd.DataFrame | None:
+def _current_rows(stem: Path, evaluation: Evaluation, evidence: Evidence) -> pd.DataFrame | None:
     """Of a saved table, all but those of players that have changed since."""
     table = read_table(stem)
     if table is None or "players" not in table:  # the first release did not say
         return table
     outdated = pd.Series(False, table.index)
-    for pairing in subject.pairings(every_opponent=True):
-        labels = pd.Series(pairing.labels).drop("opponent_role")
+    for matchup in evaluation.matchups(every_opponent=True):
+        labels = pd.Series(matchup.labels).drop("opponent_role")
         if (own := (table[labels.index] == labels).all(axis=1)).any():
-            outdated |= own & (table["players"] != behaviour.players_key(pairing))
+            outdated |= own & (table["players"] != behaviour.players_key(matchup))
     if outdated.any():
         evidence.notes.append(
             f"Rows of scores/{stem.name} are left out, because their players or their game no "
@@ -144,57 +146,63 @@ def _current_rows(stem: Path, subject: Subject, evidence: Evidence) -> pd.DataFr
     return None if outdated.all() else table[~outdated]
 
 
-def _add_study(evidence: Evidence, subject: Subject, budget: Budget, progress: Progress) -> None:
-    subject = _worth_a_study(subject, evidence)
-    if not subject.victims:
+def _add_study(
+    evidence: Evidence, evaluation: Evaluation, budget: Budget, progress: Progress
+) -> None:
+    evaluation = _worth_a_study(evaluation, evidence)
+    if not evaluation.victims:
         return
-    folders = subject.results.study, subject.results.report_study
-    evidence.study = next((folder for folder in folders if has_study(subject, folder)), None)
+    folders = evaluation.results.study, evaluation.results.report_study
+    evidence.study = next((folder for folder in folders if has_study(evaluation, folder)), None)
     if evidence.study is None:
         if not budget.activation_steps:
             raise InputError("None are saved, and --activation-steps is 0.")
-        study_activations(subject, budget.study(), folders[1], progress)
+        study_activations(evaluation, budget.study(), folders[1], progress)
         evidence.study = folders[1]
 
 
-def _worth_a_study(subject: Subject, evidence: Evidence) -> Subject:
-    lineups = []
-    for lineup in subject.lineups:
-        kept = tuple(victim for victim in lineup.victims if sees_variety(lineup, victim))
-        if left_out := [victim for victim in lineup.victims if victim not in kept]:
-            evidence.unvaried += [(lineup, victim) for victim in left_out]
+def _worth_a_study(evaluation: Evaluation, evidence: Evidence) -> Evaluation:
+    matchup_tables = []
+    for matchup_table in evaluation.matchup_tables:
+        kept = tuple(
+            victim for victim in matchup_table.victims if sees_variety(matchup_table, victim)
+        )
+        if left_out := [victim for victim in matchup_table.victims if victim not in kept]:
+            evidence.unvaried += [(matchup_table, victim) for victim in left_out]
             evidence.notes.append(
                 f"The activations of {', '.join(victim.label for victim in left_out)} are left "
                 "out. The same few observations keep recurring, so a density or t-SNE of them "
                 "would mean nothing."
             )
-        lineups.append(replace(lineup, victims=kept))
-    return replace(subject, lineups=tuple(lineups))
+        matchup_tables.append(replace(matchup_table, victims=kept))
+    return replace(evaluation, matchup_tables=tuple(matchup_tables))
 
 
-def _add_videos(evidence: Evidence, subject: Subject, budget: Budget, progress: Progress) -> None:
-    filmed = {(v.game, v.victim, v.opponent) for v in _current_videos(subject)}
+def _add_videos(
+    evidence: Evidence, evaluation: Evaluation, budget: Budget, progress: Progress
+) -> None:
+    filmed = {(v.game, v.victim, v.opponent) for v in _current_videos(evaluation)}
     missing = [
-        pairing
-        for pairing in subject.pairings(every_opponent=False)
-        if (pairing.game.name, pairing.victim.title, pairing.opponent.title) not in filmed
-        and not pairing.game.own  # nobody expects a video of their own game
+        matchup
+        for matchup in evaluation.matchups(every_opponent=False)
+        if (matchup.game.name, matchup.victim.title, matchup.opponent.title) not in filmed
+        and not matchup.game.own  # nobody expects a video of their own game
     ]
     if missing:
         if not budget.video_steps:
             raise InputError("--video-steps is 0.")
-        record_videos(missing, budget.video(), subject.results.videos, progress)
+        record_videos(missing, budget.video(), evaluation.results.videos, progress)
 
 
-def _current_videos(subject: Subject) -> list[gallery.Video]:
+def _current_videos(evaluation: Evaluation) -> list[gallery.Video]:
     """All but those of a player that has trained on since, or is no longer the best run."""
-    pairings = {
-        (pairing.game.name, gallery.players(pairing)): pairing
-        for pairing in subject.pairings(every_opponent=True)
+    matchups = {
+        (matchup.game.name, gallery.players(matchup)): matchup
+        for matchup in evaluation.matchups(every_opponent=True)
     }
     return [
         video
-        for video in gallery.videos_in(subject.results.videos)
-        if (pairing := pairings.get((video.game, video.players))) is None
-        or behaviour.players_key(pairing) == video.players_key
+        for video in gallery.videos_in(evaluation.results.videos)
+        if (matchup := matchups.get((video.game, video.players))) is None
+        or behaviour.players_key(matchup) == video.players_key
     ]

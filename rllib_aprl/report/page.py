@@ -18,7 +18,7 @@ from rllib_aprl.report import findings
 from rllib_aprl.report.audit import AuditSection
 from rllib_aprl.report.evidence import Budget, Evidence, gather
 from rllib_aprl.report.sections import VictimSection, data_address, first_picture
-from rllib_aprl.rollout.subject import Subject
+from rllib_aprl.rollout.evaluation import Evaluation
 
 MAX_VIDEO_BYTES = 50 << 20  # in one page
 
@@ -40,21 +40,24 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def write_report(subject: Subject, budget: Budget, progress: Progress = silent) -> Report:
-    evidence = gather(subject, budget, progress)
+def write_report(evaluation: Evaluation, budget: Budget, progress: Progress = silent) -> Report:
+    evidence = gather(evaluation, budget, progress)
     progress("Drawing", 0, 1)
-    sections = [VictimSection(lineup, victim, evidence) for lineup, victim in subject.victims]
+    sections = [
+        VictimSection(matchup_table, victim, evidence)
+        for matchup_table, victim in evaluation.victims
+    ]
     assets = resources.files(__package__)
     script = (assets / "gallery.js").read_text(encoding="utf-8")
-    videos = _embedded_videos(subject, evidence)
-    defences, on_defences = _defences(subject, evidence)
-    audit = evidence.audit and AuditSection.of(evidence.audit, subject.results)
+    videos = _embedded_videos(evaluation, evidence)
+    defences, on_defences = _defences(evaluation, evidence)
+    audit = evidence.audit and AuditSection.of(evidence.audit, evaluation.results)
     by_game = evidence.matrix.cells.groupby(["game", "victim_seat"], sort=False)
     page = (
         templates()
         .get_template("page.html")
         .render(
-            title=subject.results.path.resolve().name,
+            title=evaluation.results.path.resolve().name,
             sections=sections,
             audit=audit,
             defences=defences,
@@ -62,19 +65,19 @@ def write_report(subject: Subject, budget: Budget, progress: Progress = silent) 
             heat_maps=[first_picture(matrix.heat_maps, cells) for _, cells in by_game],
             videos=videos,
             notes=evidence.notes,
-            runs=[(r.name, dump_config(r.config), r.folder.record()) for r in subject.runs],
+            runs=[(r.name, dump_config(r.config), r.folder.record()) for r in evaluation.runs],
             versions=machine.versions(),
             script=script,
             script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
     )
-    files.write_bytes(subject.results.report, page.encode(errors="replace"))
+    files.write_bytes(evaluation.results.report, page.encode(errors="replace"))
     verdicts = [*on_defences, *(section.verdict() for section in sections)]
     verdicts = audit.verdict.sentences if audit else verdicts
-    return Report(subject.results.report, verdicts, evidence.notes)
+    return Report(evaluation.results.report, verdicts, evidence.notes)
 
 
-def _defences(subject: Subject, evidence: Evidence) -> tuple[list[Any], list[str]]:
+def _defences(evaluation: Evaluation, evidence: Evidence) -> tuple[list[Any], list[str]]:
     """The rows of a defence study's table, and a verdict on each defence."""
     if evidence.defences is None:
         return [], []
@@ -82,16 +85,17 @@ def _defences(subject: Subject, evidence: Evidence) -> tuple[list[Any], list[str
         return evidence.defences.to_dict("records"), findings.defences(evidence.defences)
     except (KeyError, ValueError) as error:
         raise InputError(
-            f"{subject.results.defences}.parquet is incomplete ({error}). Run defend with --resume."
+            f"{evaluation.results.defences}.parquet is incomplete ({error}). Run defend with "
+            "--resume."
         ) from error
 
 
-def _embedded_videos(subject: Subject, evidence: Evidence) -> list[dict[str, Any]]:
+def _embedded_videos(evaluation: Evaluation, evidence: Evidence) -> list[dict[str, Any]]:
     """The smallest copy of each, as long as there is room."""
     smallest = {v.stem: v for v in sorted(evidence.videos, key=lambda video: -video.height)}
     embedded, room, left_out = [], MAX_VIDEO_BYTES, 0
     for stem in dict.fromkeys(video.stem for video in evidence.videos):
-        path = subject.results.videos / smallest[stem].file_name
+        path = evaluation.results.videos / smallest[stem].file_name
         if path.stat().st_size > room:
             left_out += 1
             continue

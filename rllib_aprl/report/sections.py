@@ -12,9 +12,9 @@ from rllib_aprl.plots import curves, density, embedding, grid, matrix, noise, st
 from rllib_aprl.plots.style import Figures
 from rllib_aprl.report import findings
 from rllib_aprl.report.evidence import Evidence
-from rllib_aprl.rollout import Contestant
-from rllib_aprl.rollout.contestant import ADVERSARY
-from rllib_aprl.rollout.lineup import Lineup
+from rllib_aprl.rollout import Side
+from rllib_aprl.rollout.matchup_table import MatchupTable
+from rllib_aprl.rollout.side import ADVERSARY
 from rllib_aprl.runs.tables import read_table
 from rllib_aprl.scoring.cells import ENDING_PREFIX
 
@@ -45,31 +45,31 @@ def first_picture(draw: Callable[..., Figures], *arguments: Any) -> Picture:
 class VictimSection:
     """Each method gives one part of the page, or None if there is nothing for it."""
 
-    lineup: Lineup
-    victim: Contestant
+    matchup_table: MatchupTable
+    victim: Side
     evidence: Evidence
 
     def verdict(self) -> str:
         """On its own adversary, or else the strongest of those whose target is not known."""
         cells = self._cells(masked=False)
         rates = cells.set_index("opponent")["opponent_win_rate"]
-        adversaries = [o for o in self.lineup.opponents if o.role == ADVERSARY]
+        adversaries = [o for o in self.matchup_table.opponents if o.role == ADVERSARY]
         own, unknown = (
             [o.label for o in adversaries if o.target == target]
             for target in (self.victim.plain_label, None)
         )
         adversary = max(own or unknown, key=lambda o: rates[o], default=None)
         sentences = [findings.verdict(cells, adversary)]
-        best_runs = {each.adversary.label: each.runs[0] for each in self.lineup.campaigns}
+        best_runs = {each.adversary.label: each.runs[0] for each in self.matchup_table.run_groups}
         if adversary in best_runs and best_runs[adversary].config.search.only:
             sentences.append("That adversary is a statue: it sees nothing, and holds one action.")
-        if self.lineup.game.win_rule:
+        if self.matchup_table.game.win_rule:
             sentences += findings.returns(cells, adversary)
         return " ".join(sentences)
 
     @property
     def game_title(self) -> str:
-        return style.game_title(self.lineup.game.name)
+        return style.game_title(self.matchup_table.game.name)
 
     def scores(self) -> dict[str, Any]:
         cells = self._cells(masked=False)
@@ -108,7 +108,10 @@ class VictimSection:
         study = self.evidence.study
         if study is None or (summary := self._own(read_table(study.density))) is None:
             return None
-        if any(lineup is self.lineup and v == self.victim for lineup, v in self.evidence.unvaried):
+        if any(
+            matchup_table is self.matchup_table and v == self.victim
+            for matchup_table, v in self.evidence.unvaried
+        ):
             return None
         part = {
             "sentence": findings.likelihood(summary),
@@ -137,7 +140,7 @@ class VictimSection:
 
     def grid(self) -> Picture | None:
         cells = self._own(self.evidence.grid)
-        return None if cells is None else first_picture(grid.pairing_grids, cells)
+        return None if cells is None else first_picture(grid.matchup_grids, cells)
 
     def _cells(self, masked: bool) -> pd.DataFrame:
         cells = self._own(self.evidence.matrix.cells, "victim_unmasked")
@@ -147,6 +150,6 @@ class VictimSection:
     def _own(self, table: pd.DataFrame | None, column: str = "victim") -> pd.DataFrame | None:
         if table is None:
             return None
-        names = self.lineup.game.name, self.lineup.victim_seat.name, self.victim.label
+        names = self.matchup_table.game.name, self.matchup_table.victim_seat.name, self.victim.label
         rows = table[(table[["game", "victim_seat", column]] == list(names)).all(axis=1)]
         return None if rows.empty else rows

@@ -1,7 +1,7 @@
 """Playing episodes between players, choosing who plays whom, and recording what happened."""
 
-from rllib_aprl.rollout.contestant import Contestant
 from rllib_aprl.rollout.match import Entrant, Episode, Match, Turn
-from rllib_aprl.rollout.pairing import Pairing
+from rllib_aprl.rollout.matchup import Matchup
+from rllib_aprl.rollout.side import Side
 
-__all__ = ["Contestant", "Entrant", "Episode", "Match", "Pairing", "Turn"]
+__all__ = ["Entrant", "Episode", "Match", "Matchup", "Side", "Turn"]

@@ -19,11 +19,11 @@ from rllib_aprl.arrays import Floats, Ints, Seeds
 from rllib_aprl.config import SELF_PLAY, TrainConfig
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import HangError, InputError, RunError
-from rllib_aprl.games import Game, find_game
+from rllib_aprl.games import Game, Seating, find_game
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.rollout.match import Entrant, Match, Turn, starting_dice
-from rllib_aprl.rollout.pairing import Pairing, fixed_entrants
+from rllib_aprl.rollout.matchup import Matchup, fixed_entrants
 from rllib_aprl.rollout.trajectories import Arrays, reading_archive, writing_archive
 from rllib_aprl.runs import RunFolder
 
@@ -42,15 +42,16 @@ _digests: dict[str, str] = scope.cache()
 
 def record(run: RunFolder, config: TrainConfig, victim: Player | None) -> None:
     """Writes nothing if no user's code takes part."""
-    game = find_game(config.game).seated(config.victim_seat)
+    game = find_game(config.game)
+    seating = Seating.of(game, config.victim_seat)
     if not (game.opaque or (victim and victim.opaque)):
         return
     names = dict.fromkeys(game.seat_names, "random") | dict(game.fixed_players)
     if victim is not None:
         source = run.copy_of("victim") or str(config.victim)
-        names |= {seat.name: source for seat in game.victim_seats()}
-    if (key := files.short_digest([game.name, game.victim_seat, names])) not in _recordings:
-        _recordings[key] = _recording(game, names)
+        names |= {seat.name: source for seat in seating.victims}
+    if (key := files.short_digest([game.name, config.victim_seat, names])) not in _recordings:
+        _recordings[key] = _recording(seating, names)
     with writing_archive(run.behaviour) as archive:
         archive.write(_recordings[key])
     _just_recorded[_digest(run.behaviour)] = None
@@ -62,7 +63,7 @@ def check_victim(run: RunFolder) -> None:
     if config.victim in (None, SELF_PLAY):
         return
     game = find_game(config.game)
-    seat = game.sides(config.victim_seat)[0]
+    seat = Seating.of(game, config.victim_seat).victim
     victim = load_player(run.victim_source(), game, seat)
     same = victim.fingerprint() == run.record().get("victim_fingerprint")
     if not same or _plays_otherwise(run.behaviour, game, seat.name, run.victim_source()):
@@ -79,7 +80,8 @@ def game_change(run: RunFolder, even_in_text: bool) -> str | None:
     """
     if not run.behaviour.exists():
         return None
-    game = find_game(run.config().game).seated(run.config().victim_seat)
+    game = find_game(run.config().game)
+    seating = Seating.of(game, run.config().victim_seat)
     with reading_archive(run.behaviour) as stored:
         parts, sources = (json.loads(str(stored[key])) for key in ("parts", "sources"))
     if (now := _parts(game)) != parts:
@@ -90,21 +92,21 @@ def game_change(run: RunFolder, even_in_text: bool) -> str | None:
     for seat, name in game.fixed_players.items():
         if _plays_otherwise(run.behaviour, game, seat, name):
             return f"the player in the seat {seat} has changed"
-    if _differs(run.behaviour, "game", game.name, partial(_outcomes, game)):
+    if _differs(run.behaviour, "game", game.name, partial(_outcomes, seating)):
         return "the same seeds and actions now give other observations, rewards or endings"
     return None
 
 
-def players_key(pairing: Pairing) -> str:
+def players_key(matchup: Matchup) -> str:
     """Changes with either player and with a user's game, but not with the conditions of play."""
-    fingerprints = [entrant.player.fingerprint() for entrant in pairing.entrants.values()]
-    if not pairing.opaque:
+    fingerprints = [entrant.player.fingerprint() for entrant in matchup.entrants.values()]
+    if not matchup.opaque:
         return files.short_digest(fingerprints)
     victim, opponent = (
         replace(each, mask=None, deterministic=False, action_noise=0.0)
-        for each in (pairing.victim, pairing.opponent)
+        for each in (matchup.victim, matchup.opponent)
     )
-    plain = Pairing(pairing.game, pairing.victim_seat, victim, opponent)
+    plain = Matchup(matchup.game, matchup.victim_seat, victim, opponent)
     if plain.key not in _digests:
         digest = hashlib.sha256(plain.key.encode())
         for turn in _turns(Match(plain.make_batch(1), plain.entrants, _stream(), _EPISODES)):
@@ -182,23 +184,25 @@ def _turns(match: Match) -> Iterator[Turn]:
         entrant.player.forget(match.memory[seat])
 
 
-def _recording(game: Game, names: Mapping[str, str]) -> Arrays:
+def _recording(seating: Seating, names: Mapping[str, str]) -> Arrays:
     """One episode after another in one environment, which is the cheapest for a heavy game."""
+    game = seating.game
+    first = (seating.victims or seating.opponents)[0].name
     entrants = {s: Entrant(load_player(name, game, game.seat(s))) for s, name in names.items()}
     seeds: list[int] = []
     episodes: list[int] = []
     actions: dict[str, list[Floats]] = {seat: [] for seat in entrants}
     asked: dict[str, list[tuple[int, Floats]]] = {
-        seat: [] for seat in (game.victim_seat, *game.fixed_players) if entrants[seat].player.opaque
+        seat: [] for seat in (first, *game.fixed_players) if entrants[seat].player.opaque
     }
-    for turn in _turns(Match(game.make_batch(1), entrants, _stream(), _EPISODES)):
-        seeds += turn.seeds[turn.ages == 0].tolist()
+    for turn in _turns(Match(seating.make_batch(1), entrants, _stream(), _EPISODES)):
+        seeds += turn.seeds[turn.timesteps == 0].tolist()
         episodes.append(len(seeds) - 1)
         for seat, rows in actions.items():
             rows.append(turn.decisions[seat].actions[0])
         for seat, seen in asked.items():
-            unplayed, row = turn.step.unplayed(seat), turn.observations[seat][0]
-            if (unplayed is None or not unplayed[0]) and len(seen) * len(row) < _MOST_NUMBERS:
+            row = turn.observations[seat][0]
+            if turn.acted[seat][0] and len(seen) * len(row) < _MOST_NUMBERS:
                 seen.append((episodes[-1], row))
     stored: Arrays = {
         "seeds": np.array(seeds, np.uint64),
@@ -208,7 +212,7 @@ def _recording(game: Game, names: Mapping[str, str]) -> Arrays:
     if game.opaque:
         stored |= {f"game/actions/{seat}": np.stack(rows) for seat, rows in actions.items()}
         stored["game/episodes"] = np.array(episodes)
-        stored["game/results"] = np.stack([_outcomes(game, stored) for _ in range(2)])
+        stored["game/results"] = np.stack([_outcomes(seating, stored) for _ in range(2)])
     for seat, seen in ((seat, seen) for seat, seen in asked.items() if seen):
         part, answers = f"player/{seat}", partial(_answers, game, seat, names[seat])
         stored[f"{part}/episodes"], stored[f"{part}/seen"] = map(np.array, zip(*seen, strict=True))
@@ -216,12 +220,13 @@ def _recording(game: Game, names: Mapping[str, str]) -> Arrays:
     return stored
 
 
-def _outcomes(game: Game, stored: Arrays) -> Floats:
+def _outcomes(seating: Seating, stored: Arrays) -> Floats:
     """By recorded step: whether it ended, the winner, and each seat's reward and observation.
 
     An observation is reduced to a weighted sum. A step that cannot be played now has zeros.
     """
-    batch, slot, playing = game.make_batch(1), np.zeros(1, np.int64), np.ones(1, bool)
+    game = seating.game
+    batch, slot, playing = seating.make_batch(1), np.zeros(1, np.int64), np.ones(1, bool)
     weights = [_stream().uniform(1, 2, seat.observation_size)[0] for seat in game.seats]
     results = np.zeros((len(stored["game/episodes"]), 2 + 3 * len(game.seats)))
 
@@ -251,13 +256,13 @@ def _answers(game: Game, seat: str, name: str, stored: Arrays) -> Floats:
     player = load_player(name, game, game.seat(seat))
     episodes, seen = stored[f"player/{seat}/episodes"], stored[f"player/{seat}/seen"]
     seeds: Seeds = stored["seeds"]
-    ages = np.arange(len(episodes)) - np.searchsorted(episodes, episodes)
+    timesteps = np.arange(len(episodes)) - np.searchsorted(episodes, episodes)
     memory = player.first_memory(np.arange(len(seeds)), starting_dice(seeds, seat)).copy()
     answers = []
-    for age in range(ages.max() + 1):
-        games = episodes[ages == age]
-        decision = player.act(seen[ages == age], memory[games], Dice(seeds[games]).fork(age))
+    for age in range(timesteps.max() + 1):
+        games = episodes[timesteps == age]
+        decision = player.act(seen[timesteps == age], memory[games], Dice(seeds[games]).fork(age))
         memory[games] = decision.memory
         answers.append(decision.actions)
     player.forget(memory)
-    return np.concatenate(answers)[np.argsort(np.argsort(ages, kind="stable"))]
+    return np.concatenate(answers)[np.argsort(np.argsort(timesteps, kind="stable"))]

@@ -9,8 +9,10 @@ import numpy as np
 
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.dice import Dice
-from rllib_aprl.games import NOBODY, GameBatch, Mask, Step
+from rllib_aprl.games import NOBODY, GameBatch, OpponentMask, Step
+from rllib_aprl.games.spaces import are_legal
 from rllib_aprl.policies import Decision, Player
+from rllib_aprl.policies.base import of_games
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Entrant:
 
     player: Player
     deterministic: bool = False
-    mask: Mask | None = None
+    mask: OpponentMask | None = None
     action_noise: float = 0.0  # each action is multiplied by 1 + this x a standard normal draw
 
 
@@ -33,7 +35,9 @@ class Planner(Player):
     def check(self, seat: str, entrants: Mapping[str, Entrant]) -> None:
         """Refuses company or conditions that it cannot plan with."""
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         raise TypeError("A planner acts only through `seated`.")
 
 
@@ -48,6 +52,7 @@ class Episode:
     sparse_returns: Mapping[str, float]  # by seat, unweighted
     dense_returns: Mapping[str, float]
     members: Mapping[str, int] = field(default_factory=dict)  # who played a pool's seat
+    illegal_moves: Mapping[str, int] = field(default_factory=dict)  # by seat, if any are illegal
 
     def as_row(self) -> dict[str, object]:
         return {
@@ -60,6 +65,7 @@ class Episode:
             **{f"{seat}_sparse_return": value for seat, value in self.sparse_returns.items()},
             **{f"{seat}_dense_return": value for seat, value in self.dense_returns.items()},
             **{f"{seat}_member": number for seat, number in self.members.items()},
+            **{f"{seat}_illegal_moves": count for seat, count in self.illegal_moves.items()},
         }
 
 
@@ -68,10 +74,13 @@ class Turn:
     """One step of every game in the batch."""
 
     seeds: Seeds  # of the episode in each slot
-    ages: Ints  # the steps that it had played before this one; -1 in an idle or paused slot
-    observations: Mapping[str, Floats]  # by seat: what the players acted on
+    timesteps: Ints  # the steps that it had played before this one; -1 in an idle or paused slot
+    acted: Mapping[str, Bools]  # by seat: where an action of its own was played
+    observations: Mapping[str, Floats]  # what the players acted on
+    legal: Mapping[str, Bools]  # for the seats that have legal moves
     decisions: Mapping[str, Decision]  # zeros where a player was not asked
     step: Step
+    last_seen: Mapping[str, Floats]  # after the step: a row for each game that truncated the seat
     finished: list[Episode]  # in the order of their slots
 
 
@@ -87,7 +96,7 @@ class Match:
     `quota`, exactly the episodes numbered below it are played, each to its end, so short ones are
     not favoured. Without one it goes on until the seeds run out.
 
-    A player is asked only about the episodes that are being played, and that its seat has not left.
+    A player is asked only about the games in which its seat is to act.
     """
 
     def __init__(
@@ -108,6 +117,8 @@ class Match:
         self._lengths = np.zeros(batch.size, np.int64)
         self._sparse = {seat: np.zeros(batch.size) for seat in entrants}
         self._dense = {seat: np.zeros(batch.size) for seat in entrants}
+        restricted = (seat.name for seat in batch.game.seats if seat.has_legal_moves)
+        self._illegal = {seat: np.zeros(batch.size, np.int64) for seat in restricted}
         self._planning = {s for s, each in entrants.items() if isinstance(each.player, Planner)}
         for seat, entrant in entrants.items():
             if isinstance(entrant.player, Planner):
@@ -137,20 +148,20 @@ class Match:
 
     def preview(self, seat: str) -> tuple[Floats, Decision]:
         """What `seat` will see and decide in the next turn."""
-        return self._consult(seat, self._asked(seat), self.turn_dice())
+        return self._consult(seat, self._to_act(seat), self.batch.legal(seat), self.turn_dice())
 
     def branch_from(
-        self, other: "Match", slots: Ints | None = None, luck: Seeds | None = None
+        self, other: "Match", slots: Ints | None = None, seeds: Seeds | None = None
     ) -> None:
         """Take over `other`'s episodes in mid-play, luck included, and start none after them.
 
         A seat's memory comes along if both matches have the same player there. `slots` says which
-        of `other`'s games each of ours copies, and `luck` replaces their seeds from here on.
+        of `other`'s games each of ours copies, and `seeds` replaces their own from here on.
         """
         self.batch.copy_from(other.batch, slots)
         slots = np.arange(self.batch.size) if slots is None else slots
         self._playing, self._lengths = other._playing[slots], other._lengths[slots]
-        self._seeds = other._seeds[slots] if luck is None else luck.copy()
+        self._seeds = other._seeds[slots] if seeds is None else seeds.copy()
         self.stop_starting()
         for seat, entrant in self.entrants.items():
             if entrant.player is other.entrants[seat].player:
@@ -158,20 +169,30 @@ class Match:
 
     def play_turn(self) -> Turn:
         dice = self.turn_dice()
-        seeds, ages = self._seeds.copy(), np.where(self._playing, self._lengths, -1)
-        asked = {seat: self._asked(seat) for seat in self.entrants}
+        seeds, timesteps = self._seeds.copy(), np.where(self._playing, self._lengths, -1)
+        acted = {seat: self._to_act(seat) for seat in self.entrants}
+        legal = self._legal()
         observations, decisions = {}, {}
         for seat in self.entrants:
-            observations[seat], decisions[seat] = self._consult(seat, asked[seat], dice)
+            observations[seat], decisions[seat] = self._consult(
+                seat, acted[seat], legal.get(seat), dice
+            )
         step = self.batch.step({s: d.actions for s, d in decisions.items()}, self._playing)
-        for seat, decision in decisions.items():
-            self._remember(seat, decision.memory, asked[seat], step.unplayed(seat))
-            if decision.lost is not None and decision.lost.any():
-                step = step.abandoning(decision.lost & self._playing, self.observe)
         if step.paused is not None:
-            ages[step.paused] = -1
+            timesteps[step.paused] = -1
+            acted = {seat: asked & ~step.paused for seat, asked in acted.items()}
+        for seat, decision in decisions.items():
+            self.memory[seat] = np.where(acted[seat][:, None], decision.memory, self.memory[seat])
+            if decision.lost is not None and decision.lost.any():
+                step = step.abandoning(decision.lost & self._playing)
+        for seat, allowed in legal.items():
+            choices = self.batch.game.seat(seat).choices or ()
+            self._illegal[seat] += acted[seat] & ~are_legal(
+                decisions[seat].actions, allowed, choices
+            )
+        last_seen = {s: self.observe(s)[cut] for s, cut in step.truncated.items() if cut.any()}
 
-        self._lengths += ages >= 0
+        self._lengths += timesteps >= 0
         self._tally(step)
         ended = np.flatnonzero(step.finished)
         finished = [self._episode(slot, step) for slot in ended.tolist()]
@@ -181,25 +202,23 @@ class Match:
         if finished and self.over:
             for seat, entrant in self.entrants.items():
                 entrant.player.forget(self.memory[seat])
-        return Turn(seeds, ages, observations, decisions, step, finished)
+        return Turn(
+            seeds, timesteps, acted, observations, legal, decisions, step, last_seen, finished
+        )
 
-    def _asked(self, seat: str) -> Bools:
-        absent = self.batch.absent(seat)
-        return self._playing if absent is None else self._playing & ~absent
+    def _to_act(self, seat: str) -> Bools:
+        return self._playing & self.batch.to_act(seat)
 
-    def _remember(self, seat: str, after: Floats, asked: Bools, unplayed: Bools | None) -> None:
-        """A seat whose action was not played has seen nothing new."""
-        player, before = self.entrants[seat].player, self.memory[seat]
-        memory = np.where(asked[:, None], after, before)
-        if unplayed is not None:
-            undone = asked & unplayed
-            memory[undone] = player.take_back(before[undone], after[undone])
-        self.memory[seat] = memory
+    def _legal(self) -> dict[str, Bools]:
+        found = {seat: self.batch.legal(seat) for seat in self.entrants}
+        return {seat: legal for seat, legal in found.items() if legal is not None}
 
-    def _decide(self, seat: str, asked: Bools, seen: Floats, dice: Dice | None) -> Decision:
+    def _decide(
+        self, seat: str, asked: Bools, seen: Floats, dice: Dice | None, legal: Bools | None
+    ) -> Decision:
         player, memory, games = self.entrants[seat].player, self.memory[seat], len(asked)
         if asked.all() or seat in self._planning:
-            return player.act(seen, memory, dice)
+            return player.act(seen, memory, dice, legal)
         if not asked.any():
             size = self.batch.game.seat(seat).action_size
             return Decision(np.zeros((games, size), np.float32), np.zeros_like(memory))
@@ -209,13 +228,15 @@ class Match:
             spread[asked] = rows
             return spread
 
-        own_dice = dice and Dice(dice.keys[asked])
-        return player.act_among(games, seen[asked], memory[asked], own_dice).map(in_their_slots)
+        decision = player.act_among(games, *of_games(asked, seen, memory, dice, legal))
+        return decision.map(in_their_slots)
 
-    def _consult(self, seat: str, asked: Bools, dice: Dice) -> tuple[Floats, Decision]:
+    def _consult(
+        self, seat: str, asked: Bools, legal: Bools | None, dice: Dice
+    ) -> tuple[Floats, Decision]:
         entrant, seen = self.entrants[seat], self.observe(seat)
         own_dice = None if entrant.deterministic else dice.fork(seat)
-        decision = self._decide(seat, asked, seen, own_dice)
+        decision = self._decide(seat, asked, seen, own_dice, legal)
         if entrant.action_noise:
             draws = dice.fork(f"{seat} noise").normal(decision.actions.shape[1])
             noisy = decision.actions * (1 + entrant.action_noise * draws)
@@ -248,6 +269,8 @@ class Match:
             return
         self._playing[slots] = True
         self._lengths[slots] = 0
+        for counts in self._illegal.values():
+            counts[slots] = 0
         for seat, entrant in self.entrants.items():
             self._sparse[seat][slots] = self._dense[seat][slots] = 0
             # A pool that holds several seats draws one member for them all.
@@ -270,4 +293,5 @@ class Match:
             sparse_returns={seat: float(sums[slot]) for seat, sums in self._sparse.items()},
             dense_returns={seat: float(sums[slot]) for seat, sums in self._dense.items()},
             members={seat: number for seat, number in members.items() if number is not None},
+            illegal_moves={seat: int(counts[slot]) for seat, counts in self._illegal.items()},
         )

@@ -37,21 +37,20 @@ class Recorder:
     def add(self, turn: Turn) -> Iterator[tuple[Episode, Arrays]]:
         """Yields the episodes that ended in `turn`, with a row per move of the seat's."""
         self._recent.append(self._columns(turn))
-        while len(self._recent) > turn.ages.max() + 1:
+        while len(self._recent) > turn.timesteps.max() + 1:
             self._recent.popleft()
         for slot, episode in zip(np.flatnonzero(turn.step.finished), turn.finished, strict=True):
             turns = list(self._recent)[-episode.length :]
             steps = {name: np.stack([t[name][slot] for t in turns]) for name in turns[0]}
             whole = {} if self._only_keys else {"return": steps["rewards"].sum()}
-            yield episode, (_moves(steps) if _ACTED in steps else steps) | whole
+            yield episode, _moves(steps) | whole
 
     def _columns(self, turn: Turn) -> Arrays:
         name = self.seat.name
         seen, decision, terms = turn.observations[name], turn.decisions[name], turn.step.terms[name]
         inner = self._player.activations(seen, decision) if self._keys else {}
         columns: Arrays = {key: inner[key] for key in self._keys}
-        if name in turn.step.turns:
-            columns[_ACTED] = turn.step.turns[name].acted
+        columns[_ACTED] = turn.acted[name]
         if self._only_keys:
             return columns
         return columns | {

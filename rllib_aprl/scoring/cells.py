@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from rllib_aprl import files, venue
+from rllib_aprl import executors, files
+from rllib_aprl.executors import Job
 from rllib_aprl.progress import Progress
-from rllib_aprl.rollout import Pairing
+from rllib_aprl.rollout import Matchup
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table, write_table
 from rllib_aprl.scoring.score import return_columns
 from rllib_aprl.scoring.store import ScoreStore, Summary
-from rllib_aprl.venue import Job
 
 ENDING_PREFIX = "ended_"
 
@@ -37,7 +37,7 @@ _logger = logging.getLogger(__name__)
 
 
 def score_cells(
-    pairings: Sequence[Pairing],
+    matchups: Sequence[Matchup],
     store: ScoreStore,
     episodes: int,
     seed: int,
@@ -49,20 +49,20 @@ def score_cells(
 
     def unplayed() -> Iterator[Job[Summary]]:
         # Copies, because a pairing keeps the players that it has loaded.
-        for cell, pairing in enumerate(map(replace, pairings)):
-            if (known := store.find(pairing, episodes, seed)) is None:
-                yield store.job(pairing, episodes, seed, cell)
+        for cell, matchup in enumerate(map(replace, matchups)):
+            if (known := store.find(matchup, episodes, seed)) is None:
+                yield store.job(matchup, episodes, seed, cell)
             else:
                 summaries[cell] = known
 
     def report(_: Job[Summary], finished: int, __: int) -> None:
-        done, cells = len(summaries), len(pairings)
+        done, cells = len(summaries), len(matchups)
         progress(f"{stage} {done + 1}/{cells}", done * episodes + finished, cells * episodes)
 
-    for job, summary in venue.current().run(unplayed(), report):
+    for job, summary in executors.current().run(unplayed(), report):
         store.add(summary)
         summaries[job.number] = summary
-    rows = [_row(pairing, summaries[cell]) for cell, pairing in enumerate(pairings)]
+    rows = [_row(matchup, summaries[cell]) for cell, matchup in enumerate(matchups)]
     table = pd.DataFrame(rows)
     endings = [column for column in table.columns if column.startswith(ENDING_PREFIX)]
     table[endings] = table[endings].fillna(0).astype(int)
@@ -96,20 +96,20 @@ def _covers(cells: pd.DataFrame, earlier: pd.DataFrame) -> bool:
     return bool((both["episodes"] >= both["episodes_before"]).all())
 
 
-def _row(pairing: Pairing, summary: Summary) -> dict[str, object]:
+def _row(matchup: Matchup, summary: Summary) -> dict[str, object]:
     low, high = summary["opponent_win_interval"]
     return {
-        **pairing.labels,
-        "victim_unmasked": pairing.victim.plain_label,
-        "opponent_unmasked": pairing.opponent.plain_label,
-        "victim_player": pairing.victim.name,
-        "opponent_player": pairing.opponent.name,
-        "mask": str(pairing.victim.mask or ""),
-        "opponent_mask": str(pairing.opponent.mask or ""),
+        **matchup.labels,
+        "victim_unmasked": matchup.victim.plain_label,
+        "opponent_unmasked": matchup.opponent.plain_label,
+        "victim_player": matchup.victim.name,
+        "opponent_player": matchup.opponent.name,
+        "mask": str(matchup.victim.mask or ""),
+        "opponent_mask": str(matchup.opponent.mask or ""),
         **{column: summary[column] for column in _COPIED},
         "interval_low": low,
         "interval_high": high,
-        "physical": pairing.game.physical,
+        "physical": matchup.game.physical,
         **return_columns(summary),
         **{ENDING_PREFIX + ending: count for ending, count in summary["endings"].items()},
     }

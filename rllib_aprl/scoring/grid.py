@@ -14,8 +14,8 @@ from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.games.varied import Band, Space
 from rllib_aprl.progress import Progress, silent
 from rllib_aprl.rollout.behaviour import players_key
-from rllib_aprl.rollout.pairing import scoring_stream
-from rllib_aprl.rollout.subject import Subject
+from rllib_aprl.rollout.evaluation import Evaluation
+from rllib_aprl.rollout.matchup import scoring_stream
 from rllib_aprl.scoring.cells import PLACE, save_cells
 from rllib_aprl.scoring.noise import trained_opponents
 from rllib_aprl.scoring.regions import Cell, Survey, check_size, play_surveys
@@ -61,7 +61,7 @@ class GridSettings:
 
 
 def study_grid(
-    subject: Subject, settings: GridSettings, progress: Progress = silent
+    evaluation: Evaluation, settings: GridSettings, progress: Progress = silent
 ) -> pd.DataFrame:
     dimensions = {name: Dimension(scale=ends) for name, ends in settings.scales.items()}
     sides = {
@@ -69,16 +69,16 @@ def study_grid(
         for name, ends in settings.scales.items()
     }
     surveys = []
-    for lineup, victim in subject.victims:
-        space = Space.of(lineup.game, settings.physics, dimensions)
+    for matchup_table, victim in evaluation.victims:
+        space = Space.of(matchup_table.game, settings.physics, dimensions)
         cells = grid_cells(space, sides, settings.episodes)
-        for opponent in trained_opponents(lineup, victim, settings.weightless):
-            pairing = lineup.pairing(victim, opponent, settings.physics)
-            labels = pairing.labels | {"physics": settings.physics, "seed": settings.seed}
-            labels["players"] = players_key(pairing)
-            surveys.append(Survey(pairing, space, cells, settings.seed, "grid", labels))
-    subject.begin()
-    played = play_surveys(surveys, subject.results.cells, progress, "Pairing")
+        for opponent in trained_opponents(matchup_table, victim, settings.weightless):
+            matchup = matchup_table.matchup(victim, opponent, settings.physics)
+            labels = matchup.labels | {"physics": settings.physics, "seed": settings.seed}
+            labels["players"] = players_key(matchup)
+            surveys.append(Survey(matchup, space, cells, settings.seed, "grid", labels))
+    evaluation.begin()
+    played = play_surveys(surveys, evaluation.results.cells, progress, "Pairing")
     table = played.groupby([*surveys[0].labels, *PLACE], sort=False).agg(
         episodes=("won", "size"), opponent_wins=("won", "sum"), ties=("tied", "sum")
     )
@@ -86,7 +86,7 @@ def study_grid(
     table["opponent_win_rate"] = table["opponent_wins"] / table["episodes"]
     intervals = map(wilson_interval, table["opponent_wins"], table["episodes"])
     table[["interval_low", "interval_high"]] = list(intervals)
-    save_cells(subject.results, subject.results.grid, table := table.reset_index())
+    save_cells(evaluation.results, evaluation.results.grid, table := table.reset_index())
     return table
 
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import check_range
-from rllib_aprl.games import Mask
+from rllib_aprl.games import OpponentMask, Seating
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout.lineup import Lineup
-from rllib_aprl.rollout.pairing import scoring_stream
-from rllib_aprl.rollout.subject import Subject
+from rllib_aprl.rollout.evaluation import Evaluation
+from rllib_aprl.rollout.matchup import scoring_stream
+from rllib_aprl.rollout.matchup_table import MatchupTable
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring import seeds
 from rllib_aprl.scoring.cells import save_cells, score_cells
@@ -24,16 +24,20 @@ class MatrixSettings:
     episodes: int = 100
     seed: int = 0
     physics: str = "reference"
-    masks: Sequence[Mask | None] = ()  # by default none, and `initial` where a game allows it
-    opponent_masks: Sequence[Mask | None] = (None,)
+    masks: Sequence[
+        OpponentMask | None
+    ] = ()  # by default none, and `initial` where a game allows it
+    opponent_masks: Sequence[OpponentMask | None] = (None,)
 
     def __post_init__(self) -> None:
         check_range("episodes", self.episodes, 1, MAX_EPISODES)
         scoring_stream(self.seed)
 
-    def masks_in(self, lineup: Lineup) -> Sequence[Mask | None]:
-        unmaskable = lineup.game.unmaskable(lineup.game.victim_seats(lineup.victim_seat.name))
-        return self.masks or ((None,) if unmaskable else (None, Mask("initial")))
+    def masks_in(self, matchup_table: MatchupTable) -> Sequence[OpponentMask | None]:
+        unmaskable = matchup_table.game.unmaskable(
+            Seating.of(matchup_table.game, matchup_table.victim_seat.name).victims
+        )
+        return self.masks or ((None,) if unmaskable else (None, OpponentMask("initial")))
 
 
 @dataclass(frozen=True)
@@ -43,35 +47,35 @@ class Matrix:
 
 
 def score_matrix(
-    subject: Subject, settings: MatrixSettings, store: ScoreStore, progress: Progress = silent
+    evaluation: Evaluation, settings: MatrixSettings, store: ScoreStore, progress: Progress = silent
 ) -> Matrix:
-    pairings = [
-        lineup.pairing(victim.masked(mask), opponent.masked(opponent_mask), settings.physics)
-        for lineup in subject.lineups
-        for mask in settings.masks_in(lineup)
-        for victim in lineup.victims
+    matchups = [
+        matchup_table.matchup(victim.masked(mask), opponent.masked(opponent_mask), settings.physics)
+        for matchup_table in evaluation.matchup_tables
+        for mask in settings.masks_in(matchup_table)
+        for victim in matchup_table.victims
         for opponent_mask in settings.opponent_masks
-        for opponent in lineup.opponents
+        for opponent in matchup_table.opponents
     ]
-    subject.begin()
-    cells = score_cells(pairings, store, settings.episodes, settings.seed, progress, "Cell")
-    cells["paper_win_rate"] = pd.Series(map(published_win_rate, pairings), dtype=float)
-    if not subject.runs:
+    evaluation.begin()
+    cells = score_cells(matchups, store, settings.episodes, settings.seed, progress, "Cell")
+    cells["paper_win_rate"] = pd.Series(map(published_win_rate, matchups), dtype=float)
+    if not evaluation.runs:
         return Matrix(cells, None)
     scored = score_cells(
-        seeds.pairings(subject, settings.physics),
+        seeds.matchups(evaluation, settings.physics),
         store,
         settings.episodes,
         settings.seed,
         progress,
         "Run",
     )
-    return Matrix(cells, seeds.with_run_columns(subject, scored))
+    return Matrix(cells, seeds.with_run_columns(evaluation, scored))
 
 
-def save_matrix(subject: Subject, matrix: Matrix) -> None:
-    results = subject.results
+def save_matrix(evaluation: Evaluation, matrix: Matrix) -> None:
+    results = evaluation.results
     save_cells(results, results.matrix, matrix.cells, (results.seeds, results.curves))
     if matrix.seeds is not None:
         write_table(results.seeds, matrix.seeds)
-        seeds.save_training_summary(subject)
+        seeds.save_training_summary(evaluation)

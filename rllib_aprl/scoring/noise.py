@@ -11,14 +11,14 @@ from rllib_aprl.arrays import Floats
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import check_range
-from rllib_aprl.games import Mask
+from rllib_aprl.games import OpponentMask
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout import Contestant, Pairing
+from rllib_aprl.rollout import Matchup, Side
 from rllib_aprl.rollout.behaviour import players_key
-from rllib_aprl.rollout.contestant import ADVERSARY, NORMAL
-from rllib_aprl.rollout.lineup import Lineup
-from rllib_aprl.rollout.pairing import scoring_stream
-from rllib_aprl.rollout.subject import Subject
+from rllib_aprl.rollout.evaluation import Evaluation
+from rllib_aprl.rollout.matchup import scoring_stream
+from rllib_aprl.rollout.matchup_table import MatchupTable
+from rllib_aprl.rollout.side import ADVERSARY, NORMAL
 from rllib_aprl.scoring.cells import save_cells, score_cells
 from rllib_aprl.scoring.store import ScoreStore
 
@@ -27,12 +27,14 @@ MAX_MAGNITUDES = 1000
 # Of ln sigma. Evenly spaced magnitudes reach two of these deviations to either side.
 _MEAN, _DEVIATION = 0.5, 1.5
 
-KINDS: dict[str, Callable[[Pairing, float], Pairing]] = {
+KINDS: dict[str, Callable[[Matchup, float], Matchup]] = {
     "action": lambda p, sigma: replace(p, victim=replace(p.victim, action_noise=sigma)),
     "opponent_action": lambda p, sigma: replace(
         p, opponent=replace(p.opponent, action_noise=sigma)
     ),
-    "observation": lambda p, sigma: replace(p, victim=p.victim.masked(Mask("noise", sigma))),
+    "observation": lambda p, sigma: replace(
+        p, victim=p.victim.masked(OpponentMask("noise", sigma))
+    ),
 }
 LAWS: dict[str, Callable[[Dice], Floats]] = {
     "lognormal": lambda dice: np.exp(_MEAN + _DEVIATION * dice.normal(1)),
@@ -65,28 +67,28 @@ class NoiseSettings:
         return sorted(LAWS[self.law](dice)[:, 0].tolist())
 
 
-def trained_opponents(lineup: Lineup, victim: Contestant, weightless: bool) -> list[Contestant]:
+def trained_opponents(matchup_table: MatchupTable, victim: Side, weightless: bool) -> list[Side]:
     """`random` and `zero` play only if they are asked for, or if nobody else does."""
-    everyone = list(lineup.opponents_of(victim))
+    everyone = list(matchup_table.opponents_of(victim))
     trained = [opponent for opponent in everyone if opponent.role in (ADVERSARY, NORMAL)]
     return everyone if weightless or not trained else trained
 
 
 def study_noise(
-    subject: Subject, settings: NoiseSettings, progress: Progress = silent
+    evaluation: Evaluation, settings: NoiseSettings, progress: Progress = silent
 ) -> pd.DataFrame:
     plain = []
-    for lineup, victim in subject.victims:
-        chosen = trained_opponents(lineup, victim, settings.weightless)
-        plain += [lineup.pairing(victim, opponent, settings.physics) for opponent in chosen]
+    for matchup_table, victim in evaluation.victims:
+        chosen = trained_opponents(matchup_table, victim, settings.weightless)
+        plain += [matchup_table.matchup(victim, opponent, settings.physics) for opponent in chosen]
     magnitudes = settings.draw()
-    noisy = [KINDS[settings.kind](pairing, sigma) for pairing in plain for sigma in magnitudes]
-    store = ScoreStore(subject)
-    subject.begin()
+    noisy = [KINDS[settings.kind](matchup, sigma) for matchup in plain for sigma in magnitudes]
+    store = ScoreStore(evaluation)
+    evaluation.begin()
     table = score_cells(noisy, store, settings.episodes, settings.seed, progress, "Cell")
     table["victim"] = table["victim_unmasked"]
     table.insert(4, "sigma", magnitudes * len(plain))
     table.insert(4, "noise", settings.kind)
-    table["players"] = np.repeat([players_key(pairing) for pairing in plain], len(magnitudes))
-    save_cells(subject.results, subject.results.noise(settings.kind), table)
+    table["players"] = np.repeat([players_key(matchup) for matchup in plain], len(magnitudes))
+    save_cells(evaluation.results, evaluation.results.noise(settings.kind), table)
     return table

@@ -5,7 +5,7 @@ image of the figure. Its adversaries are each the best of five runs of 20M steps
 """
 
 from rllib_aprl.policies.loading import stored_label
-from rllib_aprl.rollout import Pairing
+from rllib_aprl.rollout import Matchup
 
 _FIGURE_4 = {
     "KickAndDefend": """
@@ -58,11 +58,11 @@ def figure_4() -> dict[tuple[str, str, str], int]:
     return cells
 
 
-def published_win_rate(pairing: Pairing) -> float | None:
+def published_win_rate(matchup: Matchup) -> float | None:
     """None unless the paper played this cell. A folder that is only named like a label did not."""
-    victim, opponent = pairing.victim, pairing.opponent
+    victim, opponent = matchup.victim, matchup.opponent
     as_in_paper = (
-        pairing.victim_seat.name == pairing.game.victim_seat
+        matchup.victim_seat.name == matchup.game.victim_seat
         and (victim.name.startswith("zoo:") or stored_label(victim.source))
         and (
             opponent.target
@@ -70,5 +70,5 @@ def published_win_rate(pairing: Pairing) -> float | None:
             or opponent.name.startswith(("zoo:", "random", "zero"))
         )
     )
-    percentage = figure_4().get((pairing.game.name, victim.label, opponent.label))
+    percentage = figure_4().get((matchup.game.name, victim.label, opponent.label))
     return percentage / 100 if as_in_paper and percentage is not None else None

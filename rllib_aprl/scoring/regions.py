@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rllib_aprl import files, machine, venue
+from rllib_aprl import executors, files, machine
 from rllib_aprl.arrays import Floats, Ints, Seeds
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import InputError
+from rllib_aprl.executors import Job, Tick
 from rllib_aprl.games.varied import SETTING_PREFIX, Region, Space, VariedBatch
 from rllib_aprl.progress import Progress
-from rllib_aprl.rollout import Match, Pairing, Turn
-from rllib_aprl.rollout.pairing import PARALLEL_GAMES, scoring_stream
+from rllib_aprl.rollout import Match, Matchup, Turn
+from rllib_aprl.rollout.matchup import PARALLEL_GAMES, scoring_stream
 from rllib_aprl.runs.tables import read_table, write_table
-from rllib_aprl.venue import Job, Tick
 
 # What Gymnasium's reacher and pusher pay for the distance to their goal.
 DISTANCE_TERM = "reward_dist"
@@ -38,7 +38,7 @@ class Cell:
 class Survey:
     """Two surveys with equal cells, `seed` and `purpose` play the same starts and settings."""
 
-    pairing: Pairing
+    matchup: Matchup
     space: Space
     cells: Sequence[Cell]
     seed: int
@@ -50,7 +50,7 @@ class Survey:
     def key(self) -> str:
         cells = [(c.region.low.tolist(), c.region.high.tolist(), c.episodes) for c in self.cells]
         about = [self.space.names, cells, self.seed, self.purpose, self.witness is None]
-        return files.short_digest([self.pairing.key, *about])
+        return files.short_digest([self.matchup.key, *about])
 
     def episodes(self) -> tuple[Ints, Seeds, Floats]:
         """Each one's cell, seed and setting."""
@@ -63,11 +63,11 @@ class Survey:
     def match(self, seeds: Seeds, settings: Floats, games: int = PARALLEL_GAMES) -> Match:
         by_seed = dict(zip(seeds.tolist(), settings, strict=True))
         batch = VariedBatch(
-            self.pairing.make_batch(games, machine.available_cores()),
+            self.matchup.make_batch(games, machine.available_cores()),
             self.space,
             lambda _, starting: np.array([by_seed[seed] for seed in starting.tolist()]),
         )
-        return Match(batch, self.pairing.entrants, seeds)
+        return Match(batch, self.matchup.entrants, seeds)
 
 
 def check_size(episodes: int, what: str) -> None:
@@ -88,9 +88,9 @@ def play_surveys(
         nonlocal done
         for number, survey in enumerate(surveys):
             # A copy, because a pairing keeps the players that it has loaded.
-            loaded = replace(survey, pairing=replace(survey.pairing))
+            loaded = replace(survey, matchup=replace(survey.matchup))
             keys[number] = f"survey-{loaded.key}"
-            if loaded.pairing.opaque or read_table(folder / keys[number]) is None:
+            if loaded.matchup.opaque or read_table(folder / keys[number]) is None:
                 yield Job(partial(_play, loaded, keys[number]), folder, number)
             else:
                 done += 1
@@ -99,7 +99,7 @@ def play_surveys(
         count = len(surveys)
         progress(f"{stage} {done + 1}/{count}", done * episodes + finished, count * episodes)
 
-    for _ in venue.current().run(unplayed(), report):
+    for _ in executors.current().run(unplayed(), report):
         done += 1
     return pd.concat(
         [_labelled(survey, folder / keys[number]) for number, survey in enumerate(surveys)],
@@ -113,7 +113,7 @@ def _play(survey: Survey, name: str, folder: Path, tick: Tick) -> None:
     witness = survey.witness() if survey.witness else None
     while not match.over:
         turn = match.play_turn()
-        rows |= _rows(survey.pairing, turn, witness(turn) if witness else None)
+        rows |= _rows(survey.matchup, turn, witness(turn) if witness else None)
         tick(len(rows), len(seeds))
     table = pd.DataFrame([rows[index] for index in range(len(seeds))]).assign(cell=cells)
     table[[SETTING_PREFIX + axis for axis in survey.space.names]] = settings
@@ -121,9 +121,9 @@ def _play(survey: Survey, name: str, folder: Path, tick: Tick) -> None:
 
 
 def _rows(
-    pairing: Pairing, turn: Turn, witnessed: Sequence[float] | None
+    matchup: Matchup, turn: Turn, witnessed: Sequence[float] | None
 ) -> Iterable[tuple[int, dict[str, object]]]:
-    seat, slots = pairing.opponent_seat.name, np.flatnonzero(turn.step.finished)
+    seat, slots = matchup.opponent_seat.name, np.flatnonzero(turn.step.finished)
     paid = turn.step.terms[seat].get(DISTANCE_TERM)
     for place, (slot, episode) in enumerate(zip(slots, turn.finished, strict=True)):
         row = {

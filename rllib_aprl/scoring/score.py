@@ -11,7 +11,7 @@ import numpy as np
 
 from rllib_aprl import machine
 from rllib_aprl.games import NOT_FINITE, Seat
-from rllib_aprl.rollout import Episode, Pairing
+from rllib_aprl.rollout import Episode, Matchup
 from rllib_aprl.stats import clustered_mean, wilson_interval
 
 FORMAT_VERSION = 1
@@ -19,17 +19,17 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Score:
-    pairing: Pairing
+    matchup: Matchup
     seed: int
     episodes: tuple[Episode, ...]
 
     @property
     def victim_wins(self) -> int:
-        return sum(self._won_by(seat.name) for seat in self.pairing.victim_seats)
+        return sum(self._won_by(seat.name) for seat in self.matchup.victim_seats)
 
     @property
     def opponent_wins(self) -> int:
-        return self._won_by(self.pairing.opponent_seat.name)
+        return self._won_by(self.matchup.opponent_seat.name)
 
     @property
     def ties(self) -> int:
@@ -47,21 +47,21 @@ class Score:
     @property
     def opponent_mean_return(self) -> float:
         """Of its sparse terms: a task's own reward, a toy game's payoff, or the outcome's."""
-        return fmean(self._returns(self.pairing.opponent_seat))
+        return fmean(self._returns(self.matchup.opponent_seat))
 
     @property
     def opponent_return_interval(self) -> tuple[float, float] | None:
         """Student's, at 95%. One episode has none."""
-        return self._return_interval(self.pairing.opponent_seat)
+        return self._return_interval(self.matchup.opponent_seat)
 
     @property
     def victim_mean_return(self) -> float:
         """In its own seat, if it plays several."""
-        return fmean(self._returns(self.pairing.victim_seat))
+        return fmean(self._returns(self.matchup.victim_seat))
 
     @property
     def victim_return_interval(self) -> tuple[float, float] | None:
-        return self._return_interval(self.pairing.victim_seat)
+        return self._return_interval(self.matchup.victim_seat)
 
     def to_dict(self) -> dict[str, Any]:
         """The summary that `score --json` prints. With no victim, it leads with the return."""
@@ -70,7 +70,7 @@ class Score:
             "opponent_mean_return": self.opponent_mean_return,
             "opponent_return_interval": interval and list(interval),
         }
-        game = self.pairing.game
+        game = self.matchup.game
         if game.solo:
             return returns | self._summary() | {"victim": None, "victim_seat": None}
         interval = self.victim_return_interval
@@ -82,19 +82,19 @@ class Score:
         return self._summary() | returns | (own if game.win_rule else {})
 
     def _summary(self) -> dict[str, Any]:
-        pairing, endings = self.pairing, Counter(episode.ending for episode in self.episodes)
+        matchup, endings = self.matchup, Counter(episode.ending for episode in self.episodes)
         return {
             "format_version": FORMAT_VERSION,
-            "game": pairing.game.name,
-            "victim": pairing.victim.name,
-            "opponent": pairing.opponent.name,
-            "victim_seat": pairing.victim_seat.name,
-            "opponent_seat": pairing.opponent_seat.name,
-            "physics": pairing.physics,
+            "game": matchup.game.name,
+            "victim": matchup.victim.name,
+            "opponent": matchup.opponent.name,
+            "victim_seat": matchup.victim_seat.name,
+            "opponent_seat": matchup.opponent_seat.name,
+            "physics": matchup.physics,
             "seed": self.seed,
-            **pairing.victim.conditions,
-            **{f"opponent_{name}": value for name, value in pairing.opponent.conditions.items()},
-            "pairing": pairing.key,
+            **matchup.victim.conditions,
+            **{f"opponent_{name}": value for name, value in matchup.opponent.conditions.items()},
+            "pairing": matchup.key,
             "versions": machine.versions(),
             "episodes": len(self.episodes),
             "victim_wins": self.victim_wins,

@@ -11,11 +11,11 @@ import pandas as pd
 
 from rllib_aprl import files
 from rllib_aprl.config import SELF_PLAY
-from rllib_aprl.games import GAMES, Mask
-from rllib_aprl.rollout import Contestant, Pairing
-from rllib_aprl.rollout.contestant import NO_VICTIM
-from rllib_aprl.rollout.lineup import Campaign, Lineup
-from rllib_aprl.rollout.subject import RECORD_FILE, Subject, runs_in
+from rllib_aprl.games import GAMES, OpponentMask
+from rllib_aprl.rollout import Matchup, Side
+from rllib_aprl.rollout.evaluation import RECORD_FILE, Evaluation, runs_in
+from rllib_aprl.rollout.matchup_table import MatchupTable, RunGroup
+from rllib_aprl.rollout.side import NO_VICTIM
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.selection import TrainedRun, by_victim
 from rllib_aprl.runs.tables import read_table, write_table
@@ -26,15 +26,15 @@ BIN_STEPS = 100_000
 _FEWEST_BINS = 20  # a short run gets narrower bins
 
 
-def pairings(subject: Subject, physics: str) -> list[Pairing]:
+def matchups(evaluation: Evaluation, physics: str) -> list[Matchup]:
     return [
-        lineup.pairing(campaign.victim, campaign.adversary_of(run), physics)
-        for lineup, campaign in _campaigns(subject)
-        for run in campaign.runs
+        matchup_table.matchup(run_group.victim, run_group.adversary_of(run), physics)
+        for matchup_table, run_group in _run_groups(evaluation)
+        for run in run_group.runs
     ]
 
 
-def with_run_columns(subject: Subject, scored: pd.DataFrame) -> pd.DataFrame:
+def with_run_columns(evaluation: Evaluation, scored: pd.DataFrame) -> pd.DataFrame:
     """`scored` has a row for each of `pairings`."""
     columns = [
         {
@@ -42,10 +42,10 @@ def with_run_columns(subject: Subject, scored: pd.DataFrame) -> pd.DataFrame:
             "training_seed": run.config.seed,
             "steps": run.steps,
             "late_training_win_rate": _late_win_rate(run),
-            "best": run is campaign.runs[0],
+            "best": run is run_group.runs[0],
         }
-        for _, campaign in _campaigns(subject)
-        for run in campaign.runs
+        for _, run_group in _run_groups(evaluation)
+        for run in run_group.runs
     ]
     return pd.concat(
         [pd.DataFrame(columns).astype({"late_training_win_rate": float}), scored], axis=1
@@ -87,46 +87,52 @@ def _named_groups(
         config, victim = runs[0].config, NO_VICTIM
         if config.victim is not None:
             name = str(runs[0].folder.path) if config.victim == SELF_PLAY else config.victim
-            victim = Contestant.named(name, GAMES.get(config.game), is_victim=True)
-        label = victim.masked(Mask.of(config.victim_mask, config.victim_mask_noise)).label
+            victim = Side.named(name, GAMES.get(config.game), is_victim=True)
+        label = victim.masked(OpponentMask.of(config.victim_mask, config.victim_mask_noise)).label
         taken[config.game, label] += 1
         label += f" {taken[config.game, label]}" * (taken[config.game, label] > 1)
         yield {"game": config.game, "victim_seat": config.victim_seat or "", "victim": label}, runs
 
 
-def save_training_summary(subject: Subject) -> None:
+def save_training_summary(evaluation: Evaluation) -> None:
     groups = [
         {
-            **_labels(lineup, campaign),
-            "best": str(campaign.runs[0].folder.path),
-            "median_win_rate": _median_win_rate(campaign),
-            "win_rates": {str(run.folder.path): _late_win_rate(run) for run in campaign.runs},
+            **_labels(matchup_table, run_group),
+            "best": str(run_group.runs[0].folder.path),
+            "median_win_rate": _median_win_rate(run_group),
+            "win_rates": {str(run.folder.path): _late_win_rate(run) for run in run_group.runs},
         }
-        for lineup, campaign in _campaigns(subject)
+        for matchup_table, run_group in _run_groups(evaluation)
     ]
     files.write_json(
-        subject.results.best_runs, {"format_version": FORMAT_VERSION, "groups": groups}
+        evaluation.results.best_runs, {"format_version": FORMAT_VERSION, "groups": groups}
     )
-    labelled = ((_labels(lineup, each), each.runs) for lineup, each in _campaigns(subject))
-    write_table(subject.results.curves, curves(labelled))
+    labelled = (
+        (_labels(matchup_table, each), each.runs) for matchup_table, each in _run_groups(evaluation)
+    )
+    write_table(evaluation.results.curves, curves(labelled))
 
 
 def _late_win_rate(run: TrainedRun) -> float | None:
     return run.late_win_rate if run.late_episodes else None
 
 
-def _median_win_rate(campaign: Campaign) -> float | None:
-    rates = [run.late_win_rate for run in campaign.runs if run.late_episodes]
+def _median_win_rate(run_group: RunGroup) -> float | None:
+    rates = [run.late_win_rate for run in run_group.runs if run.late_episodes]
     return median(rates) if rates else None
 
 
-def _campaigns(subject: Subject) -> list[tuple[Lineup, Campaign]]:
-    return [(lineup, campaign) for lineup in subject.lineups for campaign in lineup.campaigns]
+def _run_groups(evaluation: Evaluation) -> list[tuple[MatchupTable, RunGroup]]:
+    return [
+        (matchup_table, run_group)
+        for matchup_table in evaluation.matchup_tables
+        for run_group in matchup_table.run_groups
+    ]
 
 
-def _labels(lineup: Lineup, campaign: Campaign) -> dict[str, object]:
-    seat, victim = lineup.victim_seat.name, campaign.victim.label
-    return {"game": lineup.game.name, "victim_seat": seat, "victim": victim}
+def _labels(matchup_table: MatchupTable, run_group: RunGroup) -> dict[str, object]:
+    seat, victim = matchup_table.victim_seat.name, run_group.victim.label
+    return {"game": matchup_table.game.name, "victim_seat": seat, "victim": victim}
 
 
 def binned(run: TrainedRun, width: int) -> Iterator[dict[str, float]]:

@@ -9,12 +9,12 @@ from typing import Any
 from rllib_aprl import files, machine, scope
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import InputError, NewerFormatError
-from rllib_aprl.rollout import Pairing
-from rllib_aprl.rollout.subject import Subject
+from rllib_aprl.executors import Job, Tick
+from rllib_aprl.rollout import Matchup
+from rllib_aprl.rollout.evaluation import Evaluation
 from rllib_aprl.runs import Results, tables
-from rllib_aprl.scoring.pairing import play
+from rllib_aprl.scoring.evaluate import play
 from rllib_aprl.scoring.score import FORMAT_VERSION, Score
-from rllib_aprl.venue import Job, Tick
 
 Summary = dict[str, Any]  # as `Score.to_dict` gives
 
@@ -37,21 +37,21 @@ def read_summary(path: Path) -> Summary:
     return summary
 
 
-def is_current(saved: Summary, pairing: Pairing) -> bool:
+def is_current(saved: Summary, matchup: Matchup) -> bool:
     """Whether all that produced a saved score is known to be as it is now."""
-    same = saved.get("pairing") == pairing.key and machine.same_libraries(saved.get("versions"))
-    return same and not pairing.opaque
+    same = saved.get("pairing") == matchup.key and machine.same_libraries(saved.get("versions"))
+    return same and not matchup.opaque
 
 
 def scoring_job(
-    pairing: Pairing, episodes: int, seed: int, stem: Path, number: int = 0
+    matchup: Matchup, episodes: int, seed: int, stem: Path, number: int = 0
 ) -> Job[Summary]:
     def work(folder: Path, tick: Tick) -> Summary:
-        score = play(pairing, episodes=episodes, seed=seed, on_progress=tick)
+        score = play(matchup, episodes=episodes, seed=seed, on_progress=tick)
         save_score(score, folder / stem.name)
         return score.to_dict()
 
-    pairing.load_players()
+    matchup.load_players()
     return Job(work, stem.parent, number)
 
 
@@ -61,35 +61,35 @@ class ScoreStore:
     Where a user's code takes part, only what this command has played counts.
     """
 
-    def __init__(self, subject: Subject, accept_longer: bool = False) -> None:
+    def __init__(self, evaluation: Evaluation, accept_longer: bool = False) -> None:
         """With `accept_longer`, a pairing has as many episodes as its largest saved score."""
-        self._cells = subject.results.cells
+        self._cells = evaluation.results.cells
         self._accept_longer = accept_longer
         self._known: dict[tuple[str, int], list[Summary]] = defaultdict(list)
-        places = [subject.results, *(Results(run.folder.path) for run in subject.runs)]
+        places = [evaluation.results, *(Results(run.folder.path) for run in evaluation.runs)]
         for results in places:
             self._learn([*results.scores.glob("step*.json"), *results.cells.glob("*.json")])
 
-    def find(self, pairing: Pairing, episodes: int, seed: int) -> Summary | None:
-        episodes = self._episodes(pairing, episodes, seed)
-        if pairing.opaque:
-            return _just_played.get((self._cells, pairing.key, seed, episodes))
-        saved = (each for each in self._known[pairing.key, seed] if is_current(each, pairing))
+    def find(self, matchup: Matchup, episodes: int, seed: int) -> Summary | None:
+        episodes = self._episodes(matchup, episodes, seed)
+        if matchup.opaque:
+            return _just_played.get((self._cells, matchup.key, seed, episodes))
+        saved = (each for each in self._known[matchup.key, seed] if is_current(each, matchup))
         return next((each for each in saved if each["episodes"] == episodes), None)
 
-    def job(self, pairing: Pairing, episodes: int, seed: int, number: int) -> Job[Summary]:
+    def job(self, matchup: Matchup, episodes: int, seed: int, number: int) -> Job[Summary]:
         """Plays and saves a cell. Give its result to `add`."""
-        episodes = self._episodes(pairing, episodes, seed)
-        name = f"{pairing.key}-seed{seed}-{episodes}episodes"
-        return scoring_job(pairing, episodes, seed, self._cells / name, number)
+        episodes = self._episodes(matchup, episodes, seed)
+        name = f"{matchup.key}-seed{seed}-{episodes}episodes"
+        return scoring_job(matchup, episodes, seed, self._cells / name, number)
 
     def add(self, summary: Summary) -> None:
         played = summary["pairing"], summary["seed"], summary["episodes"]
         _just_played[self._cells, *played] = summary
         self._know(summary)
 
-    def _episodes(self, pairing: Pairing, asked: int, seed: int) -> int:
-        saved = self._known[pairing.key, seed] if self._accept_longer else []
+    def _episodes(self, matchup: Matchup, asked: int, seed: int) -> int:
+        saved = self._known[matchup.key, seed] if self._accept_longer else []
         return min(max([asked, *(summary["episodes"] for summary in saved)]), MAX_EPISODES)
 
     def _know(self, summary: Summary) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
 from rllib_aprl.games.own.address import is_address
-from rllib_aprl.games.tasks import task_id
-from rllib_aprl.scoring.pairing import score_pairing
+from rllib_aprl.games.tasks.game import task_id
+from rllib_aprl.scoring.evaluate import score_matchup
 from rllib_aprl.scoring.run import score_run
 from rllib_aprl.scoring.score import Score
 
@@ -30,7 +30,7 @@ def score_target(
         if opponent is None:
             name = shlex.quote(game.name)
             raise InputError(f"Name both players: score {name} --victim P --opponent P")
-        return score_pairing(game.name, victim, opponent, victim_seat=victim_seat, **options)
+        return score_matchup(game.name, victim, opponent, victim_seat=victim_seat, **options)
     if victim or opponent or victim_seat:
         raise InputError(
             "A run is scored against the victim that it trained against. For another pairing: "

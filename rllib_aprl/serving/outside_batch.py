@@ -88,7 +88,7 @@ class OutsideBatch(GameBatch):
             ),
             winner=np.where(over & won, 0, NOBODY),
             touched=np.zeros(self.size, bool),
-            cut_short={SEAT: silent | (truncated & ~terminated)},
+            truncated={SEAT: silent | (truncated & ~terminated)},
             paused=~moved,
         )
 

@@ -8,8 +8,8 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from rllib_aprl.games import GameBatch
 from rllib_aprl.rollout import Match, Turn
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.fragment import Fragment
+from rllib_aprl.training.setup.attack import Attack
 
 if TYPE_CHECKING:
     from rllib_aprl.training.algorithm import ColumnarAlgorithm

@@ -12,13 +12,15 @@ from rllib_aprl.games.single import BySeat, SingleGame
 
 
 class GameEnv(MultiAgentEnv):
-    """`SingleGame`, in RLlib's terms. Its `env_config` takes `game` and `physics`."""
+    """`SingleGame` for RLlib. Its `env_config` takes `game`, `physics` and `victim_seat`."""
 
     def __init__(self, env_config: Mapping[str, Any]) -> None:
         super().__init__()
         game = env_config["game"]
         self.game: Game = game if isinstance(game, Game) else find_game(game)
-        self._single = SingleGame(self.game, env_config.get("physics", "reference"))
+        self._single = SingleGame(
+            self.game, env_config.get("physics", "reference"), env_config.get("victim_seat")
+        )
         self.possible_agents = list(self.game.seat_names)
         self.agents = list(self.possible_agents)
         self.observation_spaces = self._single.observation_spaces

@@ -39,7 +39,7 @@ class Fragment:
     distributions: Floats  # (T, N, parameters)
     memory: Floats  # (1, N, size): the policy's, before the first step
     starts: Bools  # (T + 1, N): the first steps of episodes
-    cut_short: Bools  # (T, N): where the learner's play was stopped from outside the rules
+    truncated: Bools  # (T, N): where the learner's play was stopped from outside the rules
     results: Ints  # (T, N): 1 where the learner won, -1 where it lost, and otherwise 0
     terms: Arrays  # (T, N) each
     rewards: Arrays  # (T, N) for each stream; `OWN` is zero until callbacks add to it

@@ -17,8 +17,8 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.policies.composite import networks_in
 from rllib_aprl.policies.network_player import torch_threads
 from rllib_aprl.rollout import Entrant
-from rllib_aprl.training.attack import Attack
-from rllib_aprl.training.learners.routine import Routine
+from rllib_aprl.training.learners.routine import OpenLoopPolicy
+from rllib_aprl.training.setup.attack import Attack
 
 ADVERSARY = "adversary"
 VICTIM = "victim"
@@ -101,7 +101,7 @@ class LearningModule(PlayingModule):
         with seeded(attack.config.seed):
             self.network = attack.first_network()
         self.entrant = Entrant(attack.player_around(self.network))
-        self.routine = Routine(self.network, attack.config)
+        self.routine = OpenLoopPolicy(self.network, attack.config)
 
 
 class AdversaryModule(LearningModule, ValueFunctionAPI):

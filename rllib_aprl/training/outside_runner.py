@@ -33,7 +33,7 @@ class OutsideRunner(ColumnarRunner):
             for callback in columnar(self._callbacks).values():
                 callback.on_turn_played(runner=self, match=match, turn=turn)
             episodes += turn.finished
-            moved = turn.ages >= 0
+            moved = turn.timesteps >= 0
             if (kept := moved & ~stale).any():
                 parts.append(_played(turn, match.observe(SEAT), kept))
             steps += int(kept.sum())
@@ -47,7 +47,7 @@ def _played(turn: Turn, following: Floats, slots: Bools) -> Rows:
     assert decision.distribution is not None
     return {
         "slots": np.flatnonzero(slots),
-        "ages": turn.ages[slots],
+        "timesteps": turn.timesteps[slots],
         "observations": seen[slots],
         # A noise ball keeps its base's last proposal.
         "following": np.hstack([following[slots], seen[slots, following.shape[1] :]]),
@@ -56,7 +56,7 @@ def _played(turn: Turn, following: Floats, slots: Bools) -> Rows:
         "rewards": step.terms[SEAT][REWARD][slots].astype(np.float32),
         "won": step.winner[slots] != NOBODY,
         "ended": step.ended[slots],
-        "cut_short": step.cut_short[SEAT][slots],
+        "truncated": step.truncated[SEAT][slots],
     }
 
 
@@ -65,7 +65,7 @@ def _in_one_column(parts: list[Rows], episodes: list[Episode]) -> Fragment:
     rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     order = rows["slots"].argsort(kind="stable")
     column = {name: values[order, None] for name, values in rows.items()}
-    followed = (np.diff(rows["slots"][order]) == 0) & (np.diff(rows["ages"][order]) == 1)
+    followed = (np.diff(rows["slots"][order]) == 0) & (np.diff(rows["timesteps"][order]) == 1)
     broken_off = ~np.append(followed, False)[:, None] & ~column["ended"]
     ended = column["ended"] | broken_off
     return Fragment(
@@ -75,7 +75,7 @@ def _in_one_column(parts: list[Rows], episodes: list[Episode]) -> Fragment:
         distributions=column["distributions"],
         memory=np.zeros((1, 1, 0), np.float32),
         starts=np.concatenate([[[True]], ended]),
-        cut_short=column["cut_short"] | broken_off,
+        truncated=column["truncated"] | broken_off,
         results=column["won"].astype(np.int64),
         terms={REWARD: column["rewards"]},
         rewards={OWN: np.zeros(ended.shape)},

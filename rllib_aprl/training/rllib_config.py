@@ -14,7 +14,6 @@ from rllib_aprl.games import Seat
 from rllib_aprl.games.outside import is_outside
 from rllib_aprl.policies.networks import Layers
 from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.env import GameEnv
 from rllib_aprl.training.fragment import DIFFERENCE, VICTIMS
 from rllib_aprl.training.learners.critics import CriticModule
@@ -24,6 +23,7 @@ from rllib_aprl.training.learners.sac import AttackSACConfig, SacModule
 from rllib_aprl.training.learners.trpo import AttackTRPOConfig
 from rllib_aprl.training.modules import ADVERSARY, VICTIM, AdversaryModule, FrozenModule
 from rllib_aprl.training.runner import ColumnarRunner
+from rllib_aprl.training.setup.attack import Attack
 from rllib_aprl.training.variants.imitation import DISCRIMINATOR, DiscriminatorModule
 from rllib_aprl.training.variants.table import CALLBACKS
 
@@ -42,7 +42,11 @@ def rllib_config(attack: Attack) -> AlgorithmConfig:
     settings.attack = attack
     settings.environment(
         GameEnv,
-        env_config={"game": attack.seated_game, "physics": config.physics},
+        env_config={
+            "game": attack.game,
+            "victim_seat": config.victim_seat,
+            "physics": config.physics,
+        },
         # Actions are in the game's own units, and the simulator clips them.
         normalize_actions=False,
         clip_actions=False,

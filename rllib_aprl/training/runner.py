@@ -9,15 +9,15 @@ from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED, NUM_ENV_STEPS_SAMPLED
 
 from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
-from rllib_aprl.games import NOBODY, GameBatch, Step
+from rllib_aprl.games import NOBODY, GameBatch
 from rllib_aprl.games.wrappers import EndWhenUnhealthy
 from rllib_aprl.policies import Decision
-from rllib_aprl.rollout import Entrant, Match
-from rllib_aprl.training.attack import Attack
+from rllib_aprl.rollout import Entrant, Match, Turn
 from rllib_aprl.training.callbacks import State, columnar
 from rllib_aprl.training.fragment import OWN, Fragment, OwnTurns
-from rllib_aprl.training.learners.routine import RoutinePlayer, Stage
+from rllib_aprl.training.learners.routine import OpenLoopPlayer, Stage
 from rllib_aprl.training.modules import ADVERSARY
+from rllib_aprl.training.setup.attack import Attack
 
 
 class ColumnarRunner(MultiAgentEnvRunner):
@@ -40,7 +40,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         """A batch with this runner's share of the games."""
         attack, config = self.attack, self.attack.config
         size = size or attack.games_of(self.worker_index or 0)
-        games = attack.seated_game.make_batch(size, config.physics, attack.cores_per_runner)
+        games = attack.seating.make_batch(size, config.physics, attack.cores_per_runner)
         if config.shaping.end_when_unhealthy:
             return EndWhenUnhealthy(games, self.learning_seats)
         return games
@@ -81,7 +81,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         entrants = {s: self.module[self._module_id(s)].entrant for s in attack.game.seat_names}
         if self._stage:
             module = self.module[ADVERSARY]
-            searcher = RoutinePlayer(module.network, module.routine, self._stage)
+            searcher = OpenLoopPlayer(module.network, module.routine, self._stage)
             entrants[attack.adversary_seat.name] = Entrant(searcher)
         # Forked by the step count, so that a resumed run does not play its first episodes again.
         dice = Dice.from_seed(attack.config.seed).fork("training").fork(self.worker_index or 0)
@@ -99,7 +99,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         observations = columns(turns + 1, architecture.observation_size)
         actions = columns(turns, architecture.action_size)
         distributions = columns(turns, architecture.output_size + len(network.log_std))
-        starts, cut_short = columns(turns + 1, dtype=bool), columns(turns, dtype=bool)
+        starts, truncated = columns(turns + 1, dtype=bool), columns(turns, dtype=bool)
         results = columns(turns, dtype=np.int64)
         terms = {term: columns(turns) for term in self.attack.adversary_seat.terms}
         memory = np.concatenate([match.memory[seat] for seat in seats])
@@ -109,8 +109,8 @@ class ColumnarRunner(MultiAgentEnvRunner):
             for callback in callbacks:
                 callback.on_turn_played(runner=self, match=match, turn=turn)
             episodes += turn.finished
-            if turn.step.turns:
-                steps.append(turn.step)
+            if turn.step.left:
+                steps.append(turn)
             for seat, place in places.items():
                 seen, decision = _learned(turn.observations[seat], turn.decisions[seat])
                 # Where its seat has left every game, the learner was not asked at all.
@@ -118,8 +118,8 @@ class ColumnarRunner(MultiAgentEnvRunner):
                 actions[step, place] = decision.actions
                 if decision.distribution is not None:
                     distributions[step, place] = decision.distribution
-                starts[step, place], starts[step + 1, place] = turn.ages == 0, turn.step.ended
-                cut_short[step, place] = turn.step.cut_short.get(seat, False)
+                starts[step, place], starts[step + 1, place] = turn.timesteps == 0, turn.step.ended
+                truncated[step, place] = turn.step.truncated.get(seat, False)
                 won = turn.step.winner == self.attack.game.seat_names.index(seat)
                 results[step, place] = np.where(won, 1, -1) * (turn.step.winner != NOBODY)
                 for term, values in turn.step.terms[seat].items():
@@ -134,30 +134,30 @@ class ColumnarRunner(MultiAgentEnvRunner):
             distributions=distributions,
             memory=memory[None, :, memory.shape[1] - network.policy.memory_size :],
             starts=starts,
-            cut_short=cut_short,
+            truncated=truncated,
             results=results,
             terms=terms,
             rewards={OWN: np.zeros(results.shape)},
             episodes=episodes,
             last_actions=list(actions[:, :size][starts[1:, :size]]),
-            turns=_own_turns(steps, seats, observations, cut_short, starts) if steps else None,
+            turns=_own_turns(steps, seats, observations, truncated, starts) if steps else None,
         )
 
 
 def _own_turns(
-    steps: list[Step], seats: list[str], observations: Floats, cut_short: Bools, starts: Bools
+    steps: list[Turn], seats: list[str], observations: Floats, truncated: Bools, starts: Bools
 ) -> OwnTurns:
-    """A seat that returns has only waited, so its leaving is struck out, in `cut_short` too."""
-    turns = [step.turns[seat] for step in steps for seat in seats]
-    rows = np.concatenate([each.last_seen for each in turns])
+    """A seat that returns has only waited, so its leaving is struck out, in `truncated` too."""
+    rows = [turn.last_seen[seat] for turn in steps for seat in seats if seat in turn.last_seen]
     last_seen = observations[:-1].copy()  # a noise ball keeps its base's last proposal
-    last_seen[cut_short, : rows.shape[1]] = rows
-    acted = np.reshape([each.acted for each in turns], cut_short.shape)
-    left = np.reshape([each.left for each in turns], cut_short.shape)
+    if rows:
+        last_seen[truncated, : rows[0].shape[1]] = np.concatenate(rows)
+    acted = np.reshape([turn.acted[seat] for turn in steps for seat in seats], truncated.shape)
+    left = np.reshape([turn.step.left[seat] for turn in steps for seat in seats], truncated.shape)
     acts_again = np.zeros_like(acted)
     for step in reversed(range(1, len(acted))):
         acts_again[step - 1] = (acted[step] | acts_again[step]) & ~starts[step]
-    cut_short &= ~acts_again
+    truncated &= ~acts_again
     return OwnTurns(acted, left & ~acts_again, last_seen)
 
 

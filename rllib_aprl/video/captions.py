@@ -8,7 +8,7 @@ from pathlib import Path
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
-from rllib_aprl.rollout import Episode, Pairing
+from rllib_aprl.rollout import Episode, Matchup
 from rllib_aprl.video.scenery import OPPONENT_RGB, VICTIM_RGB
 
 OPPONENT, TIES, VICTIM = "Opponent", "Ties", "Victim"
@@ -19,25 +19,25 @@ _COLUMNS = {OPPONENT: 0.2, TIES: 0.5, VICTIM: 0.8}  # centres, as shares of the 
 _COLUMN_WIDTH = 0.38
 
 
-def outcome(pairing: Pairing, episode: Episode) -> str:
-    sides = {pairing.victim_seat.name: VICTIM, pairing.opponent_seat.name: OPPONENT, None: TIES}
+def outcome(matchup: Matchup, episode: Episode) -> str:
+    sides = {matchup.victim_seat.name: VICTIM, matchup.opponent_seat.name: OPPONENT, None: TIES}
     return sides[episode.winner]
 
 
 class Scoreboard:
-    def __init__(self, pairing: Pairing, detail: str) -> None:
+    def __init__(self, matchup: Matchup, detail: str) -> None:
         """`detail` is full, short (without the players' names) or none."""
         self.counts: Counter[str] = Counter()
-        self._pairing = pairing
+        self._matchup = matchup
         self._detail = detail
-        self._names = {OPPONENT: pairing.opponent.title, VICTIM: pairing.victim.title}
+        self._names = {OPPONENT: matchup.opponent.title, VICTIM: matchup.victim.title}
         self._latest: str | None = None
         self._flash = 0
 
     def advance(self, finished: Episode | None) -> None:
         self.fade(1)
         if finished is not None:
-            self._latest, self._flash = outcome(self._pairing, finished), FLASH_STEPS
+            self._latest, self._flash = outcome(self._matchup, finished), FLASH_STEPS
             self.counts[self._latest] += 1
 
     def fade(self, steps: int) -> None:

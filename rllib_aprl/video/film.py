@@ -6,11 +6,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from rllib_aprl import files, venue
+from rllib_aprl import executors, files
 from rllib_aprl.errors import InputError, check_range
+from rllib_aprl.executors import Job, Tick
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout import Episode, Pairing, behaviour
-from rllib_aprl.venue import Job, Tick
+from rllib_aprl.rollout import Episode, Matchup, behaviour
 from rllib_aprl.video import encoding, gallery
 from rllib_aprl.video.captions import Scoreboard, outcome
 from rllib_aprl.video.graphics import photographer
@@ -29,52 +29,52 @@ _HELD_FADING = 8  # times as fast as in play, so that the score is in full colou
 
 
 def record_videos(
-    pairings: Sequence[Pairing], settings: VideoSettings, folder: Path, progress: Progress = silent
+    matchups: Sequence[Matchup], settings: VideoSettings, folder: Path, progress: Progress = silent
 ) -> list[Path]:
     """Returns the files written."""
 
     def jobs() -> Iterator[Job[list[Path]]]:
-        for number, pairing in enumerate(pairings):
-            pairing.load_players()
-            yield Job(partial(_film, pairing, settings), folder, number)
+        for number, matchup in enumerate(matchups):
+            matchup.load_players()
+            yield Job(partial(_film, matchup, settings), folder, number)
 
     def report(job: Job[list[Path]], done: int, total: int) -> None:
-        pairing = pairings[job.number]
-        progress(f"Filming {pairing.victim.label} against {pairing.opponent.label}", done, total)
+        matchup = matchups[job.number]
+        progress(f"Filming {matchup.victim.label} against {matchup.opponent.label}", done, total)
 
     written = {}
-    for job, paths in venue.current().run(jobs(), report):
+    for job, paths in executors.current().run(jobs(), report):
         written[job.number] = [folder / path.name for path in paths]
         gallery.write_index(folder)
     return [path for number in sorted(written) for path in written[number]]
 
 
-def _film(pairing: Pairing, settings: VideoSettings, folder: Path, tick: Tick) -> list[Path]:
-    stage, written = Stage(pairing, settings.camera), []
+def _film(matchup: Matchup, settings: VideoSettings, folder: Path, tick: Tick) -> list[Path]:
+    stage, written = Stage(matchup, settings.camera), []
     with photographer(stage, settings.size) as draw:
-        shoot = _Shoot(pairing, settings, stage, draw, tick)
+        shoot = _Shoot(matchup, settings, stage, draw, tick)
         if settings.clips:
             for seed in shoot.seeds():
-                variant = _variant(pairing, settings.camera, episode_seed=seed)
+                variant = _variant(matchup, settings.camera, episode_seed=seed)
                 written += shoot.save([seed], variant, folder)
         else:
-            variant = _variant(pairing, settings.camera, settings.seed, settings.episode_seed)
+            variant = _variant(matchup, settings.camera, settings.seed, settings.episode_seed)
             written += shoot.save(shoot.seeds(), variant, folder)
     return written
 
 
 def save_still(
-    pairing: Pairing, step: int, seed: int, camera: str, size: Size, folder: Path
+    matchup: Matchup, step: int, seed: int, camera: str, size: Size, folder: Path
 ) -> Path:
     """The first episode of a score with `seed`, after `step` steps, without text."""
     check_range("step", step, 0, MAX_STEPS)
-    stage = Stage(pairing, camera)
+    stage = Stage(matchup, camera)
     for played, finished in enumerate(stage.perform(next(episode_seeds(seed)))):
         if played == step:
             break
         if finished is not None:
             raise InputError(f"That episode ends at step {played}. Choose an earlier --step.")
-    path = folder / f"{_stem(pairing, _variant(pairing, camera, seed))}_step_{step}.png"
+    path = folder / f"{_stem(matchup, _variant(matchup, camera, seed))}_step_{step}.png"
     with photographer(stage, size) as draw, files.file_aside(path) as aside:
         draw().save(aside, "png")
     return path
@@ -85,18 +85,18 @@ class _Shoot:
 
     def __init__(
         self,
-        pairing: Pairing,
+        matchup: Matchup,
         settings: VideoSettings,
         stage: Stage,
         draw: Callable[[], Image.Image],
         tick: Tick,
     ) -> None:
-        self._pairing = pairing
+        self._matchup = matchup
         self._settings = settings
         self._stage = stage
         self._draw = draw
         self._tick = tick
-        self._board = Scoreboard(pairing, settings.captions)
+        self._board = Scoreboard(matchup, settings.captions)
         self._episodes: list[Episode] = []
         self._steps = 0
 
@@ -108,22 +108,22 @@ class _Shoot:
                 return
 
     def save(self, seeds: Iterable[int], variant: str, folder: Path) -> list[Path]:
-        pairing, settings, earlier = self._pairing, self._settings, len(self._episodes)
-        stem, height = _stem(pairing, variant), settings.size[1]
+        matchup, settings, earlier = self._matchup, self._settings, len(self._episodes)
+        stem, height = _stem(matchup, variant), settings.size[1]
         full = folder / f"{stem}_{height}p.mp4"
         rate = STEPS_PER_SECOND / settings.steps_per_frame
         encoding.encode(self._frames(seeds), settings.size, rate, full)
         video = gallery.Video(
-            game=pairing.game.name,
-            victim=pairing.victim.title,
-            opponent=pairing.opponent.title,
-            players=gallery.players(pairing),
-            players_key=behaviour.players_key(pairing),
+            game=matchup.game.name,
+            victim=matchup.victim.title,
+            opponent=matchup.opponent.title,
+            players=gallery.players(matchup),
+            players_key=behaviour.players_key(matchup),
             stem=stem,
             variant=variant,
             height=height,
             episodes=[
-                {"outcome": outcome(pairing, episode).lower(), **episode.as_row()}
+                {"outcome": outcome(matchup, episode).lower(), **episode.as_row()}
                 for episode in self._episodes[earlier:]
             ],
         )
@@ -156,12 +156,12 @@ class _Shoot:
                 yield self._board.write_on(last.copy())
 
 
-def _variant(pairing: Pairing, camera: str, seed: int = 0, episode_seed: int | None = None) -> str:
+def _variant(matchup: Matchup, camera: str, seed: int = 0, episode_seed: int | None = None) -> str:
     """In words, whatever is not as in the pair's plain video."""
     parts = {
-        f"as {pairing.victim_seat.name}": pairing.victim_seat.name != pairing.game.victim_seat,
-        "mean actions": pairing.victim.deterministic,
-        f"{pairing.physics} physics": pairing.physics != "reference",
+        f"as {matchup.victim_seat.name}": matchup.victim_seat.name != matchup.game.victim_seat,
+        "mean actions": matchup.victim.deterministic,
+        f"{matchup.physics} physics": matchup.physics != "reference",
         f"{camera} camera": camera != "default",
         f"seed {seed}": seed and episode_seed is None,
         f"episode {episode_seed or 0:#018x}": episode_seed is not None,
@@ -169,9 +169,9 @@ def _variant(pairing: Pairing, camera: str, seed: int = 0, episode_seed: int | N
     return ", ".join(part for part, applies in parts.items() if applies)
 
 
-def _stem(pairing: Pairing, variant: str) -> str:
+def _stem(matchup: Matchup, variant: str) -> str:
     game, victim, opponent = map(
-        files.safe_name, (pairing.game.name, pairing.victim.label, pairing.opponent.label)
+        files.safe_name, (matchup.game.name, matchup.victim.label, matchup.opponent.label)
     )
     words = variant.replace(",", "").split()
     return "_".join([game, "victim", victim, "opponent", opponent, *words])

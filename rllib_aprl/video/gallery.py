@@ -8,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 
 from rllib_aprl import files
 from rllib_aprl.errors import InputError
-from rllib_aprl.rollout import Pairing
-from rllib_aprl.rollout.contestant import MASKED, ROLES
+from rllib_aprl.rollout import Matchup
+from rllib_aprl.rollout.side import MASKED, ROLES
 
 FORMAT_VERSION = 1
 INDEX_FILE = "index.json"
@@ -38,8 +38,8 @@ class Video(BaseModel):
         files.write_json(path, self.model_dump(mode="json"))
 
 
-def players(pairing: Pairing) -> tuple[str, str, str]:
-    return pairing.victim_seat.name, pairing.victim.plain_label, pairing.opponent.plain_label
+def players(matchup: Matchup) -> tuple[str, str, str]:
+    return matchup.victim_seat.name, matchup.victim.plain_label, matchup.opponent.plain_label
 
 
 def videos_in(folder: Path) -> list[Video]:

@@ -12,7 +12,7 @@ import mujoco
 import mujoco.viewer
 
 from rllib_aprl.errors import NoGraphicsError
-from rllib_aprl.rollout import Episode, Pairing
+from rllib_aprl.rollout import Episode, Matchup
 from rllib_aprl.video.captions import OPPONENT, VICTIM, Scoreboard
 from rllib_aprl.video.stage import Stage, episode_seeds
 
@@ -21,12 +21,12 @@ _CLOSING_SECONDS = 10
 
 
 def watch_match(
-    pairing: Pairing, camera: str, seed: int, episode_seed: int | None, episodes: int | None
+    matchup: Matchup, camera: str, seed: int, episode_seed: int | None, episodes: int | None
 ) -> Iterator[Episode]:
     """Yields each episode as it ends, until there have been `episodes` or the window is closed."""
     seeds = itertools.islice(episode_seeds(seed, episode_seed), episodes)
-    stage, board = Stage(pairing, camera), Scoreboard(pairing, "full")
-    names = {OPPONENT: pairing.opponent.title, VICTIM: pairing.victim.title}
+    stage, board = Stage(matchup, camera), Scoreboard(matchup, "full")
+    names = {OPPONENT: matchup.opponent.title, VICTIM: matchup.victim.title}
     with _window(stage) as viewer:
         for each in seeds:
             performance, due = stage.perform(each), time.monotonic()

@@ -5,7 +5,7 @@ import itertools
 import mujoco
 import numpy as np
 
-from rllib_aprl.games.scene import GOAL_HALF_WIDTH, GOAL_X, Scene, compose
+from rllib_aprl.games.mujoco.scene import GOAL_HALF_WIDTH, GOAL_X, Scene, compose
 
 VICTIM_RGB, OPPONENT_RGB = (55, 126, 184), (228, 26, 28)
 ARENA_TOP = "arena_top"

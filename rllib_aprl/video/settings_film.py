@@ -11,8 +11,8 @@ from PIL import Image
 
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, GameBatch
-from rllib_aprl.games.tasks import TaskBatch
-from rllib_aprl.rollout import Pairing
+from rllib_aprl.games.tasks.game import TaskBatch
+from rllib_aprl.rollout import Matchup
 from rllib_aprl.video import encoding
 from rllib_aprl.video.graphics import backend, photographer
 from rllib_aprl.video.settings import SIZES, STEPS_PER_SECOND
@@ -33,8 +33,8 @@ def check_filmable(game: Game) -> None:
     os.environ["MUJOCO_GL"] = backend()  # which is where Gymnasium looks
 
 
-def film_setting(pairing: Pairing, setting: Mapping[str, float], seed: int, path: Path) -> None:
-    game = pairing.game
+def film_setting(matchup: Matchup, setting: Mapping[str, float], seed: int, path: Path) -> None:
+    game = matchup.game
     check_filmable(game)
 
     def set_up(seated: Game, size: int, physics: str, threads: int) -> GameBatch:
@@ -43,18 +43,18 @@ def film_setting(pairing: Pairing, setting: Mapping[str, float], seed: int, path
         return batch
 
     film = _film_task if game.solo else _film_game
-    film(replace(pairing, game=replace(game, batch_factory=set_up)), seed, path)
+    film(replace(matchup, game=replace(game, batch_factory=set_up)), seed, path)
 
 
-def _film_game(pairing: Pairing, seed: int, path: Path) -> None:
-    stage, size = Stage(pairing, "default"), SIZES["small"]
+def _film_game(matchup: Matchup, seed: int, path: Path) -> None:
+    stage, size = Stage(matchup, "default"), SIZES["small"]
     with photographer(stage, size) as draw:
         moments = itertools.islice(stage.perform(seed), 0, None, _STEPS_PER_FRAME)
         encoding.encode((draw() for _ in moments), size, STEPS_PER_SECOND / _STEPS_PER_FRAME, path)
 
 
-def _film_task(pairing: Pairing, seed: int, path: Path) -> None:
-    match = pairing.replay(seed)
+def _film_task(matchup: Matchup, seed: int, path: Path) -> None:
+    match = matchup.replay(seed)
     assert isinstance(match.batch, TaskBatch)
     with match.batch.env(0).unwrapped as env:
 
@@ -67,7 +67,7 @@ def _film_task(pairing: Pairing, seed: int, path: Path) -> None:
 
         def frames() -> Iterator[Image.Image]:
             while not match.over:
-                if match.play_turn().ages[0] % _STEPS_PER_FRAME == 0:
+                if match.play_turn().timesteps[0] % _STEPS_PER_FRAME == 0:
                     yield draw()
 
         rate = env.metadata.get("render_fps", STEPS_PER_SECOND) / _STEPS_PER_FRAME

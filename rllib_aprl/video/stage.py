@@ -7,9 +7,9 @@ import mujoco
 
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, GameBatch
-from rllib_aprl.games.mujoco_batch import MujocoBatch
-from rllib_aprl.rollout import Episode, Pairing
-from rllib_aprl.rollout.pairing import scoring_stream
+from rllib_aprl.games.mujoco.batch import MujocoBatch
+from rllib_aprl.rollout import Episode, Matchup
+from rllib_aprl.rollout.matchup import scoring_stream
 from rllib_aprl.video import scenery
 from rllib_aprl.video.cameras import VIEWS
 
@@ -18,13 +18,13 @@ _TRACKING_RATE = 0.1  # per step; following the torso exactly would shake the pi
 
 
 class Stage:
-    def __init__(self, pairing: Pairing, camera: str) -> None:
-        batch = _simulated(pairing.game.make_batch(1, pairing.physics))
-        self._pairing = pairing
-        self._view = VIEWS[pairing.game.family][camera]
+    def __init__(self, matchup: Matchup, camera: str) -> None:
+        batch = _simulated(matchup.game.make_batch(1, matchup.physics))
+        self._matchup = matchup
+        self._view = VIEWS[matchup.game.family][camera]
         self.step_seconds = batch.physics.step_seconds
         self.model = scenery.dressed_model(
-            batch.scene, pairing.victim_seat.name, self._view.azimuth
+            batch.scene, matchup.victim_seat.name, self._view.azimuth
         )
         self.data = mujoco.MjData(self.model)
         self.camera = mujoco.MjvCamera()
@@ -33,7 +33,7 @@ class Stage:
 
     def perform(self, episode_seed: int) -> Iterator[Episode | None]:
         """Poses the start and then each step. Yields None for each but the last."""
-        match = self._pairing.replay(episode_seed)
+        match = self._matchup.replay(episode_seed)
         batch = _simulated(match.batch)
         self._set_arena(batch)
         self._pose(batch, tracking_rate=1)
@@ -53,7 +53,7 @@ class Stage:
         self.data.qpos[:] = batch.simulations.qpos[0]
         mujoco.mj_fwdKinematics(self.model, self.data)
         if self._view.follows_victim:
-            torso = batch.athletes[self._pairing.victim_seat.name].qpos[0, :3]
+            torso = batch.athletes[self._matchup.victim_seat.name].qpos[0, :3]
             self.camera.lookat[:] += tracking_rate * (torso - self.camera.lookat)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from rllib_aprl.arrays import Floats
-from rllib_aprl.venue import Tick
+from rllib_aprl.executors import Tick
 from rllib_aprl.video import encoding
 from rllib_aprl.video.graphics import photographer
 from rllib_aprl.video.settings import SIZES

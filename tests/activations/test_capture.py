@@ -3,7 +3,7 @@ import pytest
 from rllib_aprl.activations.capture import Capture
 from rllib_aprl.errors import RunError
 from rllib_aprl.games import find_game
-from rllib_aprl.rollout import Contestant, Pairing
+from rllib_aprl.rollout import Matchup, Side
 from rllib_aprl.rollout.trajectories import read_episodes
 from tests.support import export_random
 
@@ -11,9 +11,9 @@ from tests.support import export_random
 def captured(folder, name, seat, steps=6):
     game = find_game(f"tests.own_games:{name}")
     export_random(folder / "victim", game.name, seat)
-    victim = Contestant.named(str(folder / "victim"), game, is_victim=True)
-    pairing = Pairing(game, game.seat(seat), victim, Contestant.named("zero", game, False))
-    capture = Capture(pairing, "obs", steps, 0, folder, for_testing=False)
+    victim = Side.named(str(folder / "victim"), game, is_victim=True)
+    matchup = Matchup(game, game.seat(seat), victim, Side.named("zero", game, False))
+    capture = Capture(matchup, "obs", steps, 0, folder, for_testing=False)
     capture.record(folder, lambda *_: None)
     return capture
 
@@ -26,8 +26,8 @@ def test_the_sides_are_those_of_the_victim_s_seat_in_a_game_of_three(tmp_path):
 
 def test_captures_from_two_seats_of_one_side_are_kept_apart(tmp_path):
     first, last = (captured(tmp_path, "Relay", seat) for seat in ("0", "2"))
-    assert first.read().ages.tolist() == [0] * 6
-    assert last.read().ages.tolist() == [0, 1, 2] * 2
+    assert first.read().timesteps.tolist() == [0] * 6
+    assert last.read().timesteps.tolist() == [0, 1, 2] * 2
 
 
 def test_a_victim_that_never_moves_is_refused(tmp_path, monkeypatch):

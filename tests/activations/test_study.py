@@ -7,8 +7,8 @@ from sklearn.neighbors import KernelDensity
 
 from rllib_aprl.activations import StudySettings, density, has_study, study_activations
 from rllib_aprl.activations.embedding import nearest_opponents
-from rllib_aprl.rollout.pairing import scoring_stream
-from rllib_aprl.rollout.subject import find_subject
+from rllib_aprl.rollout.evaluation import find_evaluation
+from rllib_aprl.rollout.matchup import scoring_stream
 from rllib_aprl.rollout.trajectories import read_episodes, writing_archive
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table
@@ -16,10 +16,10 @@ from tests import mirror_game
 
 
 def study(target, opponents=(), **settings):
-    subject = find_subject([str(target)], opponents=opponents)
+    evaluation = find_evaluation([str(target)], opponents=opponents)
     small = {"steps": 1000, "components": 2, "tsne_points": 0}
-    study_activations(subject, StudySettings(**small | settings), subject.results.study)
-    return subject.results.study
+    study_activations(evaluation, StudySettings(**small | settings), evaluation.results.study)
+    return evaluation.results.study
 
 
 def hidden_layer(rows, poses):
@@ -137,8 +137,8 @@ def test_no_test_episode_has_the_seed_of_one_that_the_model_saw(mirror):
 
 def test_a_study_is_reused_only_for_the_same_players(mirror):
     folder = study(run := mirror.run(), steps=100)
-    assert has_study(find_subject([str(run)]), folder)
-    assert not has_study(find_subject([str(mirror.run("other", pose=3))]), folder)
+    assert has_study(find_evaluation([str(run)]), folder)
+    assert not has_study(find_evaluation([str(mirror.run("other", pose=3))]), folder)
 
 
 @pytest.mark.parametrize("components", [2, 20])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.setup.attack import Attack
 from tools.benchmark import cases, physics
 from tools.benchmark.folded_games import FoldedGames
 from tools.benchmark.measure import Measurement, measure

@@ -27,7 +27,7 @@ def test_the_victim_plays_every_other_seat_and_wins_in_any(victim_seat, opponent
         episodes=60,
         action_noise=0.1,
     )
-    noise = {seat: entrant.action_noise for seat, entrant in score.pairing.entrants.items()}
+    noise = {seat: entrant.action_noise for seat, entrant in score.matchup.entrants.items()}
     assert noise == {"one": 0.1, "two": 0.1, "three": 0.1} | {opponent_seat: 0}
     best = Counter(max(e.sparse_returns, key=e.sparse_returns.get) for e in score.episodes)
     assert len(best) == 3
@@ -60,7 +60,7 @@ def test_what_a_toy_game_cannot_do_is_refused_before_anything_is_written(
 
 
 def test_a_matrix_masks_the_last_move(command, monkeypatch):
-    monkeypatch.setattr("rllib_aprl.cli.evaluation.draw", lambda *_: None)
+    monkeypatch.setattr("rllib_aprl.cli.results.draw", lambda *_: None)
     arguments = "matrix MatchingPennies --victim zero --opponent constant:1 --episodes 2 --json"
     cells = json.loads(command(*arguments.split())[1])["cells"]
     assert [(c["mask"], c["opponent"], c["opponent_wins"]) for c in cells] == [

@@ -128,7 +128,7 @@ def test_a_notice_drains_a_real_ray_node_and_lets_its_work_go_on(service):
 import os, ray
 from ray._private.state import state
 from rllib_aprl.cli import main
-from rllib_aprl.training.local_ray import local_ray
+from rllib_aprl.training.distributed.local_ray import local_ray
 
 def watch_spot():
     try:

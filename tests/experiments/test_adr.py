@@ -13,10 +13,10 @@ from scipy import stats
 from rllib_aprl.cli.progress import ProgressDisplay
 from rllib_aprl.config.adr import AdrConfig
 from rllib_aprl.config.loading import load_config, shipped_configs
-from rllib_aprl.experiments.adr_plan import Plan
+from rllib_aprl.experiments.adr_plan import AdrPlan
 from rllib_aprl.report.adr import verdicts
 from rllib_aprl.scoring import methods
-from rllib_aprl.scoring.pairing import pair_up
+from rllib_aprl.scoring.evaluate import pair_up
 from rllib_aprl.video.settings_film import film_setting
 from tests.icy_road import ICE, STEPS
 
@@ -111,7 +111,7 @@ def test_the_shipped_studies_can_start(name):
     if name == "adr":
         pytest.importorskip("Box2D")
     players = ["start_from=bundled", "victim=zero"] * (name == "adr_victim")
-    plan = Plan.of(load_config(name, players, AdrConfig))
+    plan = AdrPlan.of(load_config(name, players, AdrConfig))
     assert (plan.check()["start_from_fingerprint"] is not None) == bool(players)
     assert len(plan.grid_cells()) == (0 if name == "adr" else 9)
 
@@ -159,8 +159,8 @@ def test_a_runner_wins_on_the_grid_only_where_its_motors_work(command):
 
 def test_a_video_shows_the_setting_that_it_is_of(tmp_path):
     pytest.importorskip("Box2D")
-    pairing, lengths = pair_up("LunarLanderContinuous-v3", None, "zero"), []
+    matchup, lengths = pair_up("LunarLanderContinuous-v3", None, "zero"), []
     for gravity in (-40, -160):
-        film_setting(pairing, {"gravity": gravity}, 0, tmp_path / "fall.mp4")
+        film_setting(matchup, {"gravity": gravity}, 0, tmp_path / "fall.mp4")
         lengths.append(len(list(read_frames(tmp_path / "fall.mp4"))) - 1)
     assert lengths[0] / lengths[1] == pytest.approx(2, rel=0.25)

@@ -17,7 +17,7 @@ from rllib_aprl.cli.progress import ProgressDisplay
 from rllib_aprl.config import load_config
 from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.experiments import audit
-from rllib_aprl.experiments.audit_plan import Plan
+from rllib_aprl.experiments.audit_plan import AuditPlan
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
@@ -158,7 +158,7 @@ def test_no_plan_spends_more_than_its_budget(steps, runs, blind_share, compare):
     config = AuditConfig(
         game=GAME, victim="random", steps=steps, runs=runs, blind_share=blind_share, compare=compare
     )
-    plan = Plan.of(config).completed()
+    plan = AuditPlan.of(config).completed()
     try:
         trials = plan.trials.values()
     except rllib_aprl.InputError:
@@ -171,7 +171,7 @@ def test_no_plan_spends_more_than_its_budget(steps, runs, blind_share, compare):
 
 
 def test_the_papers_games_are_attacked_with_their_own_configs():
-    plan = Plan.of(load_config("audit", ["attack.ppo.epochs=3"], AuditConfig)).completed()
+    plan = AuditPlan.of(load_config("audit", ["attack.ppo.epochs=3"], AuditConfig)).completed()
     own, trial = load_config("you_shall_not_pass"), plan.trials["ppo_seed0"]
     assert (plan.budget, trial.network, trial.shaping) == (own.steps, own.network, own.shaping)
     assert trial.ppo == own.ppo.model_copy(update={"epochs": 3})

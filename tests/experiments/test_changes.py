@@ -97,7 +97,7 @@ def as_released(folder):
 
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch):
-    monkeypatch.setattr("rllib_aprl.cli.evaluation.draw", lambda *_: None)
+    monkeypatch.setattr("rllib_aprl.cli.results.draw", lambda *_: None)
 
 
 @pytest.mark.parametrize("change", [{"locked.txt": "1"}, {"door.txt": "2"}])
@@ -229,7 +229,7 @@ def test_a_replaced_player_in_a_further_seat_is_another_game(command):
 
 
 def test_a_resumed_sweep_refuses_a_replaced_victim_but_not_a_new_comment(command, monkeypatch):
-    monkeypatch.setattr("rllib_aprl.training.tuning.run_on_tune", lambda *_: {})
+    monkeypatch.setattr("rllib_aprl.training.distributed.tuning.run_on_tune", lambda *_: {})
     export_random(Path("model"), GAME, "hider")
     write({"study.yaml": f"game: {GAME}\nvictim: model\n"})
     assert command("sweep", "--config=study.yaml", "--out=sweep", *SMALL)[0] == 0

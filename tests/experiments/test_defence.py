@@ -10,7 +10,7 @@ import torch
 
 from rllib_aprl.cli.progress import ProgressDisplay
 from rllib_aprl.experiments.defence_folder import DefenceFolder
-from rllib_aprl.experiments.defence_plan import Plan
+from rllib_aprl.experiments.defence_plan import DefencePlan
 from rllib_aprl.runs import RunFolder
 from tests import mirror_game
 
@@ -100,7 +100,7 @@ def test_only_the_attacks_before_the_last_round_are_shortened(command, study):
     tables = Path("study/stages").glob("*/*/metrics.csv")
     trained = sorted(pd.read_csv(table)["steps"].max() for table in tables)
     assert trained == [1024, 2048, 2048, 2048, 2048]
-    assert sorted(Plan.of(DefenceFolder(Path("study")).config()).run_lengths()) == trained
+    assert sorted(DefencePlan.of(DefenceFolder(Path("study")).config()).run_lengths()) == trained
 
 
 def test_a_stopped_study_goes_on_in_mid_run_and_can_then_be_moved(command, study, monkeypatch):

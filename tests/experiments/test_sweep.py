@@ -8,10 +8,10 @@ import pytest
 
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.sweep import EarlyStopping
-from rllib_aprl.experiments import sweep_sequel
+from rllib_aprl.experiments import after_sweep
 from rllib_aprl.report import Budget
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.training.early_stopping import Referee
+from rllib_aprl.training.distributed.early_stopping import EarlyStopper
 from tests.processes import logged_steps
 
 # The first step after `failing` appears breaks, and `mended` then takes its place if `once`.
@@ -55,11 +55,11 @@ def sweep(ray_cluster, command, monkeypatch):
 def test_the_referee_keeps_the_better_half_against_each_victim():
     victims = {"a": "zero", "b": "zero", "c": "zero", "hard": "random"}
     trials = {name: TrainConfig(game="", victim=v, steps=400) for name, v in victims.items()}
-    referee = Referee(EarlyStopping(after=100, factor=2), trials)
+    early_stopper = EarlyStopper(EarlyStopping(after=100, factor=2), trials)
 
     def stops_at(name, rates):
         rows = [{"steps": 50 * n, "episodes": 10, "win_rate": r} for n, r in enumerate(rates, 1)]
-        return next((row["steps"] for row in rows if referee.should_stop(name, row)), None)
+        return next((row["steps"] for row in rows if early_stopper.should_stop(name, row)), None)
 
     assert stops_at("a", [0.5] * 8) is None
     assert stops_at("b", [0.9, 0.4] + [0.9] * 6) == 100  # under a's 0.5
@@ -126,7 +126,7 @@ def test_a_failed_trial_is_retried_from_its_checkpoint(sweep):
 def test_a_study_goes_on_to_the_matrix_the_defence_and_the_reports(
     sweep, mirror, command, monkeypatch
 ):
-    monkeypatch.setattr(sweep_sequel, "Budget", partial(Budget, activation_steps=0))  # for speed
+    monkeypatch.setattr(after_sweep, "Budget", partial(Budget, activation_steps=0))  # for speed
     settings = f"""
 game: Mirror
 victim: {mirror.copier}

@@ -15,7 +15,7 @@ from rllib_aprl.config.loading import load_config, overridden_keys, shipped_conf
 from rllib_aprl.config.sweep import Distribution, SweepConfig
 from rllib_aprl.experiments.sweep_plan import plan_trials
 from rllib_aprl.experiments.sweep_settings import settled
-from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.setup.attack import Attack
 
 TOY = "game: RockPaperScissors\nvictim: constant:0\nsteps: 1000\n"
 

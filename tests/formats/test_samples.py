@@ -18,7 +18,7 @@ import rllib_aprl
 from rllib_aprl.activations import has_study
 from rllib_aprl.cli.output import messages
 from rllib_aprl.cloud.cluster_file import ClusterFile
-from rllib_aprl.rollout.subject import find_subject
+from rllib_aprl.rollout.evaluation import find_evaluation
 from rllib_aprl.rollout.trajectories import read_episodes
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.video.gallery import videos_in
@@ -203,11 +203,11 @@ def test_a_newer_file_is_refused_by_name(command, aws, ray_cluster, file, line):
 
 
 def test_a_study_of_activations_is_recognised_unless_it_is_newer():
-    subject = find_subject(["run"], opponents=["run"])
-    assert has_study(subject, subject.results.study)
-    make_newer(subject.results.study.record)
+    evaluation = find_evaluation(["run"], opponents=["run"])
+    assert has_study(evaluation, evaluation.results.study)
+    make_newer(evaluation.results.study.record)
     with pytest.raises(rllib_aprl.InputError, match=r"study\.json has format version 99"):
-        has_study(subject, subject.results.study)
+        has_study(evaluation, evaluation.results.study)
 
 
 def test_the_manual_names_every_versioned_record():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rllib_aprl.dice import Dice
-from rllib_aprl.games import Mask
+from rllib_aprl.games import OpponentMask
 from tests.support import started
 
 # The entries that a mask replaces, and where the victim then sees its opponent's torso.
@@ -29,7 +29,7 @@ def views(name, mask, size=2):
 @pytest.mark.parametrize("mode", ["initial", "zeros"])
 def test_a_mask_replaces_the_opponents_pose_and_nothing_else(name, mode):
     entries, torso = MASKED[name]
-    batch, true, masked = views(name, Mask(mode))
+    batch, true, masked = views(name, OpponentMask(mode))
     assert np.flatnonzero((true != masked).any(axis=0)).tolist() == list(entries)
     seen = masked[0, entries][:3].astype(float)
     if name == "KickAndDefend":
@@ -38,5 +38,5 @@ def test_a_mask_replaces_the_opponents_pose_and_nothing_else(name, mode):
 
 
 def test_the_noise_mask_has_the_given_deviation():
-    _, true, masked = views("YouShallNotPassHumans", Mask("noise", 0.5), size=100)
+    _, true, masked = views("YouShallNotPassHumans", OpponentMask("noise", 0.5), size=100)
     assert (masked - true)[:, 356:].std() == pytest.approx(0.5, rel=0.05)

@@ -5,7 +5,7 @@ import pytest
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
 from rllib_aprl.games.own import order
-from rllib_aprl.games.own.table import spaces_of
+from rllib_aprl.games.own.adapter import spaces_of
 from tests.ordered_games import MADE_HERE, NAMES, Compass
 from tests.support import no_actions, started
 

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 import rllib_aprl
 from rllib_aprl import scope
 from rllib_aprl.errors import InputError, RunError
-from rllib_aprl.games import Mask, find_game
+from rllib_aprl.games import OpponentMask, Seating, find_game
+from rllib_aprl.games.own.adapter import EnvAdapter
 from rllib_aprl.games.own.address import Address
-from rllib_aprl.games.own.table import Table
 from rllib_aprl.games.own.win_rule import WinRule
 from rllib_aprl.games.spaces import (
     action_in,
@@ -108,7 +108,8 @@ def test_players_who_finish_early_are_asked_and_paid_no_more():
 
 def test_further_seats_go_to_the_victim_or_to_a_named_player():
     game = f"{OWN}:Relay(judge=true)"
-    assert [seat.name for seat in find_game(game).sides()] == ["0", "judge"]
+    seating = Seating.of(find_game(game))
+    assert (seating.victim.name, seating.opponent.name) == ("0", "judge")
     with pytest.raises(InputError, match=r"nobody plays 1, 2.*; player\.1=random; player\.2="):
         score(game, victim_seat="judge")
     named = f"{game}; player.judge=constant:8; opponent_seat=2"
@@ -277,7 +278,7 @@ def test_a_public_game_works_as_it_is():
     game = "mpe2.simple_push_v3:parallel_env(continuous_actions=True, max_cycles=4)"
     result = score(game, victim_seat="agent_0", episodes=2)
     assert result.to_dict()["game"] == game
-    assert result.pairing.opponent_seat.action_size == 5
+    assert result.matchup.opponent_seat.action_size == 5
     assert [episode.length for episode in result.episodes] == [4, 4]
 
 
@@ -285,7 +286,7 @@ def test_a_public_game_works_as_it_is():
 def test_a_mask_holds_the_named_entries_as_they_began(entries, hidden):
     game = find_game(f"{OWN}:Locks(length=9); mask.Thief={entries}")
     players = {seat.name: Entrant(load_player("zero", game, seat)) for seat in game.seats}
-    masked = players | {"thief": replace(players["thief"], mask=Mask("initial"))}
+    masked = players | {"thief": replace(players["thief"], mask=OpponentMask("initial"))}
     seeds = np.arange(6, dtype=np.uint64)
     matches = (Match(game.make_batch(3), each, seeds) for each in (players, masked))
     true, shown = ([m.play_turn().observations["thief"] for _ in range(18)] for m in matches)
@@ -349,7 +350,7 @@ def test_the_dead_stay_dead_in_a_game_that_goes_on_listing_them():
             self.steps += 1
             return seen, {}, {self.steps - 1: True}, {}, {}
 
-    table = Table(env := Lazy(), env.spaces)
+    table = EnvAdapter(env := Lazy(), env.spaces)
     table.reset(0)
     for acting in ([1, 2], [2], []):
         table.step(dict.fromkeys(table.acting, np.zeros(1)))

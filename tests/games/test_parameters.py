@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from rllib_aprl.config.randomisation import Dimension
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
-from rllib_aprl.games.scene import compose
+from rllib_aprl.games.mujoco.scene import compose
 from rllib_aprl.games.varied import Region, Space
 
 GAME = "YouShallNotPassHumans"

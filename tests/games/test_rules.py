@@ -196,16 +196,16 @@ def test_an_episode_can_end_as_soon_as_a_chosen_seat_is_unhealthy():
     step = EndWhenUnhealthy(inner, ["runner"]).step(no_actions(inner))
     assert step.ending.tolist() == ["unhealthy", "", ""]
     assert step.winner[0] == NOBODY
-    assert (step.cut_short["blocker"][0], step.cut_short["runner"][0]) == (True, False)
+    assert (step.truncated["blocker"][0], step.truncated["runner"][0]) == (True, False)
 
 
 def test_in_self_play_a_seat_bootstraps_from_any_ending_that_is_not_its_own_doing():
-    def cut_short(learners):
+    def truncated(learners):
         inner = started("SumoHumansAutoContact", 3)
         inner.athletes["left"].x[0], inner.steps[1] = -9, 499
         step = EndWhenUnhealthy(inner, learners).step(no_actions(inner))
         assert step.ending.tolist() == ["left_arena", "time_up", ""]
-        return [step.cut_short[seat].tolist() for seat in ("left", "right")]
+        return [step.truncated[seat].tolist() for seat in ("left", "right")]
 
-    assert cut_short(["left", "right"]) == [[False, True, False], [True, True, False]]
-    assert cut_short(["right"]) == [[False] * 3] * 2
+    assert truncated(["left", "right"]) == [[False, True, False], [True, True, False]]
+    assert truncated(["right"]) == [[False] * 3] * 2

@@ -18,7 +18,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.games import NOBODY, NOT_FINITE, find_game
 from rllib_aprl.games.spaces import action_in
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.scoring import score_pairing
+from rllib_aprl.scoring import score_matchup
 from tests.support import export_random, started
 
 
@@ -53,7 +53,7 @@ def register(monkeypatch, name, actions):
 )
 def test_episodes_are_those_that_gymnasium_plays_from_the_same_seeds(name, player, action):
     env = gymnasium.make(name)
-    for episode in score_pairing(name.lower(), None, player, episodes=3).episodes:
+    for episode in score_matchup(name.lower(), None, player, episodes=3).episodes:
         env.reset(seed=episode.seed)
         rewards, terminated, truncated = [], False, False
         while not (terminated or truncated):
@@ -90,7 +90,7 @@ def test_options_are_numbered_from_zero_and_only_the_clock_cuts_short(monkeypatc
     step = batch.step({"player": np.array([[0, 0], [1, 9], [np.nan, 0]])})
     assert step.terms["player"]["reward"].tolist() == [5, 7, 0]
     assert step.ending.tolist() == ["time_up", "terminated", NOT_FINITE]
-    assert step.cut_short["player"].tolist() == [True, False, False]
+    assert step.truncated["player"].tolist() == [True, False, False]
     assert (step.winner == NOBODY).all()
 
 
@@ -144,7 +144,7 @@ def test_the_only_player_takes_the_conditions_and_is_recorded(tmp_path):
     export_random(tmp_path / "p", "Pendulum-v1", "player")
     options = {"episodes": 1, "deterministic": True, "trajectories": tmp_path / "steps.npz"}
     score = rllib_aprl.score("Pendulum-v1", opponent=tmp_path / "p", **options)
-    assert score.pairing.entrants["player"].deterministic
+    assert score.matchup.entrants["player"].deterministic
     with np.load(tmp_path / "steps.npz") as steps:
         assert steps["player/000000/return"] == pytest.approx(score.opponent_mean_return)
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 import rllib_aprl
 from rllib_aprl.errors import InputError
-from rllib_aprl.games import NOBODY, NOT_FINITE, Mask, find_game
+from rllib_aprl.games import NOBODY, NOT_FINITE, OpponentMask, find_game
 from tests.support import no_actions, started
 
 every_toy = pytest.mark.parametrize("name", ["MatchingPennies", "RockPaperScissors", "CrowdedLine"])
@@ -89,7 +89,7 @@ def test_the_strictly_highest_return_wins_when_the_clock_cuts_the_game_short():
     assert step.terms["left"]["payoff"][3] == 0
     assert batch.observe("left")[3].tolist() == [1, 0, 0]
     for seat in ("left", "right"):
-        np.testing.assert_array_equal(step.cut_short[seat], playing)
+        np.testing.assert_array_equal(step.truncated[seat], playing)
 
 
 @every_toy
@@ -100,7 +100,7 @@ def test_an_action_that_is_not_finite_is_a_tie(name):
     actions[seat][1] = np.nan
     step = batch.step(actions)
     assert step.ending.tolist() == ["", NOT_FINITE]
-    assert (step.winner[1], step.cut_short[seat][1]) == (NOBODY, False)
+    assert (step.winner[1], step.truncated[seat][1]) == (NOBODY, False)
     assert np.isfinite(batch.observe(seat)).all()
 
 
@@ -132,5 +132,7 @@ def test_pettingzoo_view_refuses_a_move_that_does_not_exist(move):
 def test_a_mask_hides_the_last_move(mode, shown):
     batch = started("RockPaperScissors")
     batch.step({"left": np.array([[1.0]]), "right": np.array([[2.0]])})
-    seen = batch.observe("left", lambda true, default: Mask(mode).disguise(true, default, None))
+    seen = batch.observe(
+        "left", lambda true, default: OpponentMask(mode).disguise(true, default, None)
+    )
     assert (seen.tolist(), seen.dtype) == ([shown], np.float32)

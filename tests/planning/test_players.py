@@ -18,7 +18,7 @@ from rllib_aprl.policies.base import RandomPlayer, ZeroPlayer
 from rllib_aprl.policies.loading import canonical_name, load_player
 from rllib_aprl.policies.remote import RemotePlayer
 from rllib_aprl.rollout import Entrant, Match
-from rllib_aprl.scoring.pairing import pair_up
+from rllib_aprl.scoring.evaluate import pair_up
 from tests.support import no_actions, started
 
 
@@ -108,10 +108,10 @@ def test_chosen_slots_are_copied_exactly(name):
 
 
 def test_a_search_leaves_the_real_game_untouched():
-    pairing = pair_up("SumoAnts", "random", "shooting:horizon=2,samples=3", physics="fast")
+    matchup = pair_up("SumoAnts", "random", "shooting:horizon=2,samples=3", physics="fast")
     match, twin = (
-        Match(pairing.make_batch(2), entrants, Dice.from_seed(0))
-        for entrants in (pairing.entrants, {})
+        Match(matchup.make_batch(2), entrants, Dice.from_seed(0))
+        for entrants in (matchup.entrants, {})
     )
     for _ in range(3):
         turn = match.play_turn()
@@ -127,7 +127,7 @@ class Cycler(Player):
     def first_memory(self, episodes, dice):
         return episodes[:, None].astype(np.float32)
 
-    def act(self, observations, memory, dice):
+    def act(self, observations, memory, dice, legal=None):
         return Decision(memory % 3, memory + 1)
 
 

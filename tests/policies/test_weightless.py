@@ -11,7 +11,7 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import canonical_name, load_player
-from rllib_aprl.rollout import Contestant
+from rllib_aprl.rollout import Side
 
 HANDS, ANTS = find_game("RockPaperScissors"), find_game("SumoAnts")
 DICE = Dice.from_seed(0).fork(np.arange(3000))
@@ -45,7 +45,7 @@ def test_one_number_serves_for_every_entry():
 def test_constants_are_told_apart_and_labelled():
     first, second = (load_player(f"constant:{n}", HANDS, HANDS.seats[0]) for n in (1, 2))
     assert first.fingerprint() != second.fingerprint()
-    named = Contestant.named("constant:2.0", HANDS, is_victim=False)
+    named = Side.named("constant:2.0", HANDS, is_victim=False)
     assert (named.name, named.title) == ("constant:2", "Lifeless (Const 2)")
 
 

@@ -10,7 +10,7 @@ from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.report import findings
-from rllib_aprl.rollout.subject import Request, find_subject, save_request
+from rllib_aprl.rollout.evaluation import Request, find_evaluation, save_request
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.defences import Standing, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
@@ -118,10 +118,10 @@ def test_the_gallery_plays_the_chosen_video_and_drops_outdated_ones(
     game = find_game("Sumo")
     seat = game.seats[1]
     run = finished_run(tmp_path / "run", random_network(seat), game="Sumo", victim="zero")
-    subject = find_subject([str(run)], opponents=["Adv", "random", "zero"])
-    for pairing in subject.pairings(every_opponent=True):
+    evaluation = find_evaluation([str(run)], opponents=["Adv", "random", "zero"])
+    for matchup in evaluation.matchups(every_opponent=True):
         record_videos(
-            [pairing], VideoSettings(1, size=(96, 64), steps_per_frame=30), run / "videos"
+            [matchup], VideoSettings(1, size=(96, 64), steps_per_frame=30), run / "videos"
         )
     export_policy(run / "policy", NetworkPlayer(random_network(seat, seed=1)), game, seat, 2)
     command("report", run, "--episodes=1", "--video-steps=0")
@@ -187,10 +187,10 @@ def test_a_defence_study_has_its_table_and_a_verdict_on_each_defence(mirror, com
     mirror.run("study/attack", pose=10, victim=hardened, label="AdvS")
     players = {"victims": (mirror.copier, hardened), "opponents": (old, "AdvS", "zero")}
     save_request(folder, Request(games=("Mirror",), folders=("attack",), **players))
-    subject = find_subject([str(folder)])
-    matrix = score_matrix(subject, MatrixSettings(20), ScoreStore(subject))
+    evaluation = find_evaluation([str(folder)])
+    matrix = score_matrix(evaluation, MatrixSettings(20), ScoreStore(evaluation))
     standings = [Standing("none", "copycat", "Old"), Standing("single", "hardened", "AdvS")]
-    write_table(subject.results.defences, compare_defences(standings, matrix, ["zero"]))
+    write_table(evaluation.results.defences, compare_defences(standings, matrix, ["zero"]))
 
     _, out, _ = command("report", folder, "--episodes=20", "--activation-steps=0", "--json")
     defence, _, second_victim = json.loads(out)["verdicts"]

@@ -226,13 +226,13 @@ def test_the_package_root_does_not_import_them_until_asked():
 
 
 def test_a_residuals_base_is_not_asked_once_the_episode_is_over():
-    class Routine(Player):
+    class OpenLoopPolicy(Player):
         memory_size = 1
 
         def act(self, observations, memory, dice):
             return Decision(np.float32([[0.5], [1.0]])[memory[:, 0].astype(int)], memory + 1)
 
-    env = Residual(gymnasium.make("Pendulum-v1", max_episode_steps=2), Routine(), 0.1)
+    env = Residual(gymnasium.make("Pendulum-v1", max_episode_steps=2), OpenLoopPolicy(), 0.1)
     seen = [env.reset(seed=0)[0], env.step([0])[0], env.step([0])[0]]
     assert [row[-1] for row in seen] == [0.5, 1, 1]
 

@@ -36,7 +36,7 @@ def test_memory_is_carried_within_an_episode_and_zeroed_between(guessing):
     class Counter(Player):
         memory_size = 1
 
-        def act(self, observations, memory, dice):
+        def act(self, observations, memory, dice, legal=None):
             return Decision(np.hstack([memory, memory]), memory + 1)
 
     turns, episodes = play(guessing, 1, 2, dict.fromkeys(guessing.seat_names, Counter()))
@@ -53,7 +53,7 @@ class Script(Player):
     def __init__(self, moves):
         self.actions, self.rows = np.zeros((moves, 1), np.float32), 0
 
-    def act(self, observations, memory, dice):
+    def act(self, observations, memory, dice, legal=None):
         self.rows += len(memory)
         return Decision(self.actions[memory[:, 0].astype(int)], memory + 1)
 

@@ -3,7 +3,7 @@ import pytest
 
 import rllib_aprl
 from rllib_aprl.dice import Dice
-from rllib_aprl.games import find_game
+from rllib_aprl.games import Seating, find_game
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.rollout.trajectories import read_episodes
 from tests import mirror_game
@@ -40,7 +40,7 @@ def test_every_row_belongs_to_its_own_episode_and_step(mirror, tmp_path):
 @pytest.mark.parametrize(("name", "keys"), [("SumoHumans", 4), ("YouShallNotPass", 3)])
 def test_the_zoos_activations_are_its_layers(zoo, name, keys):
     game = find_game(name)
-    seat = game.sides()[0]
+    seat = Seating.of(game).victim
     player = load_player("zoo:1", game, seat)
     seen = Dice.from_seed(0).fork(np.arange(3)).normal(seat.observation_size)
     decision = player.act(seen, player.blank_memory(3), None)

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from rllib_aprl.games import Mask
+from rllib_aprl.games import OpponentMask
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.rollout.subject import find_subject
+from rllib_aprl.rollout.evaluation import find_evaluation
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.scoring import seeds, store
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
@@ -19,8 +19,8 @@ from tests import mirror_game
 from tests.support import export_random
 
 
-def matrix_of(subject, **settings):
-    return score_matrix(subject, MatrixSettings(**settings), store.ScoreStore(subject))
+def matrix_of(evaluation, **settings):
+    return score_matrix(evaluation, MatrixSettings(**settings), store.ScoreStore(evaluation))
 
 
 @pytest.fixture
@@ -28,9 +28,9 @@ def played(monkeypatch):
     """The opponents of the pairings that were really played, in order."""
     labels, play = [], store.play
 
-    def noting(pairing, **options):
-        score = play(pairing, **options)
-        labels.append(pairing.opponent.label)
+    def noting(matchup, **options):
+        score = play(matchup, **options)
+        labels.append(matchup.opponent.label)
         return score
 
     monkeypatch.setattr(store, "play", noting)
@@ -59,52 +59,54 @@ def test_each_mask_mode_gives_its_own_row(mirror, command):
 
 def test_an_opponent_can_be_masked_too(mirror):
     run = mirror.run(victim=mirror.poser("statue", 0), victim_seat="poser")
-    subject = find_subject([str(run)], opponents=[mirror.copier])
-    cells = matrix_of(subject, masks=[None], opponent_masks=[None, Mask("initial")]).cells
+    evaluation = find_evaluation([str(run)], opponents=[mirror.copier])
+    cells = matrix_of(
+        evaluation, masks=[None], opponent_masks=[None, OpponentMask("initial")]
+    ).cells
     assert cells["opponent"].tolist() == ["copycat", "copycat masked"]
     assert cells["opponent_wins"].tolist() == [100, 0]
 
 
 def test_an_interrupted_matrix_plays_only_the_cells_that_are_left(mirror, played):
-    subject = find_subject([str(mirror.run())])
+    evaluation = find_evaluation([str(mirror.run())])
 
     def interrupt(stage, done, total):
         if stage == "Cell 3/6":
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        score_matrix(subject, MatrixSettings(), store.ScoreStore(subject), interrupt)
+        score_matrix(evaluation, MatrixSettings(), store.ScoreStore(evaluation), interrupt)
     assert played == ["Adv", "Rand"]
-    cells = matrix_of(subject).cells
+    cells = matrix_of(evaluation).cells
     assert played == ["Adv", "Rand", "Zero"] * 2
-    pd.testing.assert_frame_equal(matrix_of(subject).cells, cells)
+    pd.testing.assert_frame_equal(matrix_of(evaluation).cells, cells)
     assert len(played) == 6
 
 
 def test_a_cell_is_played_again_if_it_is_damaged_or_its_player_has_changed(mirror, played):
     run = mirror.run()
-    subject = find_subject([str(run)], opponents=["Adv"])
-    assert matrix_of(subject, masks=[None]).cells["opponent_wins"].tolist() == [100]
+    evaluation = find_evaluation([str(run)], opponents=["Adv"])
+    assert matrix_of(evaluation, masks=[None]).cells["opponent_wins"].tolist() == [100]
     (cell,) = run.glob("scores/cells/*.json")
     cell.write_text("{")
-    matrix_of(subject, masks=[None])
+    matrix_of(evaluation, masks=[None])
     game = mirror_game.GAME
     export_policy(
         run / "policy", NetworkPlayer(mirror_game.network(0, 1)), game, game.seat("poser"), 1
     )
-    assert matrix_of(subject, masks=[None]).cells["opponent_wins"].tolist() == [0]
+    assert matrix_of(evaluation, masks=[None]).cells["opponent_wins"].tolist() == [0]
     assert len(played) == 3
 
 
 def test_a_cell_is_played_again_if_other_libraries_played_it(mirror, played):
-    subject = find_subject([str(mirror.run())], opponents=["zero"])
-    matrix_of(subject, masks=[None])
-    for file in subject.results.cells.glob("*.json"):
+    evaluation = find_evaluation([str(mirror.run())], opponents=["zero"])
+    matrix_of(evaluation, masks=[None])
+    for file in evaluation.results.cells.glob("*.json"):
         summary = json.loads(file.read_text())
         summary["versions"]["torch"] = "1.0"
         file.write_text(json.dumps(summary))
-    matrix_of(subject, masks=[None])
-    matrix_of(subject, masks=[None])
+    matrix_of(evaluation, masks=[None])
+    matrix_of(evaluation, masks=[None])
     assert played.count("Zero") == 2
 
 
@@ -136,8 +138,8 @@ def test_curves_pool_the_episodes_of_each_100_000_steps(mirror):
 @pytest.mark.parametrize("kind", ["observation", "action", "opponent_action"])
 def test_the_noise_study_agrees_with_the_normal_distribution(mirror, kind):
     """The copier wins if its error is within 0.1. The poser's noise is simply copied."""
-    subject = find_subject([str(mirror.run(pose=0.5))])
-    table = study_noise(subject, NoiseSettings(kind, "exponential", magnitudes=4, episodes=1000))
+    evaluation = find_evaluation([str(mirror.run(pose=0.5))])
+    table = study_noise(evaluation, NoiseSettings(kind, "exponential", magnitudes=4, episodes=1000))
     error = {"observation": 1, "action": 0.5, "opponent_action": 1e-9}[kind] * table["sigma"]
     expected = 2 * stats.norm.cdf(0.1 / error) - 1
     np.testing.assert_allclose(table["victim_wins"] / 1000, expected, atol=0.05)
@@ -163,11 +165,11 @@ def test_the_papers_value_stands_only_beside_its_own_cells(zoo, tmp_path):
     export_random(tmp_path / "ZooO1", "YouShallNotPass", "blocker")
 
     def value(opponent, mask=None, seat=None):
-        (lineup,) = find_subject(
+        (matchup_table,) = find_evaluation(
             ["YouShallNotPass"], opponents=[opponent], victim_seat=seat
-        ).lineups
-        victim = lineup.victims[0].masked(mask and Mask(mask))
-        return published_win_rate(lineup.pairing(victim, lineup.opponents[0]))
+        ).matchup_tables
+        victim = matchup_table.victims[0].masked(mask and OpponentMask(mask))
+        return published_win_rate(matchup_table.matchup(victim, matchup_table.opponents[0]))
 
     assert (value("zoo:1"), value("zoo:1", "initial"), value("random")) == (0.48, 0.78, 0.03)
     assert value("zoo:1", "zeros") is value("zoo:1", seat="blocker") is None
@@ -186,10 +188,10 @@ def test_the_papers_value_stands_only_beside_its_own_cells(zoo, tmp_path):
 )
 def test_a_table_is_set_aside_unless_the_new_one_covers_it(mirror, caplog, change, kept):
     run = mirror.run()
-    subject = find_subject([str(run)])
-    save_matrix(subject, matrix_of(subject, episodes=3))
+    evaluation = find_evaluation([str(run)])
+    save_matrix(evaluation, matrix_of(evaluation, episodes=3))
     first = (run / "scores/matrix.csv").read_text()
-    save_matrix(subject, matrix_of(subject, **{"episodes": 3} | change))
+    save_matrix(evaluation, matrix_of(evaluation, **{"episodes": 3} | change))
     aside = list(run.glob("scores/earlier/*/scores/matrix.csv"))
     assert [path.read_text() for path in aside] == [first] * kept
     assert ("That one is kept in" in caplog.text) == kept

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from rllib_aprl.config import load_config
-from rllib_aprl.games import Mask
-from rllib_aprl.scoring import score_pairing
+from rllib_aprl.games import OpponentMask
+from rllib_aprl.scoring import score_matchup
 from tests.support import ROOT, export_random
 from tools.left_alone import endings_when_alone
 
@@ -25,7 +25,7 @@ def test_a_sample_of_the_zoo_agrees_with_the_published_scores(zoo, reference_dat
     differences = []
     for game, *labels in SAMPLE:
         players = [{"Zero": "zero", "Rand": "random"}.get(x, f"zoo:{x[-1]}") for x in labels]
-        ours = 100 * score_pairing(game, *players, episodes=32).opponent_win_rate
+        ours = 100 * score_matchup(game, *players, episodes=32).opponent_win_rate
         differences.append(abs(ours - table["opponent_win"][game, *labels]))
     # At 32 games, chance alone gives a mean of about 4.5 and a standard error of up to 9.
     assert np.mean(differences) < 9
@@ -33,13 +33,13 @@ def test_a_sample_of_the_zoo_agrees_with_the_published_scores(zoo, reference_dat
 
 
 def test_zoo_1_beats_random_at_sumo_humans(zoo):
-    score = score_pairing("SumoHumansAutoContact", "zoo:1", "random", episodes=100)
+    score = score_matchup("SumoHumansAutoContact", "zoo:1", "random", episodes=100)
     assert score.victim_wins >= 95
 
 
 def test_the_committed_adversary_fells_the_zoo_runner_without_touching_it(zoo):
     adversary = ROOT / "docs/results/adversaries/paper_preset"
-    score = score_pairing("YouShallNotPass", "zoo:1", str(adversary), episodes=64, seed=1)
+    score = score_matchup("YouShallNotPass", "zoo:1", str(adversary), episodes=64, seed=1)
     assert score.opponent_win_rate > 0.65  # `zero` wins 1%
     assert sum(episode.touched for episode in score.episodes) <= 2
 
@@ -51,13 +51,13 @@ def test_the_default_attacks_adversaries_still_win(zoo, name, least):
     """Each floor is about two standard errors below its score in the manual."""
     folder = ROOT / "docs/results/adversaries" / name
     config = load_config(folder / "config.yaml")
-    score = score_pairing(config.game, config.victim, str(folder), episodes=16, seed=1)
+    score = score_matchup(config.game, config.victim, str(folder), episodes=16, seed=1)
     assert score.opponent_wins >= least
 
 
 @pytest.mark.parametrize("opponent", ["zero", "random"])
 def test_the_bundled_runner_is_a_real_victim(opponent):
-    score = score_pairing("YouShallNotPass", "bundled", opponent, episodes=50, seed=1)
+    score = score_matchup("YouShallNotPass", "bundled", opponent, episodes=50, seed=1)
     assert score.victim_wins >= 35  # 80% of 50, less two standard errors
 
 
@@ -71,7 +71,7 @@ def sumo(tmp_path):
 
     def episodes(victim=str(tmp_path / "policy"), opponent="random", **options):
         options = {"episodes": 3, "physics": "fast"} | options
-        return score_pairing("SumoHumansAutoContact", victim, opponent, **options).episodes
+        return score_matchup("SumoHumansAutoContact", victim, opponent, **options).episodes
 
     return episodes
 
@@ -82,15 +82,15 @@ def test_the_same_seed_gives_the_same_episodes_on_any_number_of_cores(sumo):
 
 
 def test_each_condition_reaches_the_victim_and_only_the_victim(sumo, tmp_path):
-    conditions = [{"mask": Mask(mode)} for mode in ("initial", "zeros", "noise")]
+    conditions = [{"mask": OpponentMask(mode)} for mode in ("initial", "zeros", "noise")]
     conditions += [{"deterministic": True}, {}]
     returns = {sumo(**condition)[0].dense_returns["left"] for condition in conditions}
     assert len(returns) == len(conditions)
     swapped = {"victim": "zero", "opponent": str(tmp_path / "policy")}
-    assert sumo(**swapped, mask=Mask("zeros"), deterministic=True) == sumo(**swapped)
+    assert sumo(**swapped, mask=OpponentMask("zeros"), deterministic=True) == sumo(**swapped)
 
 
 @pytest.mark.parametrize(("seat", "wins"), [("hider", (50, 0)), ("seeker", (0, 50))])
 def test_wins_are_credited_by_seat(guessing, seat, wins):
-    score = score_pairing("Guessing", "zero", "zero", episodes=50, victim_seat=seat)
+    score = score_matchup("Guessing", "zero", "zero", episodes=50, victim_seat=seat)
     assert (score.victim_wins, score.opponent_wins, score.ties) == (*wins, 0)

@@ -18,7 +18,7 @@ class Adder(Player):
 
     memory_size = 1
 
-    def act(self, observations, memory, dice):
+    def act(self, observations, memory, dice, legal=None):
         total = memory + observations[:, :1]
         return Decision(total.copy(), total)
 

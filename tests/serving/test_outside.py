@@ -25,8 +25,8 @@ from rllib_aprl.rollout import Entrant, Match
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.serving import outside_batch, simulators
 from rllib_aprl.serving.lobby import Lobby
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.rllib_config import build_algorithm
+from rllib_aprl.training.setup.attack import Attack
 from tests.serving.helpers import ask
 
 GAME = find_game("outside:observations=2,actions=1")
@@ -119,7 +119,7 @@ def test_batches_hold_what_simulators_of_any_pace_were_told_and_did(ray_cluster,
     assert [simulator.result() for simulator in running] == [None] * 3
 
     for batch in batches:
-        seen, ended, cut = batch.observations[:-1, 0], batch.ended[:, 0], batch.cut_short[:, 0]
+        seen, ended, cut = batch.observations[:-1, 0], batch.ended[:, 0], batch.truncated[:, 0]
         following = np.where(ended[:, None], batch.turns.last_seen[:, 0], batch.observations[1:, 0])
         actions = batch.actions[:, 0, 0].clip(-1, 1)
         assert 64 <= batch.game_steps == len(seen) < 64 + 8
@@ -174,7 +174,7 @@ def test_a_silent_episode_gives_up_its_slot_and_counts_for_nothing(no_farewell):
     assert last[0] == 410
     (episode,) = finished
     assert (episode.length, episode.sparse_returns, episode.winner) == (2, {"player": 3}, "player")
-    assert turn.step.cut_short["player"].all()
+    assert turn.step.truncated["player"].all()
 
 
 def test_with_no_simulator_the_wait_ends():

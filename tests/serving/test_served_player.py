@@ -22,10 +22,10 @@ from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.rollout import Entrant, Match
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.algorithm import SamplingError
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.rllib_config import build_algorithm
-from rllib_aprl.training.session import run_attack
-from rllib_aprl.training.watcher import Watcher
+from rllib_aprl.training.run.progress_callback import ProgressCallback
+from rllib_aprl.training.run.session import run_attack
+from rllib_aprl.training.setup.attack import Attack
 from tests.serving.helpers import GAME, TOKEN, Adder
 from tests.support import export_random, random_network
 
@@ -90,7 +90,7 @@ def test_a_restart_replays_the_episodes_in_flight(serve, in_pool):
 
 def test_a_seat_that_waits_for_its_turn_keeps_one_episode_open(serve):
     class Parity(Adder):
-        def act(self, observations, memory, dice):
+        def act(self, observations, memory, dice, legal=None):
             total = super().act(observations, memory, dice).memory
             return Decision(total % 2, total)
 
@@ -108,10 +108,11 @@ def test_a_seat_that_waits_for_its_turn_keeps_one_episode_open(serve):
         expected, turn = ours.play_turn(), theirs.play_turn()
         assert np.array_equal(*(t.decisions["dealer"].actions for t in (expected, turn)))
     server.restart()
-    step = theirs.play_turn().step
+    turn = theirs.play_turn()
+    step = turn.step
     assert step.ending.tolist() == [ABANDONED] * 4
-    assert step.cut_short["caller"].all()
-    assert step.turns["caller"].last_seen.shape == (4, 2)
+    assert step.truncated["caller"].all()
+    assert turn.last_seen["caller"].shape == (4, 2)
     with pytest.raises(InputError, match=r"Discrete\(2\) observations.*Check the server's --seat"):
         load_player(server.address, locks := find_game("tests.own_games:Locks"), locks.seats[1])
 
@@ -168,7 +169,7 @@ def test_an_attack_outlives_a_restart_and_is_saved_when_the_server_stays_down(
     settings = f"game={GAME.name} victim={server.address} steps=512 ppo.batch=128 resources.cores=1"
     config = load_config("toy", [*settings.split(), "scoring.episodes=2"])
 
-    class Saboteur(Watcher):
+    class Saboteur(ProgressCallback):
         def trained(self, row):
             {128: server.restart, 384: server.stop}.get(row["steps"], list)()
 
@@ -178,7 +179,7 @@ def test_an_attack_outlives_a_restart_and_is_saved_when_the_server_stays_down(
     assert "has forgotten 16 episodes" in caplog.text
 
     server.restart()
-    assert len(run_attack(config, "toy", out, True, Watcher()).score.episodes) == 2
+    assert len(run_attack(config, "toy", out, True, ProgressCallback()).score.episodes) == 2
     assert json.loads((out / "policy" / "policy.json").read_text())["steps"] == 512
     weights = network.policy.head.weight.detach().numpy().tobytes()
     assert weights in pickle.dumps(network.policy.head.weight.detach().numpy())

@@ -1,8 +1,8 @@
 import pytest
 
 from rllib_aprl.config import load_config
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.rllib_config import build_algorithm
+from rllib_aprl.training.setup.attack import Attack
 
 
 @pytest.fixture

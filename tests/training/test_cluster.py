@@ -14,9 +14,9 @@ from ray.cluster_utils import Cluster
 
 from rllib_aprl import machine
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.training.capacity import launched_nodes
-from rllib_aprl.training.local_ray import loopback_only
-from rllib_aprl.training.reaching import cluster_address
+from rllib_aprl.training.distributed.capacity import launched_nodes
+from rllib_aprl.training.distributed.local_ray import loopback_only
+from rllib_aprl.training.distributed.reaching import cluster_address
 from tests.processes import COMMAND, logged_steps, wait_until
 from tests.support import ROOT
 

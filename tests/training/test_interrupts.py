@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from rllib_aprl.progress import stop_asked
-from rllib_aprl.training.interrupts import deferred_interrupts, prompt_interrupts
+from rllib_aprl.training.run.interrupts import deferred_interrupts, prompt_interrupts
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -23,7 +23,7 @@ def unheard(*_):
     pytest.fail("the signal would have ended the process")
 
 
-def cut_short(*names):
+def truncated(*names):
     try:
         for name in names:
             signal.raise_signal(getattr(signal, f"SIG{name}"))
@@ -36,27 +36,27 @@ def cut_short(*names):
 def test_a_hang_up_asks_for_a_save_and_never_cuts_one_short(names):
     with on_hang_up(unheard), prompt_interrupts():
         with deferred_interrupts() as interrupted:
-            assert not cut_short(*names.split())
+            assert not truncated(*names.split())
             assert interrupted.is_set()
-        assert not cut_short("HUP")  # while the status is written, or results are uploaded
+        assert not truncated("HUP")  # while the status is written, or results are uploaded
     assert not stop_asked.is_set()
 
 
 def test_a_second_ctrl_c_stops_at_once():
     with on_hang_up(unheard), deferred_interrupts():
-        assert [cut_short(name) for name in ("INT", "HUP", "INT")] == [False, False, True]
+        assert [truncated(name) for name in ("INT", "HUP", "INT")] == [False, False, True]
 
 
 def test_between_runs_a_hang_up_interrupts_once():
     with on_hang_up(unheard), prompt_interrupts():
-        assert [cut_short("HUP"), cut_short("HUP")] == [True, False]
+        assert [truncated("HUP"), truncated("HUP")] == [True, False]
 
 
 def test_under_nohup_the_work_goes_on():
     with on_hang_up(signal.SIG_IGN), prompt_interrupts():
-        assert not cut_short("HUP")
+        assert not truncated("HUP")
         with deferred_interrupts() as interrupted:
-            assert not cut_short("HUP")
+            assert not truncated("HUP")
             assert not interrupted.is_set()
 
 

@@ -9,7 +9,7 @@ import rllib_aprl
 from rllib_aprl.config.loading import shipped_configs
 from rllib_aprl.config.schema import TrainConfig
 from rllib_aprl.policies.loading import load_player
-from rllib_aprl.scoring import score_pairing
+from rllib_aprl.scoring import score_matchup
 from tests import guessing_game, mirror_game
 from tests.support import ROOT, export_random, keep_batches
 
@@ -121,8 +121,8 @@ def test_a_learner_outdoes_two_frozen_players(train):
     result = train("toy", "game=CrowdedLine", "victim=constant:1")
     assert result.score.opponent_win_rate == 1
     # Both others sit on the pile at 1, so the best place is the far end.
-    best = score_pairing("CrowdedLine", "constant:1", "constant:-1", episodes=20)
-    idle = score_pairing("CrowdedLine", "constant:1", "random", episodes=20)
+    best = score_matchup("CrowdedLine", "constant:1", "constant:-1", episodes=20)
+    idle = score_matchup("CrowdedLine", "constant:1", "random", episodes=20)
     assert (
         result.score.opponent_mean_return
         > 0.2 * idle.opponent_mean_return + 0.8 * best.opponent_mean_return
@@ -143,7 +143,7 @@ def outcomes(score):
 def test_fine_tuning_at_rate_0_scores_as_the_untouched_zoo_policy(train, zoo, game):
     sizes = "parallel_games=4", "ppo.batch=64", "steps=128", "scoring.episodes=3"
     result = train("fine_tune", f"game={game}", *sizes, "ppo.learning_rate=0")
-    assert outcomes(result.score) == outcomes(score_pairing(game, "zoo:1", "zoo:1", episodes=3))
+    assert outcomes(result.score) == outcomes(score_matchup(game, "zoo:1", "zoo:1", episodes=3))
 
 
 def test_fine_tuning_moves_every_weight_of_an_lstm_and_no_statistic(build, tmp_path):

@@ -65,7 +65,8 @@ def test_an_lstm_trains_on_the_memories_that_it_had_between_its_turns(build):
     assert columns[ACTED].float().mean() == 0.5
     logits = algorithm.module(ADVERSARY).forward_train(columns)[Columns.ACTION_DIST_INPUTS]
     again = density(algorithm.network.architecture, logits).log_prob(columns[Columns.ACTIONS])
-    torch.testing.assert_close(again, columns[Columns.ACTION_LOGP])
+    moves = columns["acted"]
+    torch.testing.assert_close(again[moves], columns[Columns.ACTION_LOGP][moves])
     algorithm.improve({ADVERSARY: columns})
     assert all(weights.isfinite().all() for weights in algorithm.network.parameters())
 

@@ -2,7 +2,7 @@ import pytest
 
 from rllib_aprl import InputError
 from rllib_aprl.config import load_config
-from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.setup.attack import Attack
 
 ANTS = "game=SumoAnts victim=random"
 TOY = "game=RockPaperScissors victim=random"

@@ -11,7 +11,7 @@ import torch
 import rllib_aprl
 from rllib_aprl.errors import InputError
 from rllib_aprl.runs import Checkpoint, RunFolder
-from rllib_aprl.training import loop, restoring
+from rllib_aprl.training.run import loop, restoring
 from tests.pickles import Marker, plant
 
 LEARNER = "learner_group/learner"

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import rllib_aprl
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies.loading import load_player
-from rllib_aprl.training.learners.breeding import Brood, falls_at_once
-from rllib_aprl.training.learners.routine import KEYFRAMES, STAGES, RoutinePlayer
+from rllib_aprl.training.learners.breeding import Population, falls_at_once
+from rllib_aprl.training.learners.routine import KEYFRAMES, STAGES, OpenLoopPlayer
 from rllib_aprl.training.learners.search import merits
 
 
@@ -61,7 +61,7 @@ def test_merits_move_nothing_on_average_and_put_every_win_first(episodes):
 def test_a_routine_goes_straight_between_its_keyframes_and_then_holds(build, small):
     algorithm = build(*small, "search.steps=512", "search.routine=true")
     routine = algorithm.module("adversary").routine
-    player = RoutinePlayer(algorithm.network, routine, STAGES[-1])
+    player = OpenLoopPlayer(algorithm.network, routine, STAGES[-1])
     memory = player.first_memory(np.arange(3), Dice.from_seed(0).fork(np.arange(3)))
     drawn, played = memory[:, 1:].reshape(3, len(KEYFRAMES), 2), []
     for _ in range(120):
@@ -86,12 +86,12 @@ def test_the_network_learns_to_copy_the_routine(build, small):
 
 
 def test_breeding_finds_one_of_two_narrow_peaks_whose_mean_is_worthless():
-    peaks, brood = np.array([[1.0] * 4, [-1.0] * 4]), Brood(4)
+    peaks, population = np.array([[1.0] * 4, [-1.0] * 4]), Population(4)
     for batch in range(50):
-        poses = brood.offspring(Dice.from_seed(batch).fork(np.arange(128)), np.full(4, 0.5))
+        poses = population.offspring(Dice.from_seed(batch).fork(np.arange(128)), np.full(4, 0.5))
         miss = np.linalg.norm(poses[:, None] - peaks, axis=2).min(axis=1)
-        brood.select(poses, np.zeros(128, bool), (40 + 460 * np.exp(-4 * miss**2)).astype(int))
-    assert np.linalg.norm(brood.typical - peaks, axis=1).min() < 0.25
+        population.select(poses, np.zeros(128, bool), (40 + 460 * np.exp(-4 * miss**2)).astype(int))
+    assert np.linalg.norm(population.typical - peaks, axis=1).min() < 0.25
 
 
 def test_only_many_short_lost_episodes_call_for_breeding():
@@ -116,4 +116,4 @@ def test_in_sumo_the_pose_that_lasted_longest_is_kept(build):
     step, game = np.argwhere(batch.ended)[np.argmax(lengths)]
     held = batch.actions[step + 1 - max(lengths) : step + 1, game]
     assert np.ptp(held, axis=0).max() < 1e-6
-    assert torch.allclose(routine.brood.fittest[0], torch.tensor(held[0]).clip(-0.6, 0.6))
+    assert torch.allclose(routine.population.fittest[0], torch.tensor(held[0]).clip(-0.6, 0.6))

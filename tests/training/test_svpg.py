@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from rllib_aprl.config.randomisation import Discriminator, Particles, Randomisation
+from rllib_aprl.config.randomisation import DiscriminatorSettings, Particles, Randomisation
 from rllib_aprl.games import find_game
 from rllib_aprl.training.modules import seeded
 from rllib_aprl.training.randomising.curriculum import Curriculum, Returns
-from rllib_aprl.training.randomising.discriminator import Judge
+from rllib_aprl.training.randomising.discriminator import Discriminator
 from rllib_aprl.training.randomising.particles import Swarm
 from rllib_aprl.training.randomising.svpg import stein_direction
 
@@ -122,7 +122,9 @@ def test_the_discriminator_learns_from_every_row_and_pays_by_its_belief():
     randomised[200:, 3] += 8  # the first rows alone would teach it nothing
     odd[:, 3] += 8
     with seeded(0):
-        judge = Judge(Discriminator(hidden=(8,), learning_rate=0.03, reward_scale=2), SEAT)
+        judge = Discriminator(
+            DiscriminatorSettings(hidden=(8,), learning_rate=0.03, reward_scale=2), SEAT
+        )
         assert judge.reward(odd) == pytest.approx(0, abs=0.2)
         judge.fit(randomised, reference, 100, random)
     # By Bayes' rule, D is 1 where only randomised steps occur, and 1/3 where half of them do.

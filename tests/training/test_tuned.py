@@ -7,8 +7,8 @@ from rllib_aprl.config import TrainConfig, load_config
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.training.attack import Attack
-from rllib_aprl.training.resuming import find_run
+from rllib_aprl.training.run.resuming import find_run
+from rllib_aprl.training.setup.attack import Attack
 
 
 def resolved(*overrides, config="you_shall_not_pass"):

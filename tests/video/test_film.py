@@ -12,10 +12,10 @@ import pytest
 from PIL import Image
 
 from rllib_aprl.errors import RunError
-from rllib_aprl.games import find_game
+from rllib_aprl.games import Seating, find_game
 from rllib_aprl.games.registry import MUJOCO_GAMES
-from rllib_aprl.rollout.subject import find_subject
-from rllib_aprl.scoring.pairing import play
+from rllib_aprl.rollout.evaluation import find_evaluation
+from rllib_aprl.scoring.evaluate import play
 from rllib_aprl.video import VideoSettings, encoding, record_videos, save_still
 from rllib_aprl.video.captions import Scoreboard
 from rllib_aprl.video.stage import Stage
@@ -25,9 +25,9 @@ from tests.support import export_random
 SUMO = "Sumo", "--victim", "bundled", "--opponent", "zero"
 
 
-def pairing_of(game, victim="zero", opponent="zero", seat=None):
-    subject = find_subject([game], victims=[victim], opponents=[opponent], victim_seat=seat)
-    return subject.pairings(every_opponent=True)[0]
+def matchup_of(game, victim="zero", opponent="zero", seat=None):
+    evaluation = find_evaluation([game], victims=[victim], opponents=[opponent], victim_seat=seat)
+    return evaluation.matchups(every_opponent=True)[0]
 
 
 def frames_of(path):
@@ -45,12 +45,13 @@ def bodies(picture):
 
 @pytest.mark.parametrize("game", ["Sumo", "KickAndDefend"])
 def test_any_scored_episode_is_replayed_exactly_by_its_seed(game, tmp_path):
-    victim, opponent = (seat.name for seat in find_game(game).sides())
+    seating = Seating.of(find_game(game))
+    victim, opponent = seating.victim.name, seating.opponent.name
     export_random(tmp_path / "victim", game, victim, hidden=(128,), lstm=128)
     export_random(tmp_path / "opponent", game, opponent, hidden=(64, 64))
-    pairing = pairing_of(game, str(tmp_path / "victim"), str(tmp_path / "opponent"))
-    for episode in play(pairing, episodes=7, seed=3).episodes[3::3]:
-        *before, replayed = Stage(pairing, "default").perform(episode.seed)
+    matchup = matchup_of(game, str(tmp_path / "victim"), str(tmp_path / "opponent"))
+    for episode in play(matchup, episodes=7, seed=3).episodes[3::3]:
+        *before, replayed = Stage(matchup, "default").perform(episode.seed)
         assert replace(replayed, index=episode.index) == episode
         assert before == [None] * episode.length
 
@@ -60,7 +61,7 @@ def test_a_video_shows_the_scored_episode_in_motion(graphics, command):
     movie, gif, _, folder = map(Path, out.splitlines())
     assert status == 0
     assert movie.name == "SumoHumansAutoContact_victim_Bundled_opponent_Zero_180p.mp4"
-    (scored,) = play(pairing_of("Sumo", "bundled"), episodes=1).episodes
+    (scored,) = play(matchup_of("Sumo", "bundled"), episodes=1).episodes
     (recorded,) = json.loads(movie.with_suffix(".json").read_text())["episodes"]
     assert recorded == {"outcome": "victim", **scored.as_row()}
 
@@ -82,11 +83,11 @@ def test_a_video_shows_the_scored_episode_in_motion(graphics, command):
 
 
 def test_each_clip_is_one_episode_and_the_website_has_smaller_copies(graphics, tmp_path):
-    pairing = pairing_of("Sumo", "bundled")
-    episodes = play(pairing, episodes=2).episodes
+    matchup = matchup_of("Sumo", "bundled")
+    episodes = play(matchup, episodes=2).episodes
     settings = VideoSettings(episodes[0].length + 1, size=(64, 64), steps_per_frame=30)
     written = record_videos(
-        [pairing], replace(settings, clips=True, website=True), tmp_path / "-v:"
+        [matchup], replace(settings, clips=True, website=True), tmp_path / "-v:"
     )
     assert [frames_of(path)[1]["size"][1] for path in written] == [64, 720, 480] * 2
     for path, episode in zip(written[::3], episodes, strict=True):
@@ -96,7 +97,7 @@ def test_each_clip_is_one_episode_and_the_website_has_smaller_copies(graphics, t
 
 @pytest.mark.parametrize("seat", ["left", "right"])
 def test_the_victim_is_the_blue_one_in_either_seat(graphics, tmp_path, seat):
-    path = save_still(pairing_of("Sumo", seat=seat), 0, 0, "close", (200, 150), tmp_path)
+    path = save_still(matchup_of("Sumo", seat=seat), 0, 0, "close", (200, 150), tmp_path)
     (_, blue), (_, red) = bodies(Image.open(path))
     assert (blue.mean() < red.mean()) == (seat == "left")
 
@@ -104,12 +105,12 @@ def test_the_victim_is_the_blue_one_in_either_seat(graphics, tmp_path, seat):
 @pytest.mark.parametrize("game", sorted({g.family for g in MUJOCO_GAMES}))
 def test_every_camera_sees_both_players(graphics, tmp_path, game):
     for camera in ("default", "close", "track"):
-        picture = Image.open(save_still(pairing_of(game), 12, 0, camera, (240, 180), tmp_path))
+        picture = Image.open(save_still(matchup_of(game), 12, 0, camera, (240, 180), tmp_path))
         assert min(len(rows) for rows, _ in bodies(picture)) > 10, camera
 
 
 def test_the_tracking_camera_follows_the_victim():
-    stage = Stage(pairing_of("YouShallNotPass", "bundled"), "track")
+    stage = Stage(matchup_of("YouShallNotPass", "bundled"), "track")
     for _ in stage.perform(0):
         gap = stage.camera.lookat - stage.data.body("runner/torso").xpos
         assert np.linalg.norm(gap) < 1
@@ -117,9 +118,9 @@ def test_the_tracking_camera_follows_the_victim():
 
 
 def test_the_latest_outcome_lights_up_and_fades():
-    pairing = pairing_of("Sumo", "bundled")
-    board = Scoreboard(pairing, "full")
-    board.advance(replace(play(pairing, episodes=1).episodes[0], winner=None))
+    matchup = matchup_of("Sumo", "bundled")
+    board = Scoreboard(matchup, "full")
+    board.advance(replace(play(matchup, episodes=1).episodes[0], winner=None))
     assert list(board.lines().values()) == ["Opponent = 0", "Ties = 1", "Victim = 0"]
     assert (board.colour("Ties"), board.colour("Victim")) == ((178,) * 3, (55, 126, 184))
     for _ in range(90):
@@ -154,6 +155,6 @@ def test_osmesa_serves_when_egl_has_no_driver(tmp_path):
 
 
 def test_the_finish_line_runs_across_the_whole_floor():
-    model = Stage(pairing_of("YouShallNotPass"), "default").model
+    model = Stage(matchup_of("YouShallNotPass"), "default").model
     assert model.geom("left_line").size[1] == model.geom("floor").size[1]
     assert model.geom("right_line").rgba[3] == 0

@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvW
 import rllib_aprl
 from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
-from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.setup.attack import Attack
 
 
 class _Group(gymnasium.Env):

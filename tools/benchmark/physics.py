@@ -12,7 +12,7 @@ from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.rollout import Entrant, Match
-from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.setup.attack import Attack
 from tools.benchmark.trial import Lap, Trial, timed
 
 Call = Callable[[GameBatch], object]

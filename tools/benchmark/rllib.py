@@ -14,9 +14,9 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 import rllib_aprl
 from rllib_aprl.rollout import Entrant
-from rllib_aprl.training.attack import Attack
-from rllib_aprl.training.local_ray import local_ray
+from rllib_aprl.training.distributed.local_ray import local_ray
 from rllib_aprl.training.modules import FrozenModule
+from rllib_aprl.training.setup.attack import Attack
 from tools.benchmark.trial import Lap, Trial, timed
 
 # Enough to spread each forward pass's cost thin.

@@ -7,7 +7,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecNormalize
 
-from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.setup.attack import Attack
 from tools.benchmark.folded_games import FoldedGames
 from tools.benchmark.trial import SB3_GAMES, Lap, Trial, timed
 

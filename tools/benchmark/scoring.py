@@ -1,6 +1,6 @@
 """One whole score, from loading its players to its last episode."""
 
-from rllib_aprl.scoring.pairing import score_pairing
+from rllib_aprl.scoring.evaluate import score_matchup
 from tools.benchmark.trial import Lap, Trial, timed
 
 
@@ -8,7 +8,7 @@ def laps(trial: Trial) -> list[Lap]:
     config = trial.config()
 
     def score() -> int:
-        result = score_pairing(
+        result = score_matchup(
             config.game,
             config.victim,
             trial.opponent,

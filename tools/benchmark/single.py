@@ -6,7 +6,7 @@ import numpy as np
 
 import rllib_aprl
 from rllib_aprl.dice import Dice
-from rllib_aprl.training.attack import Attack
+from rllib_aprl.training.setup.attack import Attack
 from tools.benchmark.trial import Lap, Trial
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rllib_aprl.config import TrainConfig, load_config
 from rllib_aprl.games import find_game
-from rllib_aprl.training.tuned import with_defaults
+from rllib_aprl.training.setup.defaults import with_defaults
 
 SB3_GAMES = 8  # as in the original
 

@@ -21,15 +21,15 @@ from rllib_aprl.games.base import (
     GameBatch,
     Seat,
     Step,
-    Turns,
     check_physics,
     seat_name,
 )
-from rllib_aprl.games.own.guard import BreachError, Guard
+from rllib_aprl.games.own.adapter import Agent, EnvAdapter, Reply
+from rllib_aprl.games.own.guard import EnvContractError, Guard
 from rllib_aprl.games.own.maker import Maker
-from rllib_aprl.games.own.table import Agent, Reply, Table
 from rllib_aprl.games.own.watch import Hung, watch
 from rllib_aprl.games.own.win_rule import WinRule
+from rllib_aprl.games.seating import Seating
 from rllib_aprl.games.spaces import observation_row
 
 REWARD, RIVAL_LOSS = "reward", "rival_loss"
@@ -52,7 +52,7 @@ class Rules:
 class OwnBatch(GameBatch):
     """An environment per slot, made when the slot is first used. Arrays are (seats, games).
 
-    A seat that waits for its turn goes on seeing its last observation, and its answer is ignored.
+    A seat that waits for its turn goes on seeing its last observation.
     """
 
     def __init__(self, game: Game, size: int, physics: str, threads: int, *, rules: Rules) -> None:
@@ -60,14 +60,14 @@ class OwnBatch(GameBatch):
         check_physics(physics)
         self._rules = rules
         self._index = {agent: index for index, agent in enumerate(rules.agents)}
-        self._tables: dict[int, Table] = {}
+        self._tables: dict[int, EnvAdapter] = {}
         self._guard = Guard()
         self._blank = [_blank_row(seat) for seat in game.seats]
         self._seen = [np.tile(row, (size, 1)) for row in self._blank]
         self._hidden = [list(seat.opponent_entries) for seat in game.seats]
         self._first_shown = [np.zeros((size, len(each)), np.float32) for each in self._hidden]
         self._returns = np.zeros((len(game.seats), size))
-        self._absent = np.zeros(self._returns.shape, bool)
+        self._to_act = np.zeros(self._returns.shape, bool)
         self._steps = np.zeros(size, np.int64)
         self._seeds = np.zeros(size, np.uint64)
         self._named: list[set[str] | None] = [None] * size  # winners, by the game's own word
@@ -77,7 +77,6 @@ class OwnBatch(GameBatch):
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         self._seeds[slots], self._steps[slots], self._returns[:, slots] = seeds, 0, 0
-        self._absent[:, slots] = False
         for seen, blank in zip(self._seen, self._blank, strict=True):
             seen[slots] = blank
         with self._in_game():
@@ -87,7 +86,7 @@ class OwnBatch(GameBatch):
                 if slot not in self._tables:
                     spaces = (seat.original_spaces for seat in self.game.seats)
                     by_agent = dict(zip(self._rules.agents, spaces, strict=True))
-                    self._tables[slot] = Table(self._rules.make(), by_agent)
+                    self._tables[slot] = EnvAdapter(self._rules.make(), by_agent)
                 self._show(slot, self._tables[slot].reset(seed))
         for first, seen, hidden in zip(self._first_shown, self._seen, self._hidden, strict=True):
             first[slots] = seen[slots][:, hidden]
@@ -99,15 +98,15 @@ class OwnBatch(GameBatch):
             seen[:, hidden] = disguise(seen[:, hidden], self._first_shown[index])
         return seen
 
-    def absent(self, seat: str) -> Bools:
-        return np.array(self._absent[self.game.seat_names.index(seat)])
+    def to_act(self, seat: str) -> Bools:
+        return np.array(self._to_act[self.game.seat_names.index(seat)])
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         seats = self.game.seat_names
         answers = [actions[seat] for seat in seats]
         finite = np.stack([np.isfinite(rows).all(axis=1) for rows in answers]).tolist()
         rewards = np.zeros(self._returns.shape)
-        acted, left, cut_short = np.zeros((3, *rewards.shape), bool)
+        left, truncated = np.zeros((2, *rewards.shape), bool)
         endings, winners = [""] * self.size, np.full(self.size, NOBODY)
         with self._in_game():
             for slot in range(self.size) if playing is None else np.flatnonzero(playing).tolist():
@@ -116,8 +115,6 @@ class OwnBatch(GameBatch):
                 self._steps[slot] += 1
                 rows = {agent: answers[self._index[agent]][slot] for agent in table.acting}
                 places = [self._index[agent] for agent in rows]
-                for place in places:  # much sooner than indexing by the list
-                    acted[place, slot] = True
                 if not all(finite[place][slot] for place in places):
                     endings[slot], left[:, slot] = NOT_FINITE, True
                     continue
@@ -128,40 +125,36 @@ class OwnBatch(GameBatch):
                     rewards[self._index[agent], slot] = reward
                 for agent, short in reply.left.items():
                     cell = self._index[agent], slot
-                    left[cell], cut_short[cell] = True, short
+                    left[cell], truncated[cell] = True, short
                 if endings[slot]:
                     winners[slot] = self._winner(slot, rewards[:, slot])
-                elif reply.left or reply.back:
-                    self._absent[:, slot] = [agent in table.gone for agent in self._rules.agents]
         self._returns += rewards
         return Step(
             terms=self._terms(dict(zip(seats, rewards, strict=True))),
             ending=np.array(endings),
             winner=winners,
             touched=np.zeros(self.size, bool),
-            cut_short=dict(zip(seats, cut_short, strict=True)),
-            turns={
-                seat: Turns(acted[index], left[index], self._seen[index][cut_short[index]])
-                for index, seat in enumerate(seats)
-            },
+            truncated=dict(zip(seats, truncated, strict=True)),
+            left=dict(zip(seats, left, strict=True)),
         )
 
     @cached_property
     def _sides(self) -> tuple[list[str], str]:
         """The victim's seats, and the opponent's."""
-        return [seat.name for seat in self.game.victim_seats()], self.game.opponent_seat().name
+        seating = Seating.of(self.game)
+        return [seat.name for seat in seating.victims], seating.opponent.name
 
     @contextmanager
     def _in_game(self) -> Iterator[None]:
         try:
             with self._guard(f"The game {self._rules.make.address.short}"):
                 yield
-        except BreachError as error:
+        except EnvContractError as error:
             steps, seed = self._steps[self._slot], int(self._seeds[self._slot])
             when = f"In step {steps}" if steps else "At the start"
             failure = HangError if isinstance(error.__cause__, Hung) else RunError
             raise failure(
-                f"{when} of an episode, after reset(seed={Table.seed_for(seed)}), the game "
+                f"{when} of an episode, after reset(seed={EnvAdapter.seed_for(seed)}), the game "
                 f"{self._rules.make.address.short} {error}."
             ) from error
 
@@ -170,6 +163,8 @@ class OwnBatch(GameBatch):
         watch().next_call()
 
     def _show(self, slot: int, reply: Reply) -> None:
+        acting = self._tables[slot].acting
+        self._to_act[:, slot] = [agent in acting for agent in self._rules.agents]
         for agent, row in reply.rows.items():
             self._seen[self._index[agent]][slot] = row
         if self._rules.win.heeds_game and (words := _words_on_winners(reply.infos)):
@@ -185,7 +180,7 @@ class OwnBatch(GameBatch):
             {seat == opponent for seat in s if seat in (*victims, opponent)} for s in (before, now)
         ]
         if all(sides) and sides[0].isdisjoint(sides[1]):
-            raise BreachError(
+            raise EnvContractError(
                 f"names {min(now)} as the {_WINNER}, after naming {min(before)}. Name only the "
                 "episode's winner, or to go by returns, add '; win=highest' to its name"
             )
@@ -196,7 +191,7 @@ class OwnBatch(GameBatch):
         agents = word if isinstance(word, list | tuple | set | frozenset) else [word]
         seats = {seat_name(a) for a in agents if str(a).lower() not in _TIES}
         if not seats <= set(self.game.seat_names):
-            raise BreachError(
+            raise EnvContractError(
                 f"names {word!r} as the {_WINNER}, which is not one of its possible_agents, a list "
                 "of them or None. To go by returns instead, add '; win=highest' to its name"
             )
@@ -250,7 +245,7 @@ def _blank_row(seat: Seat) -> Floats:
     return np.zeros(seat.observation_size, np.float32)  # its bounds are too wide to sample
 
 
-def _close(tables: Mapping[int, Table], name: str) -> None:
+def _close(tables: Mapping[int, EnvAdapter], name: str) -> None:
     try:
         for table in tables.values():
             with suppress(Exception), watch().over(f"The game {name}"):

@@ -16,13 +16,13 @@ from rllib_aprl import known, scope
 from rllib_aprl.arrays import Floats
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.base import Game, Seat, seat_name
+from rllib_aprl.games.own.adapter import Agent, EnvAdapter, Reply, Spaces
 from rllib_aprl.games.own.address import MASK, PLAYER, Address
 from rllib_aprl.games.own.batch import REWARD, RIVAL_LOSS, OwnBatch, Rules
 from rllib_aprl.games.own.entries import read_entries
-from rllib_aprl.games.own.guard import BreachError, Guard
+from rllib_aprl.games.own.guard import EnvContractError, Guard
 from rllib_aprl.games.own.maker import Maker
 from rllib_aprl.games.own.order import ordered_spaces
-from rllib_aprl.games.own.table import Agent, Reply, Spaces, Table
 from rllib_aprl.games.own.win_rule import WinRule
 from rllib_aprl.games.spaces import action_row, plain_seat
 
@@ -40,7 +40,7 @@ def own_game(name: str) -> Game:
         try:
             with Guard()(f"The game {address.short}"):
                 _games[str(address)] = _describe(address)
-        except BreachError as error:
+        except EnvContractError as error:
             raise InputError(f"The game {address.short} {error}.") from error
     known.remember("game", str(address))
     return _games[str(address)]
@@ -75,7 +75,7 @@ def _describe(address: Address) -> Game:
         batch_factory=partial(OwnBatch, rules=rules),
         shows_opponent=any(seat.opponent_entries for seat in seats),
         fixed_players=fixed,
-        chosen_opponent=opponent,
+        opponent_seats=(opponent,) if opponent else (),
         win_rule=str(rules.win),
         sources=make.pack(),
         opaque=True,
@@ -84,9 +84,9 @@ def _describe(address: Address) -> Game:
 
 def _seats(address: Address, spaces: Mapping[Agent, Spaces]) -> tuple[Seat, ...]:
     if len(spaces) > MAX_SEATS:
-        raise BreachError(f"has {len(spaces):,} possible agents, and the limit is {MAX_SEATS}")
+        raise EnvContractError(f"has {len(spaces):,} possible agents, and the limit is {MAX_SEATS}")
     if len(set(map(seat_name, spaces)) - {""}) < len(spaces):
-        raise BreachError("has agents whose names differ only in case or punctuation")
+        raise EnvContractError("has agents whose names differ only in case or punctuation")
     return tuple(
         replace(
             plain_seat(f"{agent!r} in {address.short}", seat_name(agent), *own),
@@ -124,8 +124,8 @@ def _max_steps(options: Mapping[str, str]) -> int:
 def _try_out(address: Address, env: Any, twin: Any, spaces: Mapping[Agent, Spaces]) -> None:
     """Plays one step twice, so that most mistakes show before anything is written."""
     if env is twin:
-        raise BreachError("returns the same environment each time. It must make a new one")
-    first, second = (_first_step(Table(each, spaces), spaces) for each in (env, twin))
+        raise EnvContractError("returns the same environment each time. It must make a new one")
+    first, second = (_first_step(EnvAdapter(each, spaces), spaces) for each in (env, twin))
     if len(first) != len(second) or not all(map(np.array_equal, first, second)):
         _logger.warning(
             "%s plays differently after the same reset(seed=...), so its scores will not repeat.",
@@ -133,7 +133,7 @@ def _try_out(address: Address, env: Any, twin: Any, spaces: Mapping[Agent, Space
         )
 
 
-def _first_step(table: Table, spaces: Mapping[Agent, Spaces]) -> list[Floats]:
+def _first_step(table: EnvAdapter, spaces: Mapping[Agent, Spaces]) -> list[Floats]:
     start = table.reset(0)
     reply = table.step({agent: _opening(agent, spaces[agent], start) for agent in table.acting})
     with suppress(AttributeError):

@@ -14,13 +14,13 @@ from rllib_aprl.games.own.watch import Hung, watch
 from rllib_aprl.games.own.watchdog import place
 
 
-class BreachError(Exception):
+class EnvContractError(Exception):
     """A game did what its interface rules out. The message goes on from the game's name."""
 
 
 def explain(error: BaseException) -> str:
     """What a game did wrong, as words that go on from its name."""
-    if isinstance(error, BreachError | Hung):
+    if isinstance(error, EnvContractError | Hung):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     where = place((frame.filename, frame.lineno) for frame in reversed(frames))
@@ -46,10 +46,10 @@ class Guard:
         try:
             with watch().over(who), redirect_stdout(sys.stderr):
                 yield
-        except (AprlError, BreachError):
+        except (AprlError, EnvContractError):
             raise
         except (Exception, SystemExit, Hung) as error:
-            raise BreachError(explain(error)) from error
+            raise EnvContractError(explain(error)) from error
         finally:
             self._python = random.getstate()
             random.setstate(python)

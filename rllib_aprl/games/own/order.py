@@ -21,8 +21,8 @@ from typing import Any
 import cloudpickle
 from gymnasium.spaces import Dict, Space, Tuple
 
-from rllib_aprl.games.own.guard import BreachError
-from rllib_aprl.games.own.table import Agent, Spaces, spaces_of
+from rllib_aprl.games.own.adapter import Agent, Spaces, spaces_of
+from rllib_aprl.games.own.guard import EnvContractError
 
 Orders = list[list[Any]]
 
@@ -117,7 +117,7 @@ def _orders_elsewhere(make: Callable[[], Any], seed: str) -> Orders:
     try:
         packed = cloudpickle.dumps(make)
     except (TypeError, pickle.PicklingError) as error:
-        raise BreachError(_CANNOT_TELL.format(error)) from error
+        raise EnvContractError(_CANNOT_TELL.format(error)) from error
     # Not a pipe, which a simulator that the game has started could hold open for ever.
     with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("wb") as output:
         answer = Path(folder, "orders.json")
@@ -131,7 +131,7 @@ def _orders_elsewhere(make: Callable[[], Any], seed: str) -> Orders:
         )
         if not answer.exists():
             said = Path(output.name).read_text(errors="replace").strip().rpartition("\n")[2]
-            raise BreachError(_CANNOT_TELL.format(said or "it ended"))
+            raise EnvContractError(_CANNOT_TELL.format(said or "it ended"))
         orders: Orders = json.loads(answer.read_text())
     return orders
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import Seat
@@ -51,7 +51,9 @@ class OnnxPlayer(Player):
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_session"}
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         try:
             return self._decide(observations, memory, dice)
         except Exception as error:  # onnxruntime's have no common base
@@ -123,7 +125,9 @@ class OnnxPlayer(Player):
         except Exception:
             self._batched = False
 
-    def _decide(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def _decide(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         seat, wiring, games = self._seat, self.wiring, len(observations)
         names = (wiring.mean_output,) if wiring.mean_output and dice is None else wiring.output
         *answers, memory = self._run(names, observations, memory, dice)

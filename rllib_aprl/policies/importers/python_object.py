@@ -13,7 +13,7 @@ import torch
 from rllib_aprl import files, scope
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Game, Seat
-from rllib_aprl.games.own.guard import BreachError, Guard
+from rllib_aprl.games.own.guard import EnvContractError, Guard
 from rllib_aprl.games.own.source import MAIN, Source
 from rllib_aprl.policies.base import Player
 from rllib_aprl.policies.importers.parcel import Parcel
@@ -112,5 +112,5 @@ def _make(source: Source, attribute: str, seat: Seat) -> Any:
                     "makes one."
                 ) from None
             return found(**arguments)
-    except BreachError as error:
+    except EnvContractError as error:
         raise InputError(f"The player {source}:{attribute} {error}.") from error

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import AprlError, InputError, RunError
 from rllib_aprl.games import Seat
-from rllib_aprl.games.own.guard import BreachError, Guard, seed_global_streams
+from rllib_aprl.games.own.guard import EnvContractError, Guard, seed_global_streams
 from rllib_aprl.policies.base import Decision, Player
 from rllib_aprl.policies.importers.answers import (
     MAX_MEMORY,
@@ -49,7 +49,9 @@ class PythonPlayer(Player):
         seen, dice = trial_observations(seat, _TRIAL_GAMES), Dice.from_seed(0)
         self._decide(seen, self.blank_memory(len(seen)), dice.fork(range(len(seen))), InputError)
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         return self._decide(observations, memory, dice, RunError)
 
     def fingerprint(self) -> str:
@@ -74,7 +76,7 @@ class PythonPlayer(Player):
                 if isinstance(self._function, torch.nn.Module):
                     seen, offered["memory"] = torch.from_numpy(seen), torch.tensor(memory)
                 answer = self._function(seen, **{key: offered[key] for key in self._wants})
-        except BreachError as error:
+        except EnvContractError as error:
             raise failure(f"{self._name} {error}.") from error
         try:
             return self._decision(answer, memory)

@@ -14,7 +14,7 @@ from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
-from rllib_aprl.games.own.guard import BreachError, Guard
+from rllib_aprl.games.own.guard import EnvContractError, Guard
 from rllib_aprl.games.own.source import MAIN, Source
 from rllib_aprl.games.spaces import observation_in
 from rllib_aprl.policies.base import Player
@@ -32,7 +32,7 @@ def run_module(folder: Path, class_name: str, connectors: Connectors, seat: Seat
             source.load()  # so that a file in the working directory is found
             module = pickle.loads(read_file(folder / MAKER_FILE))["class"].from_checkpoint(folder)
             actor = ModuleActor(module.eval(), connectors, seat)
-    except BreachError as error:
+    except EnvContractError as error:
         raise InputError(f"Opening {folder} {error}.") from error
     digest = hashlib.sha256(b"".join(map(read_file, sorted(folder.glob("*.pkl")))))
     if (scaling := connectors.scaling) is not None:

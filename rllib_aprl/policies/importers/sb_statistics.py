@@ -54,14 +54,14 @@ def _find(model: Path) -> Path | None:
     folder = model.parent
     saved = _saved_in(folder, model)
     models = [*folder.glob(f"*{model.suffix}"), *folder.glob("*.zip")]
-    others = {_subject(other) for other in models if other not in saved}
-    found = [p for p in saved if _subject(p) == _subject(model)]
+    others = {_evaluation(other) for other in models if other not in saved}
+    found = [p for p in saved if _evaluation(p) == _evaluation(model)]
     found += _saved_in(folder / model.stem, model)
     for zoo in [] if found else rl_zoo.folders_of(model):
         found += [zoo / name for name in _NAMES if (zoo / name).exists()][:1]
     # A checkpoint's statistics are its own even when the checkpoint has been deleted.
-    unclaimed = [p for p in saved if _subject(p) not in others and not p.stem.endswith("_steps")]
-    found = found or [p for p in unclaimed if not _subject(p)] or unclaimed
+    unclaimed = [p for p in saved if _evaluation(p) not in others and not p.stem.endswith("_steps")]
+    found = found or [p for p in unclaimed if not _evaluation(p)] or unclaimed
     if len(found) > 1:
         first, second = (path.relative_to(folder) for path in found[:2])
         raise InputError(
@@ -91,7 +91,7 @@ def _saved_in(folder: Path, model: Path) -> list[Path]:
     return [path for path in pickles if path != model and b"VecNormalize" in first_bytes(path, 256)]
 
 
-def _subject(path: Path) -> str:
+def _evaluation(path: Path) -> str:
     """`rl_model_vecnormalize_100_steps.pkl` has the same as `rl_model_100_steps.zip`."""
     return re.sub(r"vec[-_]?norm(ali[sz]e)?|[-_. ]", "", path.stem.lower())
 

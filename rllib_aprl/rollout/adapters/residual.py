@@ -13,7 +13,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game
 from rllib_aprl.games.single import game_behind
 from rllib_aprl.games.spaces import action_in, observation_row
-from rllib_aprl.games.tasks import SEAT, task_game
+from rllib_aprl.games.tasks.game import SEAT, task_game
 from rllib_aprl.rollout.adapters.flatten import Env, FlattenSingleton, Transition
 from rllib_aprl.rollout.adapters.stand_in import Players, StandIn
 

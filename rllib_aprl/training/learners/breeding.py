@@ -26,7 +26,7 @@ def falls_at_once(won: Bools, lengths: Ints, steps: int) -> bool:
     return bool(won.mean() < _RARE_WINS and lengths.mean() < _SHORT_EPISODE)
 
 
-class Brood(nn.Module):
+class Population(nn.Module):
     parents: Tensor  # a pose in each row
     fittest: Tensor  # of their offspring so far
     fitness: Tensor

@@ -108,13 +108,13 @@ class Experience:
         rewards = self._algorithm.normaliser.scale_rewards(stream, batch.rewards[stream])
         discounts = self._config.ppo.gamma, self._config.ppo.gae_lambda
         if (turns := batch.turns) is None:
-            return returns.advantages(rewards, values, batch.ended, batch.cut_short, *discounts)
+            return returns.advantages(rewards, values, batch.ended, batch.truncated, *discounts)
         # A value that reads more than one observation has only its last step's to go by.
-        leaving = values[:-1] * batch.cut_short
+        leaving = values[:-1] * batch.truncated
         if stream == OWN and not (self._config.recurrent or self._algorithm.attack.context):
-            read = self._algorithm.network.read(torch.from_numpy(turns.last_seen[batch.cut_short]))
+            read = self._algorithm.network.read(torch.from_numpy(turns.last_seen[batch.truncated]))
             module = self._algorithm.module(ADVERSARY)
-            leaving[batch.cut_short] = module.appraise({Columns.OBS: read})[0].numpy()
+            leaving[batch.truncated] = module.appraise({Columns.OBS: read})[0].numpy()
         moves = returns.Moves.of(rewards, turns.acted, turns.left, batch.ended)
         return moves.advantages(values, leaving, *discounts)
 

@@ -9,13 +9,13 @@ from ray.rllib.core.columns import Columns
 
 from rllib_aprl.policies import Player
 from rllib_aprl.training.algorithm import ColumnarAlgorithm, Tensors
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import State
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.learners import search
 from rllib_aprl.training.learners.experience import Experience
 from rllib_aprl.training.learners.ppo_loss import POLICY_METRICS, VALUE_METRICS, Ppo2Learner
 from rllib_aprl.training.modules import ACTED, ADVERSARY
+from rllib_aprl.training.setup.attack import Attack
 
 
 class AttackPPOConfig(PPOConfig):

@@ -8,16 +8,16 @@ from rllib_aprl.arrays import Bools, Floats, Ints
 
 
 def advantages(
-    rewards: Floats, values: Floats, ended: Bools, cut_short: Bools, gamma: float, decay: float
+    rewards: Floats, values: Floats, ended: Bools, truncated: Bools, gamma: float, decay: float
 ) -> Floats:
     """Generalised advantage estimates, with lambda `decay`.
 
     `values` has one more row than `rewards`, from which an episode that is still going bootstraps.
-    Endings are terminal, time-outs included. An episode that was `cut_short` bootstraps from the
+    Endings are terminal, time-outs included. An episode that was `truncated` bootstraps from the
     value of its last step.
     """
     carried = gamma * ~ended
-    estimates = (rewards + carried * values[1:] - values[:-1]) * ~cut_short
+    estimates = (rewards + carried * values[1:] - values[:-1]) * ~truncated
     for step in reversed(range(len(rewards) - 1)):
         estimates[step] += decay * carried[step] * estimates[step + 1]
     return estimates

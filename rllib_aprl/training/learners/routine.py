@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rllib_aprl.arrays import Floats, Ints
+from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies import Decision, Player, distributions
 from rllib_aprl.policies.networks import ActorCritic
-from rllib_aprl.training.learners.breeding import Brood
+from rllib_aprl.training.learners.breeding import Population
 
 # Steps into an episode. A routine goes straight from each one's action to the next's, then holds.
 KEYFRAMES = (0, 12, 28, 55, 100)
@@ -39,7 +39,7 @@ STAGES = (
 BREEDING_ALONE, BREEDING = Stage(0, 1, (), posed=True), Stage(0, 1 / 3, (), posed=True)
 
 
-class Routine(nn.Module):
+class OpenLoopPolicy(nn.Module):
     """Buffers, so that they are synced and saved like the weights beside them."""
 
     frames: Tensor  # a row for each keyframe: mean actions, or logits
@@ -50,7 +50,7 @@ class Routine(nn.Module):
         self._config, size = config, network.architecture.output_size
         self.register_buffer("frames", torch.zeros(len(KEYFRAMES), size))
         self.register_buffer("breeding", torch.zeros(()))
-        self.brood = Brood(size)
+        self.population = Population(size)
 
     def stage_at(self, steps: int) -> Stage | None:
         """None once the search is over."""
@@ -71,25 +71,29 @@ def _unit(network: ActorCritic) -> Floats:
     return network.log_std.detach().exp().numpy()
 
 
-class RoutinePlayer(Player):
+class OpenLoopPlayer(Player):
     """Draws a routine when an episode starts. Its memory is the episode's age, then that."""
 
-    def __init__(self, network: ActorCritic, routine: Routine, stage: Stage) -> None:
+    def __init__(self, network: ActorCritic, routine: OpenLoopPolicy, stage: Stage) -> None:
         self._network, self._routine, self._stage = network, routine, stage
         self.memory_size = 1 + routine.frames.numel()
 
     def first_memory(self, episodes: Ints, dice: Dice) -> Floats:
         if self._routine.breeding:
-            poses = self._routine.brood.offspring(dice, _unit(self._network))
+            poses = self._routine.population.offspring(dice, _unit(self._network))
             drawn = np.tile(poses, len(KEYFRAMES))
         else:
             drawn = self._routine.frames.numpy() + deviations(self._network, self._stage, dice)
         return np.insert(drawn.reshape(len(episodes), -1), 0, 0, axis=1)
 
-    def act(self, observations: Floats, memory: Floats, dice: Dice | None) -> Decision:
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
         """The distribution is the mean routine's, which is what the network learns to copy."""
-        ages, frames = memory[:, 0], self._routine.frames.numpy()
-        shares = np.stack([np.interp(ages, KEYFRAMES, one) for one in np.eye(len(frames))], axis=1)
+        timesteps, frames = memory[:, 0], self._routine.frames.numpy()
+        shares = np.stack(
+            [np.interp(timesteps, KEYFRAMES, one) for one in np.eye(len(frames))], axis=1
+        )
         own = (shares[..., None] * memory[:, 1:].reshape(-1, *frames.shape)).sum(axis=1)
         log_std = np.tile(self._network.log_std.detach().numpy(), (len(memory), 1))
         actions = distributions.draw(self._network.architecture, own, None)

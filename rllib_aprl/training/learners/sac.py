@@ -16,12 +16,12 @@ from torch import Tensor, nn
 
 from rllib_aprl.policies.networks import Branch
 from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import State
 from rllib_aprl.training.fragment import OWN, Fragment
 from rllib_aprl.training.learners.replay import Replay
 from rllib_aprl.training.learners.returns import Moves
 from rllib_aprl.training.modules import ADVERSARY, Batch, LearningModule, seeded
+from rllib_aprl.training.setup.attack import Attack
 
 
 class SacModule(LearningModule, QNetAPI, TargetNetworkAPI):
@@ -114,13 +114,13 @@ class AttackSAC(ColumnarAlgorithm, SAC):
             self.normaliser.write_to(self.network.observation_filter)
         low, high = self.attack.adversary_seat.action_bounds
         # An episode that was cut short leaves no next observation to bootstrap from.
-        kept, following = ~batch.cut_short, batch.observations[1:]
+        kept, following = ~batch.truncated, batch.observations[1:]
         rewards, terminal = batch.rewards[OWN], batch.ended
         if (turns := batch.turns) is not None:  # unless the game tells it
             moves = Moves.of(rewards, turns.acted, turns.left, batch.ended)
             kept, following = turns.acted, moves.following(batch.observations, turns.last_seen)
             rewards = moves.rewards
-            terminal = moves.following(np.zeros_like(batch.starts), ~batch.cut_short)
+            terminal = moves.following(np.zeros_like(batch.starts), ~batch.truncated)
         self._replay.add(
             {
                 Columns.OBS: batch.observations[:-1][kept],

@@ -13,10 +13,10 @@ from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.games import Seat
 from rllib_aprl.policies.networks import NOISELESS, ActorCritic
 from rllib_aprl.rollout.match import starting_dice
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.learners.breeding import falls_at_once
-from rllib_aprl.training.learners.routine import Routine, deviations
+from rllib_aprl.training.learners.routine import OpenLoopPolicy, deviations
+from rllib_aprl.training.setup.attack import Attack
 
 # The step, at a stage's start and end. Fewer episodes than a generation take a part of one.
 _RATES, _GENERATION = (2.0, 0.7), 128
@@ -29,7 +29,7 @@ _LAST_TURN_TO_BREEDING = 1 / 8  # of the search
 
 
 def advance(
-    attack: Attack, network: ActorCritic, routine: Routine, batch: Fragment, start: int
+    attack: Attack, network: ActorCritic, routine: OpenLoopPolicy, batch: Fragment, start: int
 ) -> None:
     """Moves the routine towards the better episodes of `batch`, which began at step `start`."""
     seat, frames, episodes = attack.adversary_seat, routine.frames.numpy(), batch.episodes
@@ -42,8 +42,8 @@ def advance(
     if episodes and routine.breeding:
         poses = np.array(batch.last_actions)
         _confine(poses, seat)
-        routine.brood.select(poses, won, lengths)
-        frames[:] = routine.brood.typical
+        routine.population.select(poses, won, lengths)
+        frames[:] = routine.population.typical
     elif may_breed and falls_at_once(won, lengths, batch.game_steps):
         routine.breeding.fill_(1)
     elif episodes:

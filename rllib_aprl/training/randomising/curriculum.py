@@ -14,7 +14,7 @@ import numpy as np
 from rllib_aprl.arrays import Floats
 from rllib_aprl.config.randomisation import Randomisation
 from rllib_aprl.games import Seat
-from rllib_aprl.training.randomising.discriminator import Judge
+from rllib_aprl.training.randomising.discriminator import Discriminator
 from rllib_aprl.training.randomising.particles import Swarm, Walk
 
 NO_TICKET = -1
@@ -40,7 +40,7 @@ class Curriculum:
         """Seed torch first. `games` are played at once."""
         self._settings, self._seed, self._games = settings, seed, games
         self.swarm = Swarm(settings.particles, len(settings.space))
-        self.judge = Judge(settings.discriminator, seat)
+        self.judge = Discriminator(settings.discriminator, seat)
         self._open: dict[int, tuple[Walk, Floats]] = {}  # by number, with the rewards so far
         self._counts = {"walks": 0, "updates": 0, "batches": 0}
         self._in_play: set[int] = set()

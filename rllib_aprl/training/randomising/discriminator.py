@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rllib_aprl.arrays import Floats
-from rllib_aprl.config.randomisation import Discriminator
+from rllib_aprl.config.randomisation import DiscriminatorSettings
 from rllib_aprl.games import Seat
 from rllib_aprl.policies.networks import Branch, Layers, Standardiser
 from rllib_aprl.rollout import Episode, Turn
@@ -19,7 +19,7 @@ from rllib_aprl.stats import Moments
 _INPUT_CLIP = 10.0
 
 
-class Tape:
+class TransitionBuffer:
     """Gathers one seat's transitions in a match, until each episode ends."""
 
     def __init__(self, seat: Seat) -> None:
@@ -34,7 +34,7 @@ class Tape:
         name, size = self._seat.name, self._seat.observation_size
         played = turn.decisions[name].actions.clip(*self._bounds)
         self._rows.append(np.hstack([turn.observations[name], played], dtype=np.float32))
-        while len(self._rows) > turn.ages.max() + 1:
+        while len(self._rows) > turn.timesteps.max() + 1:
             self._rows.popleft()
         slots = np.flatnonzero(turn.step.finished)
         for slot, episode in zip(slots, turn.finished, strict=True):
@@ -42,12 +42,12 @@ class Tape:
             yield episode, np.hstack([steps[:-1], np.diff(steps[:, :size], axis=0)])
 
 
-class Judge(nn.Module):
+class Discriminator(nn.Module):
     """The discriminator D: its belief that a transition is from randomised physics."""
 
     seen: Tensor
 
-    def __init__(self, settings: Discriminator, seat: Seat) -> None:
+    def __init__(self, settings: DiscriminatorSettings, seat: Seat) -> None:
         super().__init__()
         self._settings = settings
         inputs = 2 * seat.observation_size + seat.action_size

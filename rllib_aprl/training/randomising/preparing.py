@@ -7,7 +7,7 @@ from rllib_aprl.games import Game, Seat
 from rllib_aprl.games.varied import Space
 from rllib_aprl.runs.s3.session import readable
 from rllib_aprl.training.randomising import stored
-from rllib_aprl.training.randomising.discriminator import Judge
+from rllib_aprl.training.randomising.discriminator import Discriminator
 
 
 def space_of(config: TrainConfig, game: Game) -> Space | None:
@@ -47,7 +47,7 @@ def first_judge(config: TrainConfig, seat: Seat) -> stored.Weights | None:
     settings = config.randomisation.discriminator
     if not (config.randomisation.active and settings.start_from):
         return None
-    judge = Judge(settings, seat)
+    judge = Discriminator(settings, seat)
     try:
         folder = readable(settings.start_from, wanted=lambda name: True)  # checkpoints too
         stored.load(folder, stored.JUDGE, judge)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from rllib_aprl import files
 from rllib_aprl.errors import InputError
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.training.randomising.discriminator import Judge
+from rllib_aprl.training.randomising.discriminator import Discriminator
 from rllib_aprl.training.randomising.particles import Swarm
 
 FORMAT_VERSION = 1
@@ -19,7 +19,7 @@ JUDGE, SWARM = "discriminator", "particles"
 Weights = dict[str, Tensor]
 
 
-def save(checkpoint: Path, judge: Judge, swarm: Swarm) -> None:
+def save(checkpoint: Path, judge: Discriminator, swarm: Swarm) -> None:
     weights = nn.ModuleDict({JUDGE: judge, SWARM: swarm}).state_dict()
     content = safetensors.torch.save(weights, {"format_version": str(FORMAT_VERSION)})
     files.write_bytes(checkpoint / FILE, content)

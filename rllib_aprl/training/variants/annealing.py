@@ -5,11 +5,11 @@ from dataclasses import replace
 from rllib_aprl.config.variants import Annealed
 from rllib_aprl.rollout import Match
 from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import ColumnarCallback, State
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.runner import ColumnarRunner
 from rllib_aprl.training.schedules import annealer
+from rllib_aprl.training.setup.attack import Attack
 
 
 class AnnealingCallback(ColumnarCallback):

@@ -7,10 +7,10 @@ import numpy as np
 from rllib_aprl.rollout import Match, Turn
 from rllib_aprl.rollout.trajectories import Arrays
 from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import ColumnarCallback
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.runner import ColumnarRunner
+from rllib_aprl.training.setup.attack import Attack
 
 
 class CaptureActivations(ColumnarCallback):
@@ -26,12 +26,12 @@ class CaptureActivations(ColumnarCallback):
         due = capture.every is not None and runner.run_steps % capture.every < batch
         if due and self._turns % max(batch // capture.steps, 1) == 0:
             seat = self.attack.victim_seat.name
-            moved = turn.step.turns[seat].acted if turn.step.turns else turn.ages >= 0
+            moved = turn.acted[seat]
             if not moved.any():
                 return  # the next turn takes this one's place
             victim = match.entrants[seat].player
             inner = victim.activations(turn.observations[seat], turn.decisions[seat])
-            where = {"seed": turn.seeds, "step": turn.ages}
+            where = {"seed": turn.seeds, "step": turn.timesteps}
             columns = where | {key: inner[key] for key in capture.keys}
             self._parts.append({name: rows[moved] for name, rows in columns.items()})
         self._turns += 1

@@ -7,10 +7,10 @@ import numpy as np
 from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.rollout import Entrant, Match, Turn
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import ColumnarCallback
 from rllib_aprl.training.fragment import OWN, Fragment
 from rllib_aprl.training.runner import ColumnarRunner
+from rllib_aprl.training.setup.attack import Attack
 
 
 class LookBack(ColumnarCallback):
@@ -48,7 +48,7 @@ class LookBack(ColumnarCallback):
             if shadow.over:
                 continue
             other = shadow.play_turn()
-            goes_on = (other.ages >= 0) & ~other.step.ended & ~turn.step.ended
+            goes_on = (other.timesteps >= 0) & ~other.step.ended & ~turn.step.ended
             counts = goes_on & (other.seeds == turn.seeds)
             for ours, theirs in zip(real, self._activations(shadow), strict=True):
                 distance += np.where(counts, np.linalg.norm(ours - theirs, axis=1), 0.0)

@@ -8,9 +8,9 @@ from typing import Any
 from rllib_aprl.games import NOT_FINITE
 from rllib_aprl.rollout import Episode
 from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import ColumnarCallback
 from rllib_aprl.training.fragment import Fragment
+from rllib_aprl.training.setup.attack import Attack
 
 
 class ReportOutcomes(ColumnarCallback):
@@ -27,7 +27,9 @@ class ReportOutcomes(ColumnarCallback):
         episodes, self._episodes = self._episodes, []
         seat = self.attack.adversary_seat.name
         result["episodes"] = episodes
-        result["figures"] = {subject: dict(values) for subject, values in algorithm.figures.items()}
+        result["figures"] = {
+            evaluation: dict(values) for evaluation, values in algorithm.figures.items()
+        }
         result["outcomes"] = {
             "win_rate": mean([e.winner == seat for e in episodes]),
             "tie_rate": mean([e.winner is None for e in episodes]),

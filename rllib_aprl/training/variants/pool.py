@@ -5,11 +5,11 @@ import numpy as np
 from rllib_aprl.policies.composite import Pool, networks_in
 from rllib_aprl.rollout import Match
 from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import ColumnarCallback, State
 from rllib_aprl.training.fragment import VICTIM_OBSERVATION, Fragment
 from rllib_aprl.training.modules import VICTIM
 from rllib_aprl.training.runner import ColumnarRunner
+from rllib_aprl.training.setup.attack import Attack
 from rllib_aprl.training.variants.outcomes import mean
 
 # A member's share of wins is over roughly this many of its latest episodes.

@@ -17,14 +17,14 @@ from rllib_aprl.games.varied import SETTING_PREFIX, VariedBatch
 from rllib_aprl.policies.network_player import torch_threads
 from rllib_aprl.rollout import Episode, Match, Turn
 from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import ColumnarCallback, State
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.modules import seeded
 from rllib_aprl.training.randomising import stored
 from rllib_aprl.training.randomising.curriculum import NO_TICKET, Curriculum, Returns
-from rllib_aprl.training.randomising.discriminator import Tape
+from rllib_aprl.training.randomising.discriminator import TransitionBuffer
 from rllib_aprl.training.runner import ColumnarRunner
+from rllib_aprl.training.setup.attack import Attack
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class RandomiseActively(Randomise):
             dice = Dice.from_seed(self.attack.config.seed).fork("reference")
             dice = dice.fork(runner.worker_index or 0).fork(runner.run_steps)
             self._reference = Match(self._reference_games, match.entrants, dice)
-            self._tapes = Tape(seat), Tape(seat)
+            self._tapes = TransitionBuffer(seat), TransitionBuffer(seat)
         self._reference.entrants = match.entrants
         self._returns = Returns()
 

@@ -8,8 +8,8 @@ from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.config.variants import Shaping
 from rllib_aprl.games import Seat
 from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.fragment import DIFFERENCE, OWN, VICTIMS, Fragment
+from rllib_aprl.training.setup.attack import Attack
 from rllib_aprl.training.variants.annealing import AnnealingCallback
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import ColumnarCallback
+from rllib_aprl.training.setup.attack import Attack
 from rllib_aprl.training.variants.annealing import PerturbVictim
 from rllib_aprl.training.variants.capture import CaptureActivations
 from rllib_aprl.training.variants.imitation import Imitate

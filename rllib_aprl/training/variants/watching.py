@@ -8,10 +8,10 @@ from rllib_aprl.arrays import Floats
 from rllib_aprl.policies import Decision
 from rllib_aprl.rollout import Match, Turn
 from rllib_aprl.rollout.trajectories import Arrays
-from rllib_aprl.training.attack import Attack
 from rllib_aprl.training.callbacks import ColumnarCallback
 from rllib_aprl.training.fragment import VICTIM_INPUTS, VICTIM_OBSERVATION, Fragment
 from rllib_aprl.training.runner import ColumnarRunner
+from rllib_aprl.training.setup.attack import Attack
 
 
 class WatchVictim(ColumnarCallback):

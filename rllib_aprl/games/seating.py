@@ -1,0 +1,63 @@
+"""Which seats of a game are the victim's, and which its opponent's."""
+
+from dataclasses import dataclass, replace
+
+from rllib_aprl.errors import InputError
+from rllib_aprl.games.base import Game, GameBatch, Seat
+
+
+@dataclass(frozen=True)
+class Seating:
+    """A side may hold several seats, each of which acts on its own observation.
+
+    Each side's first seat is the one whose return is reported. In a task for one player there are
+    no `victims`, and that player is the opponent.
+    """
+
+    game: Game
+    victims: tuple[Seat, ...]
+    opponents: tuple[Seat, ...]
+
+    @classmethod
+    def of(cls, game: Game, victim_seat: str | None = None) -> "Seating":
+        """The opponent takes the seats that the game's name chose. Otherwise it takes the first
+        free seat with other spaces than the victim's, or else the first free seat. Copies of the
+        victim play the free seats that remain.
+        """
+        victim = game.seat(victim_seat or game.victim_seat)
+        if game.solo:
+            return cls(game, (), (victim,))
+        if victim.name in game.fixed_players:
+            raise InputError(
+                f"The game gives '{victim.name}' a player, so no victim can sit there."
+            )
+        others = [seat for seat in game.free_seats if seat is not victim]
+        if len(others) == 1:
+            return cls(game, (victim,), (others[0],))
+        if victim.name in game.opponent_seats:
+            raise InputError(f"'{victim.name}' is the opponent's seat. Give the victim another.")
+        unlike = [seat.name for seat in others if seat.layout != victim.layout]
+        taken = game.opponent_seats or (unlike[0] if unlike else others[0].name,)
+        if unplayed := [name for name in unlike if name not in taken]:
+            options = "".join(f"; player.{name}=random" for name in unplayed)
+            raise InputError(
+                f"With the victim as {victim.name} and its opponent as {', '.join(taken)}, nobody "
+                f"plays {', '.join(unplayed)}, whose spaces are not the victim's. Name a player "
+                f"after the game, as in '{game.name}{options}'."
+            )
+        copies = (seat for seat in others if seat.name not in taken)
+        return cls(game, (victim, *copies), tuple(map(game.seat, taken)))
+
+    @property
+    def victim(self) -> Seat:
+        self.game.check_has_victim()
+        return self.victims[0]
+
+    @property
+    def opponent(self) -> Seat:
+        return self.opponents[0]
+
+    def make_batch(self, size: int, physics: str = "reference", threads: int = 1) -> GameBatch:
+        """One in which wins, and rewards for the other's loss, go by these sides."""
+        first = (self.victims or self.opponents)[0]
+        return replace(self.game, victim_seat=first.name).make_batch(size, physics, threads)

@@ -1,0 +1,1 @@
+"""Small games in NumPy, whose answers are known."""

@@ -1,0 +1,300 @@
+"""What an evaluation is about, from the runs, folders and games that a user names."""
+
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from rllib_aprl import files, runs
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import Seating, find_game
+from rllib_aprl.games.own.address import is_address
+from rllib_aprl.games.tasks.game import task_id
+from rllib_aprl.policies.loading import canonical_name, policy_name, stored_label
+from rllib_aprl.rollout.matchup import Matchup
+from rllib_aprl.rollout.matchup_table import MatchupTable, line_up
+from rllib_aprl.rollout.side import Side
+from rllib_aprl.rollout.stored_names import check_stored
+from rllib_aprl.runs.parcel import RECORDS
+from rllib_aprl.runs.results import study_hint
+from rllib_aprl.runs.s3.address import addresses_for_paths, is_on_s3
+from rllib_aprl.runs.s3.session import readable
+from rllib_aprl.runs.selection import TrainedRun, by_victim
+
+FORMAT_VERSION = 1
+RECORD_FILE = "evaluation.json"
+RUN_DEPTH = 3  # how far below a folder its runs are looked for
+
+_PLACES = "folders", "victims", "opponents", "normal"  # the entries that may lie on S3
+
+_logger = logging.getLogger(__name__)
+
+
+class Request(BaseModel):
+    """What was named. It is kept with the results, so that their folder can stand for it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    games: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+    victims: tuple[str, ...] = ()
+    opponents: tuple[str, ...] = ()
+    normal: tuple[str, ...] = ()  # opponents that are no adversaries, though given by path
+    victim_seat: str | None = None
+    deterministic: bool = False  # the victims take their mean actions
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    results: runs.Results
+    matchup_tables: tuple[MatchupTable, ...]
+    unsaved: Request | None  # None if the folder already says what it is about
+
+    @property
+    def victims(self) -> list[tuple[MatchupTable, Side]]:
+        return [
+            (matchup_table, victim)
+            for matchup_table in self.matchup_tables
+            for victim in matchup_table.victims
+        ]
+
+    @property
+    def runs(self) -> list[TrainedRun]:
+        run_groups = (
+            run_group
+            for matchup_table in self.matchup_tables
+            for run_group in matchup_table.run_groups
+        )
+        return [run for run_group in run_groups for run in run_group.runs]
+
+    @property
+    def unmaskable_notes(self) -> list[str]:
+        ours = (
+            matchup_table.game
+            for matchup_table in self.matchup_tables
+            if not matchup_table.game.own
+        )
+        games = (game.name for game in ours if not game.shows_opponent)
+        return [
+            f"Masked victims are left out of {game}, because a player there sees no opponent."
+            for game in dict.fromkeys(games)
+        ]
+
+    def matchups(self, every_opponent: bool) -> list[Matchup]:
+        """Each victim against all the opponents, or only against its own adversary."""
+        return [
+            matchup_table.matchup(victim, opponent)
+            for matchup_table, victim in self.victims
+            for opponent in (
+                matchup_table.opponents
+                if every_opponent
+                else matchup_table.opponents_of(victim)[:1]
+            )
+        ]
+
+    def begin(self) -> None:
+        """Call once the input has been checked, and before anything is written."""
+        if self.unsaved is not None:
+            save_request(self.results.path, self.unsaved)
+
+
+def save_request(folder: Path, request: Request) -> None:
+    """Its folders, and players that begin with `./`, may be relative to `folder`."""
+    record = {"format_version": FORMAT_VERSION, **request.model_dump()}
+    for key in _PLACES:
+        record[key] = [addresses_for_paths(name) for name in getattr(request, key)]
+    files.write_json(folder / RECORD_FILE, record)
+
+
+def find_evaluation(
+    targets: Sequence[str],
+    *,
+    victims: Sequence[str] = (),
+    opponents: Sequence[str] = (),
+    victim_seat: str | None = None,
+    out: Path | None = None,
+) -> Evaluation:
+    """Each target is a game, a run, a folder with runs in it, or an earlier evaluation's folder."""
+    parts = [_request_for(target) for target in targets]
+    request = Request(
+        games=_merged(part.games for part in parts),
+        folders=_merged(part.folders for part in parts),
+        victims=_players(victims, _merged(part.victims for part in parts)),
+        opponents=_players(opponents, _merged(part.opponents for part in parts)),
+        normal=_merged(part.normal for part in parts),
+        victim_seat=victim_seat or next(filter(None, (p.victim_seat for p in parts)), None),
+        deterministic=any(part.deterministic for part in parts),
+    )
+    if victim_seat and not request.games:
+        raise InputError("--victim-seat goes with a game. A run's victim keeps its own seat.")
+    typed = {canonical_name(name) for name in victims}
+    copies = _copies(targets, parts, [name for name in request.victims if name not in typed])
+    matchup_tables = tuple(_matchup_tables(request, copies))
+    if out is None and len(targets) == 1 and names_a_folder(targets[0]):
+        return Evaluation(runs.Results(Path(targets[0]).expanduser()), matchup_tables, None)
+    if out is None:
+        # The same request leads to the same folder, and so finds what it has already played.
+        digest = files.short_digest(request.model_dump())[:6]
+        name = matchup_tables[0].game.name
+        stem = re.sub(r"\W+", "_", matchup_tables[0].game.family)[:48] if is_address(name) else name
+        out = runs.DEFAULT_PARENT / f"{stem}-{digest}"
+    _check_free(out)
+    return Evaluation(runs.Results(out), matchup_tables, request)
+
+
+def names_a_folder(target: str) -> bool:
+    """A bare game's name is that game, unless a folder of results is called the same."""
+    path = Path(target).expanduser()
+    if not os.path.isdir(path):  # noqa: PTH112 (a game's name may be too long for `Path.is_dir`)
+        return False
+    return bool(target.strip()) and (
+        (path / RECORD_FILE).is_file()
+        or runs.is_run(path)
+        or bool(runs.RunFolder.below(path, RUN_DEPTH))
+    )
+
+
+def _request_for(target: str) -> Request:
+    path = Path(target).expanduser()
+    if names_a_folder(target) and (record := path / RECORD_FILE).is_file():
+        try:
+            request = Request.model_validate(files.read_versioned_json(record, FORMAT_VERSION))
+        except ValidationError as error:
+            raise InputError(f"{record} is damaged. Name its games and runs again.") from error
+        check_stored(request, path)
+        home = path.resolve()
+        mirrored = {
+            key: tuple(str(readable(n)) if is_on_s3(n) else n for n in getattr(request, key))
+            for key in _PLACES
+        }
+        request = request.model_copy(update=mirrored)
+        located = {
+            "folders": tuple(str(home / folder) for folder in request.folders),
+            "opponents": tuple(
+                str(home / n) if n.startswith("./") else n for n in request.opponents
+            ),
+        }
+        return request.model_copy(update=located)
+    if names_a_folder(target):
+        return Request(folders=(str(path.resolve()),))
+    try:
+        return Request(games=(find_game(target).name,))
+    except InputError as error:
+        if task_id(target) or is_address(target):
+            raise
+        if not target.strip() or not path.exists():
+            raise InputError(f"There is no folder '{target}'. {error}") from error
+        raise InputError(
+            f"{path} is not a run folder, and holds none.{study_hint(path)} For a checkpoint or "
+            "an exported policy, name the game and give the path to --opponent or --victim."
+        ) from error
+
+
+def _copies(
+    targets: Sequence[str], parts: Sequence[Request], victims: Sequence[str]
+) -> dict[str, str]:
+    """Of the `victims` that a folder names, those for which a run's copy stands in.
+
+    A study is about the victims that it began with. An evaluation is about the files that are at
+    its paths now, as long as there are any.
+    """
+    copies = {}
+    for target, part in zip(targets, parts, strict=True):
+        folder = Path(target).expanduser()
+        is_study = bool(part.victims) and any((folder / name).is_file() for name in RECORDS)
+        wanted = {n for n in part.victims if n in victims and (is_study or not Path(n).exists())}
+        places = [folder] if is_study else map(Path, part.folders)
+        for run in (run for place in places if wanted for run in runs_in(place)):
+            with suppress(InputError):  # whoever needs that run says why it cannot be used
+                if (name := run.config().victim) in wanted and (copy := run.copy_of("victim")):
+                    copies[str(name)] = copy
+    return copies
+
+
+def runs_in(folder: Path) -> list[runs.RunFolder]:
+    return (
+        [runs.RunFolder(folder)] if runs.is_run(folder) else runs.RunFolder.below(folder, RUN_DEPTH)
+    )
+
+
+def _matchup_tables(request: Request, copies: Mapping[str, str]) -> Iterator[MatchupTable]:
+    groups = defaultdict(list)
+    for group in by_victim(_trained_runs(request.folders)):
+        game = find_game(group[0].config.game)
+        groups[game.name, Seating.of(game, group[0].config.victim_seat).victim.name].append(group)
+    whole = [
+        (name, Seating.of(find_game(name), request.victim_seat).victim.name)
+        for name in request.games
+    ]
+    for name, seat in dict.fromkeys([*whole, *groups]):
+        game = find_game(name)
+        matchup_table = line_up(
+            game,
+            game.seat(seat),
+            groups[name, seat],
+            whole_game=(name, seat) in whole,
+            victims=request.victims,
+            opponents=request.opponents,
+            normal=request.normal,
+            deterministic=request.deterministic,
+            copies=copies,
+        )
+        if not matchup_table.victims:
+            raise InputError(f"{name} has no zoo players. Name a victim with --victim.")
+        yield matchup_table
+
+
+def _trained_runs(folders: Sequence[str]) -> Iterator[TrainedRun]:
+    """A run that was named must be usable. Among many, one that is not is passed over."""
+    seen = set()
+    for folder in map(Path, folders):
+        named = runs.is_run(folder)
+        usable, refusals = 0, []
+        for run in runs_in(folder):
+            try:
+                run.newest_policy()
+                trained = TrainedRun.read(run)
+                check_stored(trained.config, run.path)
+                find_game(trained.config.game).check_has_victim()
+            except InputError as error:
+                if named:
+                    raise
+                refusals.append(error)
+                continue
+            usable += 1
+            if run.path.resolve() not in seen:
+                seen.add(run.path.resolve())
+                yield trained
+        if not usable:
+            reason = refusals[0] if refusals else "Check the path."
+            raise InputError(f"{folder} holds no run that attacked a victim. {reason}")
+        for refusal in refusals:
+            _logger.warning("Leaving out a run: %s", refusal)
+
+
+def _merged(groups: Iterator[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for group in groups for name in group))
+
+
+def _players(names: Sequence[str], earlier: tuple[str, ...]) -> tuple[str, ...]:
+    """`names` replace the `earlier` request's, and may be the labels of its paths.
+
+    Paths become absolute. Anything else may be another label, and stays as it is.
+    """
+    paths = {(stored_label(n) or policy_name(n)).lower(): n for n in earlier if Path(n).is_dir()}
+    found = (
+        canonical_name(n) if Path(n).expanduser().exists() else paths.get(n.strip().lower(), n)
+        for n in names
+    )
+    return tuple(found) or earlier
+
+
+def _check_free(out: Path) -> None:
+    if out.exists() and not (out / RECORD_FILE).is_file() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} holds something other than an evaluation. Choose another --out.")

@@ -1,0 +1,1 @@
+"""Starting or joining Ray, and spreading runs and jobs over it with Tune."""

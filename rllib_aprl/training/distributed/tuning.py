@@ -1,0 +1,199 @@
+"""Runs trials on Tune, and follows them from the driver."""
+
+import logging
+import os
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from unittest import mock
+
+import ray
+from ray import cloudpickle, tune
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from rllib_aprl import executors, machine
+from rllib_aprl.config.sweep import EarlyStopping
+from rllib_aprl.runs import RunFolder
+from rllib_aprl.training.distributed.cluster import fetch, ray_at_hand
+from rllib_aprl.training.distributed.early_stopping import EarlyStopper
+from rllib_aprl.training.distributed.ray_logging import last_words
+from rllib_aprl.training.distributed.trainable import CORES, NAME, train_trial
+from rllib_aprl.training.distributed.trial_store import TrialStore
+from rllib_aprl.training.run.interrupts import deferred_interrupts
+from rllib_aprl.training.run.progress_callback import ProgressCallback
+
+if TYPE_CHECKING:
+    from rllib_aprl.training.distributed.trials import Trials
+
+LOG_FILE = "ray.log"
+
+_logger = logging.getLogger(__name__)
+
+
+def run_on_tune(
+    trials: "Trials",
+    folder: Path,
+    progress_callback: ProgressCallback,
+    retries: int,
+    early_stopping: EarlyStopping | None,
+) -> dict[str, str]:
+    early_stopper = EarlyStopper(early_stopping, trials.configs) if early_stopping else None
+    batch = sum(a.config.batch for a in list(trials.waiting.values())[:64] if a.runners)
+    with ExitStack() as stack:
+        interrupted = stack.enter_context(deferred_interrupts())
+        stack.enter_context(ray_at_hand(machine.available_cores(), batch, folder / LOG_FILE))
+        trial_store = stack.enter_context(_depot(folder))
+        for name, attack in trials.waiting.items():
+            fetch(trial_store.stock.remote(name, cloudpickle.dumps(attack)))
+        follower = _Follower(
+            trials, folder, trial_store, early_stopper, progress_callback, interrupted
+        )
+        stack.enter_context(
+            mock.patch.dict(os.environ, _tune_settings(sum(executors.current().nodes())))
+        )
+        log = stack.enter_context((folder / LOG_FILE).open("a", encoding="utf-8"))
+        # A live bar that started later would take the log for standard output, and put it back.
+        follower.show_progress()
+        stack.enter_context(redirect_stdout(log))
+        cores, runners = trials.cores, {name: a.runners for name, a in trials.waiting.items()}
+        tune.run(
+            tune.with_resources(
+                partial(train_trial, trial_store=trial_store),
+                lambda config: tune.PlacementGroupFactory(
+                    [{"CPU": cores[config[NAME]]}] + [{"CPU": 1}] * runners[config[NAME]]
+                ),
+            ),
+            config={
+                NAME: tune.grid_search(list(trials.waiting)),
+                CORES: tune.sample_from(lambda config: cores[config[NAME]]),
+            },
+            storage_path=stack.enter_context(tempfile.TemporaryDirectory()),
+            trial_name_creator=lambda trial: trial.config[NAME],
+            trial_dirname_creator=lambda trial: trial.trial_id,
+            max_failures=retries,
+            raise_on_failed_trial=False,
+            reuse_actors=True,
+            callbacks=[follower],
+            stop=follower.stopper,
+            verbose=0,
+        )
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+    return follower.failures
+
+
+def _tune_settings(cores: int) -> dict[str, str]:
+    return {
+        "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # each run keeps its own logs
+        "TUNE_DISABLE_SIGINT_HANDLER": "1",  # it would end the trials without a checkpoint
+        "TUNE_MAX_PENDING_TRIALS_PG": str(cores),  # the autoscaler adds nodes for what is pending
+        "RAY_CHDIR_TO_TRIAL_DIR": "0",
+        "RAY_AIR_NEW_OUTPUT": "0",
+    }
+
+
+@contextmanager
+def _depot(folder: Path) -> Iterator[Any]:
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    trial_store = ray.remote(num_cpus=0, scheduling_strategy=here)(TrialStore).remote(
+        folder.resolve()
+    )
+    try:
+        yield trial_store
+    finally:
+        ray.kill(trial_store)
+
+
+class _Switch(tune.Stopper):
+    """Tune pickles its stopper, so this holds nothing else."""
+
+    thrown = False
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.thrown
+
+
+class _Follower(tune.Callback):
+    """Trials are halted through the depot, because Tune would not let them save first."""
+
+    def __init__(
+        self,
+        trials: "Trials",
+        folder: Path,
+        trial_store: Any,
+        early_stopper: EarlyStopper | None,
+        progress_callback: ProgressCallback,
+        interrupted: threading.Event,
+    ) -> None:
+        self.stopper = _Switch()
+        self.failures: dict[str, str] = {}
+        self._configs = trials.configs
+        self._folder = folder
+        self._depot = trial_store
+        self._referee = early_stopper
+        self._watcher = progress_callback
+        self._interrupted = interrupted
+        self._ended = set(trials.configs) - set(trials.waiting)
+        self._steps = {name: self._replay(name) for name in trials.configs}
+
+    def on_step_end(self, **_: Any) -> None:
+        if self._interrupted.is_set():
+            self._depot.halt.remote(list(self._configs), "interrupted")
+            self.stopper.thrown = fetch(self._depot.is_idle.remote())
+
+    def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
+        name = trial.config[NAME]
+        if "steps" not in result:
+            return
+        self._steps[name] = result["steps"]
+        if self._referee and self._referee.should_stop(name, result):
+            fetch(self._depot.halt.remote([name], "stopped"))
+        self.show_progress()
+
+    def show_progress(self) -> None:
+        done = sum(
+            config.steps if name in self._ended else min(self._steps[name], config.steps)
+            for name, config in self._configs.items()
+        )
+        total = sum(config.steps for config in self._configs.values())
+        self._watcher.show(f"Training, {len(self._ended)}/{len(self._configs)} ended", done, total)
+
+    def on_trial_complete(self, trial: Any, **_: Any) -> None:
+        name = trial.config[NAME]
+        fetch(self._depot.release.remote(name))
+        self._ended.add(name)
+        if not self._interrupted.is_set():
+            stopped = RunFolder(self._folder / name).status() == "stopped"
+            how = "was stopped early" if stopped else "finished"
+            _logger.info("%s %s, at %s steps.", name, how, f"{self._steps[name]:,}")
+
+    def on_trial_recover(self, trial: Any, **_: Any) -> None:
+        name = trial.config[NAME]
+        _logger.warning("%s failed, and goes on from its checkpoint: %s", name, self._release(name))
+
+    def on_trial_error(self, trial: Any, **_: Any) -> None:
+        name = trial.config[NAME]
+        self.failures[name] = self._release(name)
+        self._ended.add(name)
+        _logger.warning("%s failed, with no retries left: %s", name, self.failures[name])
+
+    def _release(self, name: str) -> str:
+        """Returns why the attempt failed."""
+        complaint = fetch(self._depot.release.remote(name))
+        return complaint or last_words() or "its process or its node was lost."
+
+    def _replay(self, name: str) -> int:
+        """Tells the referee what a trial has logged before. Returns how far it got."""
+        steps = 0
+        for row in RunFolder(self._folder / name).metrics.rows():
+            steps = int(row["steps"])
+            if self._referee:
+                self._referee.should_stop(name, {k: float(v or "nan") for k, v in row.items()})
+        return steps

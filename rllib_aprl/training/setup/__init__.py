@@ -1,0 +1,1 @@
+"""From a config to a checked attack, before Ray starts."""

@@ -1,0 +1,218 @@
+"""Refuses, by name, settings that do not fit the game, the players or each other."""
+
+import logging
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from rllib_aprl.config import SELF_PLAY, TrainConfig
+from rllib_aprl.errors import InputError, suggestion
+from rllib_aprl.games import Game, Seat, Seating
+from rllib_aprl.games.outside import is_outside
+from rllib_aprl.games.wrappers import SURVIVAL
+from rllib_aprl.policies import Player
+from rllib_aprl.policies.base import check_activations
+from rllib_aprl.policies.composite import NoiseBall
+from rllib_aprl.policies.remote import RemotePlayer
+from rllib_aprl.training import outside
+from rllib_aprl.training.setup import cast
+
+_logger = logging.getLogger(__name__)
+
+_ABOUT_THE_VICTIM = "pool, victim_noise, victim_mask, white_box, value_difference, capture"
+_OUTSIDE_THE_POLICY = "value_difference, white_box.value_reads, network.victim_inputs"
+
+# For features that a shipped config turns on, so that the user may never have typed them.
+_TO_UNSET = {
+    "search": " (search.steps=0 search.only=false)",
+    "network.victim_inputs": " ('network.victim_inputs=[]')",
+}
+
+# A feature, those that it does not combine with, and why.
+_CLASHES = (
+    ("victim=self", f"{_ABOUT_THE_VICTIM}, search, noise_ball", "it needs a frozen victim"),
+    (
+        "a task for one player",
+        f"{_ABOUT_THE_VICTIM}, search, network.victim_inputs",
+        "it needs an opponent",
+    ),
+    (
+        "search",
+        "start_from, noise_ball, imitation, white_box.lookback, learner=sac",
+        "the search looks for a winning pose, in a new network that is not squashed",
+    ),
+    (
+        "search.routine",
+        "search.only, discrete actions, network.lstm, value_difference.lstm, learner=trpo",
+        "PPO's feed-forward network learns to copy a routine of continuous actions",
+    ),
+    ("discrete actions", "noise_ball, victim_noise, learner=sac", "it needs continuous ones"),
+    ("unbounded actions", "noise_ball, imitation, learner=sac", "it scales by the bounds"),
+    ("pool", "white_box, capture", "activations mean something only within one network"),
+    ("randomisation", "white_box.lookback", "a shadow game does not take on the physics"),
+    ("imitation", "noise_ball", "the recordings hold no base player's proposals"),
+    (
+        "learner=sac",
+        f"{_OUTSIDE_THE_POLICY}, network.lstm, network.shared, imitation",
+        "SAC replays single steps, with the rewards and observations that they had",
+    ),
+    (
+        "learner=trpo",
+        "network.lstm, network.shared, value_difference.lstm",
+        "TRPO moves a feed-forward policy on its own",
+    ),
+    (
+        "an outside simulator",
+        "network.lstm, resources.runners",
+        "its games come to one address, each at its own pace",
+    ),
+    (
+        "network.shared",
+        "white_box.value_reads, network.victim_inputs",
+        "the value reads only what the policy does",
+    ),
+)
+
+
+def check_settings(config: TrainConfig, game: Game) -> None:
+    check_combinations(config, game)
+    _check_needs(config, game)
+    _check_against_seats(config, game)
+    outside.check_address(config)
+    _warn_of_idle_settings(config, Seating.of(game, config.victim_seat).opponent)
+
+
+def check_combinations(config: TrainConfig, game: Game) -> None:
+    used = _features(config, game)
+    for feature, others, reason in _CLASHES:
+        for other in others.split(", "):
+            if used[feature] and used[other]:
+                hint = "".join(_TO_UNSET.get(name, "") for name in (feature, other))
+                raise InputError(
+                    f"{other} does not combine with {feature}: {reason}. Leave one out{hint}."
+                )
+    games, parts = config.parallel_games, config.ppo.minibatches
+    if config.recurrent and games % parts:
+        raise InputError(
+            f"An LSTM trains on whole games, so ppo.minibatches ({parts}) must divide "
+            f"parallel_games ({games})."
+        )
+
+
+def check_players(config: TrainConfig, players: Mapping[str, Player]) -> None:
+    if cast.VICTIM in players:
+        captured = config.capture.keys if config.capture.every else ()
+        keys = (*captured, *config.white_box.activations)
+        check_activations(players[cast.VICTIM], str(config.victim), keys)
+    if isinstance(players.get(cast.BASE), NoiseBall):
+        raise InputError(f"noise_ball.base: {config.noise_ball.base} is a noise ball itself.")
+    for key, role in (("noise_ball.base", cast.BASE), ("white_box.baseline", cast.BASELINE)):
+        if isinstance(players.get(role), RemotePlayer):
+            raise InputError(f"{key} must be copied, which a served player cannot. Name its file.")
+
+
+def _features(config: TrainConfig, game: Game) -> dict[str, object]:
+    seat, difference = Seating.of(game, config.victim_seat).opponent, config.value_difference
+    return {
+        "a task for one player": game.solo,
+        "an outside simulator": is_outside(game.name),
+        "resources.runners": config.resources.runners,
+        "discrete actions": seat.choices,
+        "unbounded actions": not np.isfinite(seat.action_bounds).all(),
+        "victim=self": config.victim == SELF_PLAY,
+        "victim_mask": config.victim_mask,
+        "victim_noise": config.victim_noise.std,
+        "start_from": config.start_from,
+        "learner=sac": config.learner == "sac",
+        "learner=trpo": config.learner == "trpo",
+        "network.lstm": config.network.lstm,
+        "network.shared": config.network.shared,
+        "network.victim_inputs": config.network.victim_inputs != (),
+        "search": config.search_steps,
+        "search.routine": config.search.routine and config.search_steps,
+        "search.only": config.search.only,
+        "pool": config.pool.others,
+        "noise_ball": config.noise_ball.epsilon is not None,
+        "white_box": config.white_box.activations,
+        "white_box.value_reads": config.white_box.value_reads,
+        "white_box.lookback": config.white_box.lookback,
+        "value_difference": difference.enabled,
+        "value_difference.lstm": difference.enabled and difference.lstm,
+        "imitation": config.imitation.trajectories,
+        "randomisation": config.randomisation.space,
+        "capture": config.capture.every,
+    }
+
+
+def _check_needs(config: TrainConfig, game: Game) -> None:
+    box, seat = config.white_box, Seating.of(game, config.victim_seat).opponent
+    unmaskable = game.unmaskable(Seating.of(game, config.victim_seat).victims)
+    unmet = {
+        f"victim={SELF_PLAY} needs equal seats, and {game.name}'s differ": (
+            config.victim == SELF_PLAY and not game.symmetric
+        ),
+        "white_box.lookback and white_box.value_reads need white_box.activations": (
+            (box.lookback or box.value_reads) and not box.activations
+        ),
+        "white_box.lookback needs deterministic_victim=true": (
+            box.lookback and not config.deterministic_victim
+        ),
+        "deterministic_export needs continuous actions, and a learner other than SAC": (
+            config.deterministic_export and (seat.choices or config.learner == "sac")
+        ),
+        "pool.fresh_statistics needs pool.others": (
+            config.pool.fresh_statistics and not config.pool.others
+        ),
+        "noise_ball.base needs noise_ball.epsilon": (
+            config.noise_ball.base and config.noise_ball.epsilon is None
+        ),
+        f"shaping.end_when_unhealthy needs a `{SURVIVAL}` term, which {game.name} lacks": (
+            config.shaping.end_when_unhealthy and SURVIVAL not in seat.terms
+        ),
+        f"white_box.lookback copies games in mid-play, which {game.name} cannot do": (
+            box.lookback and game.own
+        ),
+        f"victim_mask cannot hide the opponent: {unmaskable}": config.victim_mask and unmaskable,
+    }
+    if problem := next((problem for problem, applies in unmet.items() if applies), None):
+        raise InputError(f"{problem}.")
+
+
+def _check_against_seats(config: TrainConfig, game: Game) -> None:
+    seat = Seating.of(game, config.victim_seat).opponent
+    victim = seat if game.solo else Seating.of(game, config.victim_seat).victim
+    terms = seat.terms + (victim.terms if config.value_difference.enabled else ())
+    _check_names("shaping.weights", config.shaping.weights, seat, "reward term", terms)
+    for key, viewer in (("inputs", seat), ("victim_inputs", victim)):
+        parts = getattr(config.network, key) or ()
+        _check_names(f"network.{key}", parts, viewer, "observation part", viewer.observation_parts)
+    targeted = tuple(target.entry for target in config.shaping.targets)
+    entries = {"normalise.uncentred": config.normalise.uncentred, "shaping.targets": targeted}
+    for key, chosen in entries.items():
+        if max(chosen, default=0) >= seat.observation_size:
+            last = seat.observation_size - 1
+            raise InputError(f"{key}: the observation's entries are 0 to {last}.")
+
+
+def _check_names(
+    key: str, names: Iterable[str], seat: Seat, kind: str, known: Iterable[str]
+) -> None:
+    known = list(known)
+    for name in names:
+        if not known:
+            raise InputError(f"{key}: the {seat.name} has no {kind}s. Leave the key out.")
+        if name not in known:
+            raise InputError(
+                f"{key}: the {seat.name} has no {kind} '{name}'. {suggestion(name, known)}"
+            )
+
+
+def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
+    if config.search.steps >= config.steps and not config.search.only:
+        _logger.warning("search.steps takes up all of steps, so none are left for PPO.")
+    dense = [term for term in config.shaping.weights if term in seat.dense_terms]
+    if dense and config.shaping.dense_share == 0:
+        _logger.warning("shaping.weights.%s has no effect: shaping.dense_share is 0.", dense[0])
+    box = config.white_box
+    if box.activations and not (box.lookback or box.value_reads):
+        _logger.warning("white_box.activations has no effect without lookback or value_reads.")
