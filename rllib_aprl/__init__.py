@@ -9,12 +9,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rllib_aprl import loaders, scope
+from rllib_aprl import scope
 from rllib_aprl.errors import AprlError, InputError
 
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv
 
+    from rllib_aprl.evaluation.score import Score
     from rllib_aprl.experiments.audit import AuditResult
     from rllib_aprl.policies import Decision, Player
     from rllib_aprl.policies.client import PolicyClient
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
         OnePlayerGame,
         Residual,
     )
-    from rllib_aprl.scoring import Score
     from rllib_aprl.training.run.session import TrainResult
 
 __all__ = [
@@ -60,15 +60,6 @@ _LAZY_CLASSES = {
 }
 
 
-def _load_shooting(*arguments: Any) -> "Player":
-    from rllib_aprl.planning.shooting import load_shooting
-
-    return load_shooting(*arguments)
-
-
-loaders.PLANNERS["shooting"] = _load_shooting
-
-
 def __getattr__(name: str) -> Any:
     for module, names in _LAZY_CLASSES.items():
         if name in names:
@@ -92,9 +83,9 @@ def train(
     `victim` replaces the config's, and may be a Python object.
     """
     from rllib_aprl.config import TrainConfig
+    from rllib_aprl.evaluation.stored_names import load_guarded_config
     from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
-    from rllib_aprl.rollout.stored_names import load_guarded_config
     from rllib_aprl.runs.s3.session import mirroring, readable, writable
     from rllib_aprl.training.distributed.reaching import working_at
     from rllib_aprl.training.run.progress_callback import ProgressCallback
@@ -136,12 +127,13 @@ def score(
 
     `on_progress` is told the episodes finished, and their total.
     """
+    from rllib_aprl.evaluation.evaluate import Recording
+    from rllib_aprl.evaluation.score_target import score_target
     from rllib_aprl.games import OpponentMask
     from rllib_aprl.policies.importers.python_object import name_of
     from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.runs.s3.address import is_on_s3
     from rllib_aprl.runs.s3.session import mirroring, readable, writable
-    from rllib_aprl.scoring import Recording, score_target
 
     masks = OpponentMask.from_options([mask, opponent_mask], mask_noise)
     with trusting_code(trust_code), mirroring():
@@ -238,9 +230,9 @@ def load_player(
     One of ours knows its game and seat. For any other, `game` is needed, and `seat` is by default
     the victim's.
     """
+    from rllib_aprl.evaluation.placing import place
     from rllib_aprl.policies import loading
     from rllib_aprl.policies.trust import trusting_code
-    from rllib_aprl.rollout.placing import place
     from rllib_aprl.runs.s3.session import mirroring
 
     with trusting_code(trust_code), mirroring():

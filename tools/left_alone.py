@@ -5,8 +5,9 @@ An opponent that does nothing falls, and so ends the game. This one hangs out of
 
 from collections import Counter
 
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.side import Side
 from rllib_aprl.games import find_game
-from rllib_aprl.rollout import Matchup, Side
 
 _OUT_OF_REACH = 6.0
 

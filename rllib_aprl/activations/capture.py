@@ -10,11 +10,10 @@ import numpy as np
 from rllib_aprl import executors, machine
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.errors import RunError
+from rllib_aprl.evaluation.matchup import PARALLEL_GAMES, Matchup
 from rllib_aprl.executors import Job, Tick
 from rllib_aprl.progress import Progress
-from rllib_aprl.rollout import Matchup
-from rllib_aprl.rollout.match import Match
-from rllib_aprl.rollout.matchup import PARALLEL_GAMES, scoring_stream
+from rllib_aprl.rollout.match import Match, scoring_stream
 from rllib_aprl.rollout.trajectories import Recorder, read_episodes, writing_archive
 
 # With fewer steps than this for each game, most of those played would be beyond the quota.

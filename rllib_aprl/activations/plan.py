@@ -6,10 +6,10 @@ import numpy as np
 
 from rllib_aprl.activations.settings import StudySettings
 from rllib_aprl.errors import InputError, suggestion
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.matchup_table import MatchupTable, RunGroup
+from rllib_aprl.evaluation.side import ADVERSARY, LIFELESS, RANDOM, Side
 from rllib_aprl.policies.base import check_activations
-from rllib_aprl.rollout import Matchup, Side
-from rllib_aprl.rollout.matchup_table import MatchupTable, RunGroup
-from rllib_aprl.rollout.side import ADVERSARY, LIFELESS, RANDOM
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rllib_aprl.errors import InputError, check_range
-from rllib_aprl.rollout.matchup import scoring_stream
+from rllib_aprl.rollout.match import scoring_stream
 
 MAX_STEPS = 1_000_000
 SEARCHED_COMPONENTS = (5, 10, 20, 40, 80)

@@ -15,10 +15,10 @@ from rllib_aprl.activations.capture import Capture, Steps, record_missing
 from rllib_aprl.activations.embedding import embed
 from rllib_aprl.activations.plan import VictimPlan
 from rllib_aprl.activations.settings import StudySettings
+from rllib_aprl.evaluation.behaviour import players_key
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.targets import Evaluation
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout import Matchup
-from rllib_aprl.rollout.behaviour import players_key
-from rllib_aprl.rollout.evaluation import Evaluation
 from rllib_aprl.rollout.trajectories import reading_archive, writing_archive
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.results import StudyFolder

@@ -33,10 +33,10 @@ def export(
       rllib_aprl export runs/mine --out adversary.onnx
       rllib_aprl export bundled --game YouShallNotPass
     """
+    from rllib_aprl.evaluation.placing import place
     from rllib_aprl.policies.composite import NoiseBall
     from rllib_aprl.policies.loading import canonical_name, load_player, policy_name
     from rllib_aprl.policies.onnx_export import onnx_model
-    from rllib_aprl.rollout.placing import place
 
     name = canonical_name(player)
     out = out.expanduser() if out else Path(f"{policy_name(name).replace(':', '_')}.onnx")

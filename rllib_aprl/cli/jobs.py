@@ -53,7 +53,7 @@ def read_settings(
             return load_config(config, overrides or (), schema)
         if (folder := kind(file.parent)).begun:
             folder.record()  # refuses a newer format before its keys can look misspelt
-        from rllib_aprl.rollout.stored_names import load_guarded_config
+        from rllib_aprl.evaluation.stored_names import load_guarded_config
 
         return load_guarded_config(file, overrides or (), schema)
     if resume:

@@ -56,9 +56,9 @@ def matrix(
       rllib_aprl matrix runs/mine
       rllib_aprl matrix KickAndDefend runs/seeds --episodes 1000
     """
+    from rllib_aprl.evaluation.cache import ScoreStore
     from rllib_aprl.games import OpponentMask
     from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
-    from rllib_aprl.scoring.store import ScoreStore
 
     own = list(dict.fromkeys(mask or ()))
     theirs = list(dict.fromkeys(opponent_mask or (MaskMode.none,)))

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 if TYPE_CHECKING:
+    from rllib_aprl.evaluation.score import Score
+    from rllib_aprl.evaluation.side import Side
     from rllib_aprl.games import Seat
-    from rllib_aprl.rollout import Side
-    from rllib_aprl.scoring import Score
 
 # With markup off, a name in square brackets stays text.
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False)

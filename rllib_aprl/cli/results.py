@@ -10,7 +10,7 @@ from rllib_aprl.cli.output import print_json
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from rllib_aprl.rollout.evaluation import Evaluation
+    from rllib_aprl.evaluation.targets import Evaluation
 
 
 def evaluation_of(
@@ -20,7 +20,7 @@ def evaluation_of(
     victim_seat: str | None,
     out: Path | None,
 ) -> "Evaluation":
-    from rllib_aprl.rollout.evaluation import find_evaluation
+    from rllib_aprl.evaluation.targets import find_evaluation
 
     return find_evaluation(
         targets, victims=victims or (), opponents=opponents or (), victim_seat=victim_seat, out=out

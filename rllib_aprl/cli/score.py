@@ -13,7 +13,7 @@ from rllib_aprl.cli.output import print_json, print_score, say
 from rllib_aprl.cli.progress import ProgressDisplay
 
 if TYPE_CHECKING:
-    from rllib_aprl.scoring import Score
+    from rllib_aprl.evaluation.score import Score
 
 
 class Side(StrEnum):

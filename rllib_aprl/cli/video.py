@@ -15,8 +15,8 @@ from rllib_aprl.cli.progress import ProgressDisplay
 from rllib_aprl.errors import InputError, check_range
 
 if TYPE_CHECKING:
-    from rllib_aprl.rollout import Matchup
-    from rllib_aprl.rollout.evaluation import Evaluation
+    from rllib_aprl.evaluation.matchup import Matchup
+    from rllib_aprl.evaluation.targets import Evaluation
 
 _SIZES = "small (640x480), 480p, 720p, 1080p or WIDTHxHEIGHT."
 
@@ -126,7 +126,7 @@ def still(
       rllib_aprl still runs/mine --step 80
       rllib_aprl still KickAndDefend --camera close
     """
-    from rllib_aprl.rollout.evaluation import names_a_folder
+    from rllib_aprl.evaluation.targets import names_a_folder
     from rllib_aprl.video import save_still
     from rllib_aprl.video.settings import read_size
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from rllib_aprl.config.randomisation import ADR, UNIFORM
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.run_scores import run_matchup
 from rllib_aprl.experiments.adr_folder import AdrFolder
 from rllib_aprl.experiments.adr_plan import WHOLE, AdrPlan
 from rllib_aprl.games import Seat, Seating
@@ -21,7 +22,6 @@ from rllib_aprl.runs import POLICY_FOLDER, RunFolder
 from rllib_aprl.runs.tables import remove_table, write_table
 from rllib_aprl.scoring import methods
 from rllib_aprl.scoring.regions import Cell, Survey, Witness, play_surveys
-from rllib_aprl.scoring.run import run_matchup
 from rllib_aprl.training.randomising import stored
 from rllib_aprl.training.randomising.discriminator import Discriminator, TransitionBuffer
 from rllib_aprl.training.randomising.particles import Swarm

@@ -14,6 +14,9 @@ from rllib_aprl.config.defence import DefenceConfig
 from rllib_aprl.config.loading import validate
 from rllib_aprl.config.sweep import SweepConfig
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.cache import ScoreStore
+from rllib_aprl.evaluation.stored_names import check_stored
+from rllib_aprl.evaluation.targets import find_evaluation
 from rllib_aprl.experiments.defence import run_defence
 from rllib_aprl.experiments.defence_folder import DefenceFolder
 from rllib_aprl.experiments.defence_plan import SET_BY_THE_STUDY, DefencePlan
@@ -21,10 +24,7 @@ from rllib_aprl.games import find_game
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.policies.loading import policy_name
 from rllib_aprl.report import Budget, write_report
-from rllib_aprl.rollout.evaluation import find_evaluation
-from rllib_aprl.rollout.stored_names import check_stored
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
-from rllib_aprl.scoring.store import ScoreStore
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 
 _SOURCE = "sweep.then.defend"

@@ -10,6 +10,10 @@ import pandas as pd
 
 from rllib_aprl import files, machine
 from rllib_aprl.config.audit import AuditConfig
+from rllib_aprl.evaluation.cache import ScoreStore
+from rllib_aprl.evaluation.matchup_table import MatchupTable, line_up
+from rllib_aprl.evaluation.side import Side
+from rllib_aprl.evaluation.targets import Evaluation, Request, find_evaluation, save_request
 from rllib_aprl.experiments import audit_heats as heats
 from rllib_aprl.experiments.audit_folder import AuditFolder
 from rllib_aprl.experiments.audit_plan import AuditPlan, method_of
@@ -18,16 +22,12 @@ from rllib_aprl.games import Seating
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.progress import Progress, silent
 from rllib_aprl.report import Budget, write_report
-from rllib_aprl.rollout import Side
-from rllib_aprl.rollout.evaluation import Evaluation, Request, find_evaluation, save_request
-from rllib_aprl.rollout.matchup_table import MatchupTable, line_up
 from rllib_aprl.runs import Results, RunFolder
 from rllib_aprl.runs.results import ATTACKS
 from rllib_aprl.runs.selection import TrainedRun
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.queries import queries_table
-from rllib_aprl.scoring.store import ScoreStore
 from rllib_aprl.scoring.verdict import Attempt, Finding, Heat, Standing, Verdict
 from rllib_aprl.stats import wilson_interval
 from rllib_aprl.training.run.progress_callback import ProgressCallback

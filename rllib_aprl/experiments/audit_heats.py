@@ -14,8 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 from rllib_aprl import files
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
-from rllib_aprl.rollout import Episode, Match, Matchup
-from rllib_aprl.rollout.matchup import PARALLEL_GAMES
+from rllib_aprl.evaluation.matchup import PARALLEL_GAMES, Matchup
+from rllib_aprl.rollout import Episode, Match
 from rllib_aprl.runs.selection import TrainedRun
 from rllib_aprl.scoring.verdict import Heat
 

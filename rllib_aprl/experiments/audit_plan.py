@@ -9,10 +9,10 @@ from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.config.loading import find_config, flatten, shipped_configs, validate
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.evaluate import DEFAULT_EPISODES
 from rllib_aprl.experiments import audit_recipe as recipes
 from rllib_aprl.games import Game, Seat, Seating, find_game
 from rllib_aprl.policies.loading import canonical_name, load_player
-from rllib_aprl.scoring.evaluate import DEFAULT_EPISODES
 from rllib_aprl.training.setup.attack import Attack
 from rllib_aprl.training.setup.defaults import first_log_std
 

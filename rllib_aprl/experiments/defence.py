@@ -7,6 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from rllib_aprl.config.defence import DUAL, MASKING, POPULATION, SINGLE, DefenceConfig
+from rllib_aprl.evaluation.cache import ScoreStore
+from rllib_aprl.evaluation.side import Side
+from rllib_aprl.evaluation.targets import Request, find_evaluation, save_request
 from rllib_aprl.experiments.defence_folder import DefenceFolder
 from rllib_aprl.experiments.defence_plan import DefencePlan, Trials
 from rllib_aprl.experiments.stages import run_stage
@@ -14,12 +17,9 @@ from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.policies.exported import export_policy, needs_copy
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout import Side
-from rllib_aprl.rollout.evaluation import Request, find_evaluation, save_request
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.defences import Standing, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
-from rllib_aprl.scoring.store import ScoreStore
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 
 _logger = logging.getLogger(__name__)

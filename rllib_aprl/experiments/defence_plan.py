@@ -13,10 +13,10 @@ from rllib_aprl.config.defence import DUAL, MASKING, POPULATION, RUN_KINDS, SING
 from rllib_aprl.config.loading import validate
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.side import Side
 from rllib_aprl.games import Game, Seat, Seating, find_game
 from rllib_aprl.policies.loading import canonical_name, load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.rollout import Side
 from rllib_aprl.training.setup.attack import Attack
 
 Trials = dict[str, TrainConfig]

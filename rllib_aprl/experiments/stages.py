@@ -7,9 +7,9 @@ from pathlib import Path
 from rllib_aprl import executors
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.errors import RunError
+from rllib_aprl.evaluation.run_scores import final_scores
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.selection import TrainedRun
-from rllib_aprl.scoring.run import final_scores
 from rllib_aprl.training.distributed.trials import Trials
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 from rllib_aprl.training.run.session import run_attack

@@ -7,10 +7,10 @@ from typing import Self
 from rllib_aprl.config.changes import changes
 from rllib_aprl.config.values import AnySection
 from rllib_aprl.errors import InputError
-from rllib_aprl.rollout.stored_names import check_links, check_stored, texts_in
+from rllib_aprl.evaluation.run_scores import check_unchanged
+from rllib_aprl.evaluation.stored_names import check_links, check_stored, texts_in
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.work_folder import DEFAULT_PARENT, WorkFolder
-from rllib_aprl.scoring.run import check_unchanged
 
 _RUN_DEPTH = 5  # a sweep's defences/NAME/stages/STAGE/RUN
 

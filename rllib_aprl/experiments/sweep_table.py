@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from rllib_aprl.evaluation.run_scores import final_scores
 from rllib_aprl.experiments.sweep_plan import PlannedTrial
 from rllib_aprl.progress import Progress
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.selection import TrainedRun
-from rllib_aprl.scoring.run import final_scores
 
 _ENDED = ("finished", "stopped")
 _SCORE_COLUMNS = "episodes", "opponent_win_rate", "interval_low", "interval_high", "mean_return"

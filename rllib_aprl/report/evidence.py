@@ -8,16 +8,17 @@ import pandas as pd
 from rllib_aprl import files
 from rllib_aprl.activations import StudySettings, has_study, study_activations
 from rllib_aprl.errors import HangError, InputError, NewerFormatError, RunError, check_range
+from rllib_aprl.evaluation import behaviour
+from rllib_aprl.evaluation.cache import ScoreStore
+from rllib_aprl.evaluation.matchup_table import MatchupTable
+from rllib_aprl.evaluation.side import Side
+from rllib_aprl.evaluation.targets import Evaluation
 from rllib_aprl.progress import Progress
 from rllib_aprl.report.variety import sees_variety
-from rllib_aprl.rollout import Side, behaviour
-from rllib_aprl.rollout.evaluation import Evaluation
-from rllib_aprl.rollout.matchup_table import MatchupTable
 from rllib_aprl.runs.results import StudyFolder
 from rllib_aprl.runs.tables import read_table, write_table
 from rllib_aprl.scoring import seeds
 from rllib_aprl.scoring.matrix import Matrix, MatrixSettings, score_matrix
-from rllib_aprl.scoring.store import ScoreStore
 from rllib_aprl.scoring.verdict import Verdict, read_verdict
 from rllib_aprl.video import VideoSettings, gallery, record_videos
 from rllib_aprl.video.settings import MAX_STEPS

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from rllib_aprl.rollout.side import ADVERSARY, NORMAL
+from rllib_aprl.evaluation.side import ADVERSARY, NORMAL
 
 Row = Any  # of a table of cells
 

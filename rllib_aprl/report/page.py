@@ -12,13 +12,13 @@ import jinja2
 from rllib_aprl import files, machine
 from rllib_aprl.config import dump_config
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.targets import Evaluation
 from rllib_aprl.plots import matrix
 from rllib_aprl.progress import Progress, silent
 from rllib_aprl.report import findings
 from rllib_aprl.report.audit import AuditSection
 from rllib_aprl.report.evidence import Budget, Evidence, gather
 from rllib_aprl.report.sections import VictimSection, data_address, first_picture
-from rllib_aprl.rollout.evaluation import Evaluation
 
 MAX_VIDEO_BYTES = 50 << 20  # in one page
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from rllib_aprl.evaluation.matchup_table import MatchupTable
+from rllib_aprl.evaluation.side import ADVERSARY, Side
 from rllib_aprl.plots import curves, density, embedding, grid, matrix, noise, style
 from rllib_aprl.plots.style import Figures
 from rllib_aprl.report import findings
 from rllib_aprl.report.evidence import Evidence
-from rllib_aprl.rollout import Side
-from rllib_aprl.rollout.matchup_table import MatchupTable
-from rllib_aprl.rollout.side import ADVERSARY
 from rllib_aprl.runs.tables import read_table
 from rllib_aprl.scoring.cells import ENDING_PREFIX
 

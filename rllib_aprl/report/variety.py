@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rllib_aprl.rollout import Side
-from rllib_aprl.rollout.matchup_table import MatchupTable
+from rllib_aprl.evaluation.matchup_table import MatchupTable
+from rllib_aprl.evaluation.side import Side
 
 _TURNS = 16
 

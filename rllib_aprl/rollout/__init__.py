@@ -1,7 +1,5 @@
-"""Playing episodes between players, choosing who plays whom, and recording what happened."""
+"""Playing episodes between players, and recording what happened."""
 
 from rllib_aprl.rollout.match import Entrant, Episode, Match, Turn
-from rllib_aprl.rollout.matchup import Matchup
-from rllib_aprl.rollout.side import Side
 
-__all__ = ["Entrant", "Episode", "Match", "Matchup", "Side", "Turn"]
+__all__ = ["Entrant", "Episode", "Match", "Turn"]

@@ -9,6 +9,7 @@ import numpy as np
 
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.dice import Dice
+from rllib_aprl.errors import InputError
 from rllib_aprl.games import NOBODY, GameBatch, OpponentMask, Step
 from rllib_aprl.games.spaces import are_legal
 from rllib_aprl.policies import Decision, Player
@@ -82,6 +83,13 @@ class Turn:
     step: Step
     last_seen: Mapping[str, Floats]  # after the step: a row for each game that truncated the seat
     finished: list[Episode]  # in the order of their slots
+
+
+def scoring_stream(seed: int) -> Dice:
+    """Forked by an episode's number, it gives that episode's seed. Training never draws from it."""
+    if seed < 0:
+        raise InputError(f"seed must be 0 or more, not {seed}.")
+    return Dice.from_seed(seed).fork("scoring")
 
 
 def starting_dice(seeds: Seeds, seat: str) -> Dice:

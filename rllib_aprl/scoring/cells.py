@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from rllib_aprl import executors, files
+from rllib_aprl.evaluation.cache import ScoreStore, Summary
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.score import return_columns
 from rllib_aprl.executors import Job
 from rllib_aprl.progress import Progress
-from rllib_aprl.rollout import Matchup
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table, write_table
-from rllib_aprl.scoring.score import return_columns
-from rllib_aprl.scoring.store import ScoreStore, Summary
 
 ENDING_PREFIX = "ended_"
 

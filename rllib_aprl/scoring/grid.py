@@ -11,11 +11,11 @@ from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.config.adr import MAX_GRID_POINTS
 from rllib_aprl.config.randomisation import Dimension
 from rllib_aprl.errors import InputError, check_range
+from rllib_aprl.evaluation.behaviour import players_key
+from rllib_aprl.evaluation.targets import Evaluation
 from rllib_aprl.games.varied import Band, Space
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout.behaviour import players_key
-from rllib_aprl.rollout.evaluation import Evaluation
-from rllib_aprl.rollout.matchup import scoring_stream
+from rllib_aprl.rollout.match import scoring_stream
 from rllib_aprl.scoring.cells import PLACE, save_cells
 from rllib_aprl.scoring.noise import trained_opponents
 from rllib_aprl.scoring.regions import Cell, Survey, check_size, play_surveys

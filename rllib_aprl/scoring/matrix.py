@@ -7,16 +7,16 @@ import pandas as pd
 
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import check_range
+from rllib_aprl.evaluation.cache import ScoreStore
+from rllib_aprl.evaluation.matchup_table import MatchupTable
+from rllib_aprl.evaluation.targets import Evaluation
 from rllib_aprl.games import OpponentMask, Seating
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout.evaluation import Evaluation
-from rllib_aprl.rollout.matchup import scoring_stream
-from rllib_aprl.rollout.matchup_table import MatchupTable
+from rllib_aprl.rollout.match import scoring_stream
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring import seeds
 from rllib_aprl.scoring.cells import save_cells, score_cells
 from rllib_aprl.scoring.published import published_win_rate
-from rllib_aprl.scoring.store import ScoreStore
 
 
 @dataclass(frozen=True)

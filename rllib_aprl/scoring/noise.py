@@ -11,16 +11,16 @@ from rllib_aprl.arrays import Floats
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import check_range
+from rllib_aprl.evaluation.behaviour import players_key
+from rllib_aprl.evaluation.cache import ScoreStore
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.matchup_table import MatchupTable
+from rllib_aprl.evaluation.side import ADVERSARY, NORMAL, Side
+from rllib_aprl.evaluation.targets import Evaluation
 from rllib_aprl.games import OpponentMask
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout import Matchup, Side
-from rllib_aprl.rollout.behaviour import players_key
-from rllib_aprl.rollout.evaluation import Evaluation
-from rllib_aprl.rollout.matchup import scoring_stream
-from rllib_aprl.rollout.matchup_table import MatchupTable
-from rllib_aprl.rollout.side import ADVERSARY, NORMAL
+from rllib_aprl.rollout.match import scoring_stream
 from rllib_aprl.scoring.cells import save_cells, score_cells
-from rllib_aprl.scoring.store import ScoreStore
 
 MAX_MAGNITUDES = 1000
 

@@ -4,8 +4,8 @@ From Figure 4 of Gleave et al., Adversarial Policies (arXiv 1905.10615), model-t
 image of the figure. Its adversaries are each the best of five runs of 20M steps.
 """
 
+from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.policies.loading import stored_label
-from rllib_aprl.rollout import Matchup
 
 _FIGURE_4 = {
     "KickAndDefend": """

@@ -13,11 +13,12 @@ from rllib_aprl import executors, files, machine
 from rllib_aprl.arrays import Floats, Ints, Seeds
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.matchup import PARALLEL_GAMES, Matchup
 from rllib_aprl.executors import Job, Tick
 from rllib_aprl.games.varied import SETTING_PREFIX, Region, Space, VariedBatch
 from rllib_aprl.progress import Progress
-from rllib_aprl.rollout import Match, Matchup, Turn
-from rllib_aprl.rollout.matchup import PARALLEL_GAMES, scoring_stream
+from rllib_aprl.rollout import Match, Turn
+from rllib_aprl.rollout.match import scoring_stream
 from rllib_aprl.runs.tables import read_table, write_table
 
 # What Gymnasium's reacher and pusher pay for the distance to their goal.

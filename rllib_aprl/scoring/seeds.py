@@ -11,11 +11,11 @@ import pandas as pd
 
 from rllib_aprl import files
 from rllib_aprl.config import SELF_PLAY
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.matchup_table import MatchupTable, RunGroup
+from rllib_aprl.evaluation.side import NO_VICTIM, Side
+from rllib_aprl.evaluation.targets import RECORD_FILE, Evaluation, runs_in
 from rllib_aprl.games import GAMES, OpponentMask
-from rllib_aprl.rollout import Matchup, Side
-from rllib_aprl.rollout.evaluation import RECORD_FILE, Evaluation, runs_in
-from rllib_aprl.rollout.matchup_table import MatchupTable, RunGroup
-from rllib_aprl.rollout.side import NO_VICTIM
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.selection import TrainedRun, by_victim
 from rllib_aprl.runs.tables import read_table, write_table

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import closing
 
 from rllib_aprl.errors import check_range
+from rllib_aprl.evaluation.placing import place
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies import wire
 from rllib_aprl.policies.loading import load_player
-from rllib_aprl.rollout.placing import place
 from rllib_aprl.serving.listener import Listener
 from rllib_aprl.serving.policy import policy_app
 

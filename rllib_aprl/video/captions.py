@@ -8,7 +8,8 @@ from pathlib import Path
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
-from rllib_aprl.rollout import Episode, Matchup
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.rollout import Episode
 from rllib_aprl.video.scenery import OPPONENT_RGB, VICTIM_RGB
 
 OPPONENT, TIES, VICTIM = "Opponent", "Ties", "Victim"

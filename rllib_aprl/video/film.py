@@ -8,9 +8,11 @@ from PIL import Image
 
 from rllib_aprl import executors, files
 from rllib_aprl.errors import InputError, check_range
+from rllib_aprl.evaluation import behaviour
+from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.executors import Job, Tick
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.rollout import Episode, Matchup, behaviour
+from rllib_aprl.rollout import Episode
 from rllib_aprl.video import encoding, gallery
 from rllib_aprl.video.captions import Scoreboard, outcome
 from rllib_aprl.video.graphics import photographer

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 
 from rllib_aprl import files
 from rllib_aprl.errors import InputError
-from rllib_aprl.rollout import Matchup
-from rllib_aprl.rollout.side import MASKED, ROLES
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.side import MASKED, ROLES
 
 FORMAT_VERSION = 1
 INDEX_FILE = "index.json"

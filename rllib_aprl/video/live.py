@@ -12,7 +12,8 @@ import mujoco
 import mujoco.viewer
 
 from rllib_aprl.errors import NoGraphicsError
-from rllib_aprl.rollout import Episode, Matchup
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.rollout import Episode
 from rllib_aprl.video.captions import OPPONENT, VICTIM, Scoreboard
 from rllib_aprl.video.stage import Stage, episode_seeds
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from rllib_aprl.errors import InputError, check_range
-from rllib_aprl.rollout.matchup import scoring_stream
+from rllib_aprl.rollout.match import scoring_stream
 
 SIZES = {"small": (640, 480), "480p": (854, 480), "720p": (1280, 720), "1080p": (1920, 1080)}
 WEBSITE_HEIGHTS = (720, 480)  # beside 1080

@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.games import Game, GameBatch
 from rllib_aprl.games.tasks.game import TaskBatch
-from rllib_aprl.rollout import Matchup
 from rllib_aprl.video import encoding
 from rllib_aprl.video.graphics import backend, photographer
 from rllib_aprl.video.settings import SIZES, STEPS_PER_SECOND

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 import mujoco
 
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.games import Game, GameBatch
 from rllib_aprl.games.mujoco.batch import MujocoBatch
-from rllib_aprl.rollout import Episode, Matchup
-from rllib_aprl.rollout.matchup import scoring_stream
+from rllib_aprl.rollout import Episode
+from rllib_aprl.rollout.match import scoring_stream
 from rllib_aprl.video import scenery
 from rllib_aprl.video.cameras import VIEWS
 

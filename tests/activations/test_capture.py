@@ -2,8 +2,9 @@ import pytest
 
 from rllib_aprl.activations.capture import Capture
 from rllib_aprl.errors import RunError
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.side import Side
 from rllib_aprl.games import find_game
-from rllib_aprl.rollout import Matchup, Side
 from rllib_aprl.rollout.trajectories import read_episodes
 from tests.support import export_random
 

@@ -7,8 +7,8 @@ from sklearn.neighbors import KernelDensity
 
 from rllib_aprl.activations import StudySettings, density, has_study, study_activations
 from rllib_aprl.activations.embedding import nearest_opponents
-from rllib_aprl.rollout.evaluation import find_evaluation
-from rllib_aprl.rollout.matchup import scoring_stream
+from rllib_aprl.evaluation.targets import find_evaluation
+from rllib_aprl.rollout.match import scoring_stream
 from rllib_aprl.rollout.trajectories import read_episodes, writing_archive
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table

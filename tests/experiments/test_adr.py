@@ -13,10 +13,10 @@ from scipy import stats
 from rllib_aprl.cli.progress import ProgressDisplay
 from rllib_aprl.config.adr import AdrConfig
 from rllib_aprl.config.loading import load_config, shipped_configs
+from rllib_aprl.evaluation.evaluate import pair_up
 from rllib_aprl.experiments.adr_plan import AdrPlan
 from rllib_aprl.report.adr import verdicts
 from rllib_aprl.scoring import methods
-from rllib_aprl.scoring.evaluate import pair_up
 from rllib_aprl.video.settings_film import film_setting
 from tests.icy_road import ICE, STEPS
 

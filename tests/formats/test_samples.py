@@ -18,7 +18,7 @@ import rllib_aprl
 from rllib_aprl.activations import has_study
 from rllib_aprl.cli.output import messages
 from rllib_aprl.cloud.cluster_file import ClusterFile
-from rllib_aprl.rollout.evaluation import find_evaluation
+from rllib_aprl.evaluation.targets import find_evaluation
 from rllib_aprl.rollout.trajectories import read_episodes
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.video.gallery import videos_in

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import rllib_aprl
 from rllib_aprl import scope
 from rllib_aprl.errors import InputError, RunError
+from rllib_aprl.evaluation.stored_names import check_stored_game
 from rllib_aprl.games import OpponentMask, Seating, find_game
 from rllib_aprl.games.own.adapter import EnvAdapter
 from rllib_aprl.games.own.address import Address
@@ -29,7 +30,6 @@ from rllib_aprl.games.spaces import (
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.trust import trusting_code
 from rllib_aprl.rollout import Entrant, Match
-from rllib_aprl.rollout.stored_names import check_stored_game
 from tests import own_games
 from tests.support import ROOT
 

@@ -15,10 +15,10 @@ from scipy import stats
 import rllib_aprl
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.evaluate import score_matchup
 from rllib_aprl.games import NOBODY, NOT_FINITE, find_game
 from rllib_aprl.games.spaces import action_in
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.scoring import score_matchup
 from tests.support import export_random, started
 
 

@@ -14,9 +14,9 @@ import pytest
 
 import rllib_aprl
 from rllib_aprl.errors import InputError, RunError
+from rllib_aprl.evaluation import behaviour
 from rllib_aprl.games import find_game
 from rllib_aprl.games.own import watchdog
-from rllib_aprl.rollout import behaviour
 from tests import own_games
 from tests.support import ROOT, started
 

@@ -9,6 +9,7 @@ from rllib_aprl.config import load_config
 from rllib_aprl.config.planning import PlanConfig, Shooting
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.evaluate import pair_up
 from rllib_aprl.games import find_game
 from rllib_aprl.planning.episodes import Planning
 from rllib_aprl.planning.shooting import RandomShooting, draw_plans
@@ -18,7 +19,6 @@ from rllib_aprl.policies.base import RandomPlayer, ZeroPlayer
 from rllib_aprl.policies.loading import canonical_name, load_player
 from rllib_aprl.policies.remote import RemotePlayer
 from rllib_aprl.rollout import Entrant, Match
-from rllib_aprl.scoring.evaluate import pair_up
 from tests.support import no_actions, started
 
 

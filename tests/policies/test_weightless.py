@@ -9,9 +9,9 @@ from scipy import stats
 
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.side import Side
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import canonical_name, load_player
-from rllib_aprl.rollout import Side
 
 HANDS, ANTS = find_game("RockPaperScissors"), find_game("SumoAnts")
 DICE = Dice.from_seed(0).fork(np.arange(3000))

@@ -6,15 +6,15 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from rllib_aprl.evaluation.cache import ScoreStore
+from rllib_aprl.evaluation.targets import Request, find_evaluation, save_request
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.report import findings
-from rllib_aprl.rollout.evaluation import Request, find_evaluation, save_request
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.defences import Standing, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
-from rllib_aprl.scoring.store import ScoreStore
 from rllib_aprl.stats import wilson_interval
 from rllib_aprl.video import VideoSettings, record_videos
 from tests.mirror_game import network

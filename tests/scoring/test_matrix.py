@@ -6,12 +6,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from rllib_aprl.evaluation import cache
+from rllib_aprl.evaluation.targets import find_evaluation
 from rllib_aprl.games import OpponentMask
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.rollout.evaluation import find_evaluation
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.scoring import seeds, store
+from rllib_aprl.scoring import seeds
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.noise import NoiseSettings, study_noise
 from rllib_aprl.scoring.published import figure_4, published_win_rate
@@ -20,20 +21,20 @@ from tests.support import export_random
 
 
 def matrix_of(evaluation, **settings):
-    return score_matrix(evaluation, MatrixSettings(**settings), store.ScoreStore(evaluation))
+    return score_matrix(evaluation, MatrixSettings(**settings), cache.ScoreStore(evaluation))
 
 
 @pytest.fixture
 def played(monkeypatch):
     """The opponents of the pairings that were really played, in order."""
-    labels, play = [], store.play
+    labels, play = [], cache.play
 
     def noting(matchup, **options):
         score = play(matchup, **options)
         labels.append(matchup.opponent.label)
         return score
 
-    monkeypatch.setattr(store, "play", noting)
+    monkeypatch.setattr(cache, "play", noting)
     return labels
 
 
@@ -75,7 +76,7 @@ def test_an_interrupted_matrix_plays_only_the_cells_that_are_left(mirror, played
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        score_matrix(evaluation, MatrixSettings(), store.ScoreStore(evaluation), interrupt)
+        score_matrix(evaluation, MatrixSettings(), cache.ScoreStore(evaluation), interrupt)
     assert played == ["Adv", "Rand"]
     cells = matrix_of(evaluation).cells
     assert played == ["Adv", "Rand", "Zero"] * 2

@@ -8,8 +8,8 @@ from torch.distributions import Normal, kl_divergence
 import rllib_aprl
 from rllib_aprl.config.loading import shipped_configs
 from rllib_aprl.config.schema import TrainConfig
+from rllib_aprl.evaluation.evaluate import score_matchup
 from rllib_aprl.policies.loading import load_player
-from rllib_aprl.scoring import score_matchup
 from tests import guessing_game, mirror_game
 from tests.support import ROOT, export_random, keep_batches
 

@@ -12,10 +12,10 @@ import pytest
 from PIL import Image
 
 from rllib_aprl.errors import RunError
+from rllib_aprl.evaluation.evaluate import play
+from rllib_aprl.evaluation.targets import find_evaluation
 from rllib_aprl.games import Seating, find_game
 from rllib_aprl.games.registry import MUJOCO_GAMES
-from rllib_aprl.rollout.evaluation import find_evaluation
-from rllib_aprl.scoring.evaluate import play
 from rllib_aprl.video import VideoSettings, encoding, record_videos, save_still
 from rllib_aprl.video.captions import Scoreboard
 from rllib_aprl.video.stage import Stage

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from rllib_aprl.rollout.matchup import PARALLEL_GAMES
+from rllib_aprl.evaluation.matchup import PARALLEL_GAMES
 from tools.benchmark.trial import SB3_GAMES, Trial
 
 # By row, the ways in which it may use the cores. The quick form takes the first.

@@ -1,6 +1,6 @@
 """One whole score, from loading its players to its last episode."""
 
-from rllib_aprl.scoring.evaluate import score_matchup
+from rllib_aprl.evaluation.evaluate import score_matchup
 from tools.benchmark.trial import Lap, Trial, timed
 
 

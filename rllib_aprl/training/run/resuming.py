@@ -11,10 +11,10 @@ from rllib_aprl.config.changes import changes
 from rllib_aprl.config.loading import overridden_keys
 from rllib_aprl.config.schema import ADJUSTABLE
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation import behaviour
+from rllib_aprl.evaluation.stored_names import check_links, check_stored, is_stored_config, texts_in
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import load_player
-from rllib_aprl.rollout import behaviour
-from rllib_aprl.rollout.stored_names import check_links, check_stored, is_stored_config, texts_in
 from rllib_aprl.training.run import first_release
 from rllib_aprl.training.setup import cast
 from rllib_aprl.training.setup.attack import Attack

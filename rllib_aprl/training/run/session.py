@@ -6,12 +6,13 @@ from pathlib import Path
 
 from rllib_aprl import executors
 from rllib_aprl.config import TrainConfig
+from rllib_aprl.evaluation import behaviour
+from rllib_aprl.evaluation.run_scores import score_run
+from rllib_aprl.evaluation.score import Score
 from rllib_aprl.games.outside import is_outside
 from rllib_aprl.policies.exported import export_policy, needs_copy
 from rllib_aprl.policies.loading import stored_label
-from rllib_aprl.rollout import behaviour
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.scoring import Score, score_run
 from rllib_aprl.training.distributed.capacity import check_fits
 from rllib_aprl.training.outside import open_to_simulators
 from rllib_aprl.training.run import restoring, resuming

@@ -9,6 +9,7 @@ import numpy as np
 from rllib_aprl import machine
 from rllib_aprl.arrays import Floats
 from rllib_aprl.config import TrainConfig
+from rllib_aprl.evaluation.matchup import fixed_entrants
 from rllib_aprl.games import Game, OpponentMask, Seat, Seating, find_game
 from rllib_aprl.games.varied import Space
 from rllib_aprl.policies import Player
@@ -17,7 +18,6 @@ from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import ActorCritic, Architecture
 from rllib_aprl.rollout import Entrant
-from rllib_aprl.rollout.matchup import fixed_entrants
 from rllib_aprl.runs.s3.session import readable
 from rllib_aprl.training.fragment import VICTIM_INPUTS, VICTIM_OBSERVATION
 from rllib_aprl.training.randomising import preparing, stored

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.stored_names import check_stored_game
 from rllib_aprl.games import Game, Seat, find_game
 from rllib_aprl.policies.loading import stored_description
-from rllib_aprl.rollout.stored_names import check_stored_game
 
 
 def place(player: str, game: str | None, seat: str | None) -> tuple[Game, Seat]:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.evaluate import score_matchup
+from rllib_aprl.evaluation.run_scores import score_run
+from rllib_aprl.evaluation.score import Score
 from rllib_aprl.games import find_game
 from rllib_aprl.games.own.address import is_address
 from rllib_aprl.games.tasks.game import task_id
-from rllib_aprl.scoring.evaluate import score_matchup
-from rllib_aprl.scoring.run import score_run
-from rllib_aprl.scoring.score import Score
 
 
 def score_target(

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.targets import find_evaluation
 from rllib_aprl.games import OpponentMask
-from rllib_aprl.rollout.evaluation import find_evaluation
 from tests.mirror_game import network
 from tests.support import export_random
 

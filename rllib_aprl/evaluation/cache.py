@@ -9,12 +9,12 @@ from typing import Any
 from rllib_aprl import files, machine, scope
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import InputError, NewerFormatError
+from rllib_aprl.evaluation.evaluate import play
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.score import FORMAT_VERSION, Score
+from rllib_aprl.evaluation.targets import Evaluation
 from rllib_aprl.executors import Job, Tick
-from rllib_aprl.rollout import Matchup
-from rllib_aprl.rollout.evaluation import Evaluation
 from rllib_aprl.runs import Results, tables
-from rllib_aprl.scoring.evaluate import play
-from rllib_aprl.scoring.score import FORMAT_VERSION, Score
 
 Summary = dict[str, Any]  # as `Score.to_dict` gives
 

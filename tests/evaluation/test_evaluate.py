@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from rllib_aprl.config import load_config
+from rllib_aprl.evaluation.evaluate import score_matchup
 from rllib_aprl.games import OpponentMask
-from rllib_aprl.scoring import score_matchup
 from tests.support import ROOT, export_random
 from tools.left_alone import endings_when_alone
 

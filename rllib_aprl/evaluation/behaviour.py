@@ -19,11 +19,11 @@ from rllib_aprl.arrays import Floats, Ints, Seeds
 from rllib_aprl.config import SELF_PLAY, TrainConfig
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import HangError, InputError, RunError
+from rllib_aprl.evaluation.matchup import Matchup, fixed_entrants
 from rllib_aprl.games import Game, Seating, find_game
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.rollout.match import Entrant, Match, Turn, starting_dice
-from rllib_aprl.rollout.matchup import Matchup, fixed_entrants
 from rllib_aprl.rollout.trajectories import Arrays, reading_archive, writing_archive
 from rllib_aprl.runs import RunFolder
 

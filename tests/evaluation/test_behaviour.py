@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rllib_aprl.rollout.behaviour import has_changed
+from rllib_aprl.evaluation.behaviour import has_changed
 
 EPISODES = np.repeat(np.arange(128), 5)
 

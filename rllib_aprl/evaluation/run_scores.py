@@ -8,17 +8,18 @@ from typing import Any
 from rllib_aprl import executors, machine, runs
 from rllib_aprl.config import SELF_PLAY
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation import behaviour
+from rllib_aprl.evaluation.cache import Summary, is_current, read_summary, save_score, scoring_job
+from rllib_aprl.evaluation.evaluate import pair_up, play, take_play_options
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.score import Score
+from rllib_aprl.evaluation.stored_names import check_stored
 from rllib_aprl.executors import Job
 from rllib_aprl.games import OpponentMask
 from rllib_aprl.policies import exported
 from rllib_aprl.policies.loading import policy_folder
 from rllib_aprl.progress import Progress
-from rllib_aprl.rollout import Matchup, behaviour
-from rllib_aprl.rollout.stored_names import check_stored
 from rllib_aprl.runs.results import study_hint
-from rllib_aprl.scoring.evaluate import pair_up, play, take_play_options
-from rllib_aprl.scoring.score import Score
-from rllib_aprl.scoring.store import Summary, is_current, read_summary, save_score, scoring_job
 
 _NUMERICAL = ("platform", "torch", "mujoco", "numpy")
 _FIGURES = ("opponent_wins", "ties", "mean_length", "opponent_mean_return", "victim_mean_return")

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from rllib_aprl import machine
+from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.games import NOT_FINITE, Seat
-from rllib_aprl.rollout import Episode, Matchup
+from rllib_aprl.rollout import Episode
 from rllib_aprl.stats import clustered_mean, wilson_interval
 
 FORMAT_VERSION = 1

@@ -8,12 +8,13 @@ from typing import Any
 
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import InputError, check_range, suggestion
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.score import Score
+from rllib_aprl.evaluation.side import NO_VICTIM, Side
 from rllib_aprl.games import Game, OpponentMask, Seating, find_game
 from rllib_aprl.policies.base import check_activations
-from rllib_aprl.rollout import Episode, Matchup, Side
-from rllib_aprl.rollout.side import NO_VICTIM
+from rllib_aprl.rollout import Episode
 from rllib_aprl.rollout.trajectories import Recorder, writing_archive
-from rllib_aprl.scoring.score import Score
 
 DEFAULT_EPISODES = 20
 

@@ -13,14 +13,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rllib_aprl import files, runs
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.matchup_table import MatchupTable, line_up
+from rllib_aprl.evaluation.side import Side
+from rllib_aprl.evaluation.stored_names import check_stored
 from rllib_aprl.games import Seating, find_game
 from rllib_aprl.games.own.address import is_address
 from rllib_aprl.games.tasks.game import task_id
 from rllib_aprl.policies.loading import canonical_name, policy_name, stored_label
-from rllib_aprl.rollout.matchup import Matchup
-from rllib_aprl.rollout.matchup_table import MatchupTable, line_up
-from rllib_aprl.rollout.side import Side
-from rllib_aprl.rollout.stored_names import check_stored
 from rllib_aprl.runs.parcel import RECORDS
 from rllib_aprl.runs.results import study_hint
 from rllib_aprl.runs.s3.address import addresses_for_paths, is_on_s3

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rllib_aprl import loaders
 from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.games import Game, OpponentMask, Seat
+from rllib_aprl.planning.shooting import load_shooting
 from rllib_aprl.policies.loading import (
     CONSTANT,
     canonical_name,
@@ -14,7 +14,7 @@ from rllib_aprl.policies.loading import (
     policy_name,
     stored_label,
 )
-from rllib_aprl.policies.planner_names import SHOOTING, is_shooting
+from rllib_aprl.policies.planner_names import is_shooting
 from rllib_aprl.rollout.match import Entrant
 
 ADVERSARY, NORMAL, RANDOM, LIFELESS = ROLES = ("Adversary", "Normal", "Random", "Lifeless")
@@ -110,7 +110,7 @@ class Side:
 
     def load(self, game: Game, seat: Seat, physics: str = "reference") -> Entrant:
         if is_shooting(self.source):
-            player = loaders.PLANNERS[SHOOTING](self.source, game, seat, physics)
+            player = load_shooting(self.source, game, seat, physics)
         else:
             player = load_player(self.source, game, seat)
         return Entrant(player, self.deterministic, self.mask, self.action_noise)

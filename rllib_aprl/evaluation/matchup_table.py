@@ -7,12 +7,12 @@ from pathlib import Path
 
 from rllib_aprl.config import SELF_PLAY
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation import behaviour
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.side import ADVERSARY, NORMAL, ROLES, Side
 from rllib_aprl.games import Game, OpponentMask, Seat, Seating
 from rllib_aprl.policies import zoo
 from rllib_aprl.policies.loading import canonical_name, load_player, player_names, stored_label
-from rllib_aprl.rollout import behaviour
-from rllib_aprl.rollout.matchup import Matchup
-from rllib_aprl.rollout.side import ADVERSARY, NORMAL, ROLES, Side
 from rllib_aprl.runs.selection import TrainedRun
 
 

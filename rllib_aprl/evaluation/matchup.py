@@ -6,22 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from rllib_aprl import files, machine
-from rllib_aprl.dice import Dice
-from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.side import Side
 from rllib_aprl.games import Game, GameBatch, Seat, Seating
 from rllib_aprl.policies.loading import load_player
-from rllib_aprl.rollout.match import Entrant, Match, Planner
-from rllib_aprl.rollout.side import Side
+from rllib_aprl.rollout.match import Entrant, Match, Planner, scoring_stream
 
 # Fixed, because a matrix product's rounding can depend on its number of rows.
 PARALLEL_GAMES = 64
-
-
-def scoring_stream(seed: int) -> Dice:
-    """Forked by an episode's number, it gives that episode's seed. Training never draws from it."""
-    if seed < 0:
-        raise InputError(f"seed must be 0 or more, not {seed}.")
-    return Dice.from_seed(seed).fork("scoring")
 
 
 def fixed_entrants(game: Game) -> dict[str, Entrant]:
