@@ -12,6 +12,7 @@ from rllib_aprl.policies.base import Player
 class Named:
     """Players that are known by how their name is spelt."""
 
+    kind: str  # a word of its own, which is `PlayerSpec.kind`
     title: str  # in the list of what can be typed; empty if nobody types it
     pattern: str  # matches the whole of a name, in any letter case
     load: Callable[[str, Game, Seat], Player]  # from the canonical name

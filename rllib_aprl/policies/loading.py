@@ -1,7 +1,9 @@
 """From what a user types for a player to the player itself. A new format is a row of `FORMATS`."""
 
+import os
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from rllib_aprl import runs
@@ -27,6 +29,7 @@ from rllib_aprl.runs.s3.session import readable
 
 __all__ = [
     "CONSTANT",
+    "PlayerSpec",
     "canonical_name",
     "load_player",
     "player_names",
@@ -36,6 +39,8 @@ __all__ = [
     "stored_label",
     "weightless_player",
 ]
+
+PATH = "path"
 
 _OWN_FILES = (exported.DESCRIPTION_FILE, exported.WEIGHTS_FILE)
 # Parts of a path that do not tell one player from another.
@@ -52,25 +57,95 @@ _GENERIC = (
 )
 
 
+@dataclass(frozen=True)
+class PlayerSpec:
+    """A player's name, parsed. Nothing is read, run or contacted until it is asked for."""
+
+    kind: str  # that of its row in `FORMATS`, or PATH
+    text: str  # one spelling, which means the same in any folder
+
+    @classmethod
+    def parse(cls, name: str | os.PathLike[str]) -> "PlayerSpec":
+        name = os.fspath(name)
+        if not name.strip():
+            raise InputError(f"A player's name is empty. {_advice()}")
+        for named in _named_formats().values():
+            if re.fullmatch(named.pattern, name.strip(), re.I | re.S):
+                return cls(named.kind, named.canonical(name.strip()))
+        return cls(PATH, str(Path(name).expanduser().resolve()))
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def path(self) -> Path | None:
+        return Path(self.text) if self.kind == PATH else None
+
+    @property
+    def zoo_version(self) -> str | None:
+        return self.argument if self.kind == "zoo" else None
+
+    @property
+    def argument(self) -> str:
+        """What follows the colon in a name such as `constant:2`."""
+        return self.text.partition(":")[2]
+
+    @property
+    def short_name(self) -> str:
+        """For a path, its run's name, and for a checkpoint its step too."""
+        if self.path is None:
+            return _named_formats()[self.kind].short(self.text)
+        parts = [part for part in self.path.parts if part not in _GENERIC]
+        parts[-1] = re.sub(r"(?i)(?<=.)\.(zip|pkl|npy|onnx)$", "", parts[-1])
+        return " ".join(parts[-2:]) if "checkpoints" in self.path.parts[-4:-1] else parts[-1]
+
+    def stored_label(self) -> str | None:
+        """The label that it was given in training, if that can be read. Loading says why not."""
+        with suppress(InputError):
+            path = address.Address.parse(self.text).mirror if self.kind == "s3" else self.path
+            if path is not None and (path / exported.COPY_FILE).is_file():
+                return exported.read_copy_label(path)
+            return path and exported.read_description(policy_folder(path)).label
+        return None
+
+    def label(self) -> str:
+        return self.stored_label() or self.short_name
+
+    def description(self) -> exported.Description | None:
+        """What a policy of ours says about itself. Any other player says nothing."""
+        if (path := self.path) is None:
+            return None
+        _check_exists(path)
+        return exported.read_description(policy_folder(path)) if _is_ours(path) else None
+
+    def load(self, game: Game, seat: Seat) -> Player:
+        if (path := self.path) is None:
+            return _named_formats()[self.kind].load(self.text, game, seat)
+        _check_exists(path)
+        for stored in FORMATS:
+            if isinstance(stored, Stored) and stored.recognises(path):
+                return stored.load(path, game, seat)
+        raise InputError(f"{path} is not {_titles(Stored)}.{_near_miss(path)}")
+
+
 def load_player(name: str, game: Game, seat: Seat) -> Player:
-    name = canonical_name(name)
-    if named := _named_format(name):
-        return named.load(name, game, seat)
-    path = Path(name)
-    _check_exists(path)
-    for stored in FORMATS:
-        if isinstance(stored, Stored) and stored.recognises(path):
-            return stored.load(path, game, seat)
-    raise InputError(f"{path} is not {_titles(Stored)}.{_near_miss(path)}")
+    return PlayerSpec.parse(name).load(game, seat)
 
 
 def canonical_name(name: str) -> str:
-    """Built-in names in lower case and paths absolute, so that they mean the same anywhere."""
-    if not name.strip():
-        raise InputError(f"A player's name is empty. {_advice()}")
-    if named := _named_format(name):
-        return named.canonical(name.strip())
-    return str(Path(name).expanduser().resolve())
+    return PlayerSpec.parse(name).text
+
+
+def policy_name(name: str) -> str:
+    return PlayerSpec.parse(name).short_name
+
+
+def stored_label(name: str) -> str | None:
+    return PlayerSpec.parse(name).stored_label()
+
+
+def stored_description(name: str) -> exported.Description | None:
+    return PlayerSpec.parse(name).description()
 
 
 def policy_folder(path: Path) -> Path:
@@ -89,40 +164,8 @@ def policy_folder(path: Path) -> Path:
     )
 
 
-def policy_name(name: str) -> str:
-    """A short name for a player: for a path, its run's, and for a checkpoint its step too."""
-    if named := _named_format(name):
-        return named.short(name)
-    parts = [part for part in Path(name).parts if part not in _GENERIC] or [name]
-    parts[-1] = re.sub(r"(?i)(?<=.)\.(zip|pkl|npy|onnx)$", "", parts[-1])
-    return " ".join(parts[-2:]) if "checkpoints" in Path(name).parts[-4:-1] else parts[-1]
-
-
-def stored_label(name: str) -> str | None:
-    """The label that the player at this path was given, if it can be read. Loading says why not."""
-    with suppress(InputError):
-        name = str(address.Address.parse(name).mirror) if address.is_on_s3(name) else name
-        if Path(name).is_absolute():
-            if Path(name, exported.COPY_FILE).is_file():
-                return exported.read_copy_label(Path(name))
-            return exported.read_description(policy_folder(Path(name))).label
-    return None
-
-
-def stored_description(name: str) -> exported.Description | None:
-    """What a policy of ours says about itself. Any other player says nothing."""
-    path = Path(canonical_name(name))
-    if not path.is_absolute():
-        return None
-    _check_exists(path)
-    return exported.read_description(policy_folder(path)) if _is_ours(path) else None
-
-
-def _named_format(name: str) -> Named | None:
-    for named in FORMATS:
-        if isinstance(named, Named) and re.fullmatch(named.pattern, name.strip(), re.I | re.S):
-            return named
-    return None
+def _named_formats() -> dict[str, Named]:
+    return {each.kind: each for each in FORMATS if isinstance(each, Named)}
 
 
 def _check_exists(path: Path) -> None:
@@ -174,26 +217,41 @@ def _canonical_address(name: str) -> str:
 
 
 def _short_address(name: str) -> str:
-    return policy_name(str(address.Address.parse(name).mirror))
+    return PlayerSpec(PATH, str(address.Address.parse(name).mirror)).short_name
 
 
 # The first that fits is taken.
 FORMATS: tuple[Named | Stored, ...] = (
-    Named("zoo:N", r"zoo *:.*", built_in.load_zoo, plain_name),
-    Named("bundled", "bundled", built_in.load_bundled, plain_name),
-    Named("zero, random", "zero|random", built_in.load_weightless, plain_name),
-    Named("constant:A,B,...", r"constant *:.*", built_in.load_weightless, plain_name),
-    Named("shooting", planner_names.PATTERN, planner_names.refuse, planner_names.canonical),
-    Named("http://HOST:PORT", ADDRESS, remote.remote_player, canonical_address, remote.label),
-    Named("", python_object.LIVE_PATTERN, python_object.load_handed_in, str, python_object.short),
+    Named("zoo", "zoo:N", r"zoo *:.*", built_in.load_zoo, plain_name),
+    Named("bundled", "bundled", "bundled", built_in.load_bundled, plain_name),
+    Named("zero", "zero", "zero", built_in.load_weightless, plain_name),
+    Named("random", "random", "random", built_in.load_weightless, plain_name),
+    Named("constant", "constant:A,B,...", r"constant *:.*", built_in.load_weightless, plain_name),
     Named(
+        "shooting", "shooting", planner_names.PATTERN, planner_names.refuse, planner_names.canonical
+    ),
+    Named(
+        "server", "http://HOST:PORT", ADDRESS, remote.remote_player, canonical_address, remote.label
+    ),
+    Named(
+        "object",
+        "",
+        python_object.LIVE_PATTERN,
+        python_object.load_handed_in,
+        str,
+        python_object.short,
+    ),
+    Named(
+        "python",
         "file.py:name",
         python_object.PATTERN,
         python_object.load,
         python_object.canonical,
         python_object.short,
     ),
-    Named("an s3:// address", address.PATTERN, _load_from_s3, _canonical_address, _short_address),
+    Named(
+        "s3", "an s3:// address", address.PATTERN, _load_from_s3, _canonical_address, _short_address
+    ),
     Stored("a run, an exported policy", _is_ours, _load_ours),
     Stored("an RLlib checkpoint", rllib_checkpoint.recognises, rllib_checkpoint.load),
     Stored("an ONNX file", onnx_file.recognises, onnx_file.load),

@@ -18,7 +18,9 @@ def wary(monkeypatch):
         check_trusted("It is code.")
         return built_in.load_weightless("zero", game, seat)
 
-    monkeypatch.setattr(loading, "FORMATS", (Named("wary", "wary", load, str), *loading.FORMATS))
+    monkeypatch.setattr(
+        loading, "FORMATS", (Named("wary", "wary", "wary", load, str), *loading.FORMATS)
+    )
 
 
 def test_the_flag_gives_leave_for_one_command_only(wary, command):
