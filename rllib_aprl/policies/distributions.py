@@ -8,7 +8,7 @@ from torch.distributions import Categorical, Distribution, Independent, Normal
 from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.games.spaces import by_entry
-from rllib_aprl.policies.networks import Architecture
+from rllib_aprl.policies.networks import NetworkSpec
 
 # The limits that RLlib's SAC puts on a log deviation while it learns.
 SQUASHED_LOG_STD = (-5, 2)
@@ -16,7 +16,7 @@ SQUASHED_LOG_STD = (-5, 2)
 IMPOSSIBLE = -1e9
 
 
-def draw(architecture: Architecture, parameters: Floats, dice: Dice | None) -> Floats:
+def draw(architecture: NetworkSpec, parameters: Floats, dice: Dice | None) -> Floats:
     """A (games, action size) sample, or without `dice` the mean or likeliest action."""
     if architecture.choices:
         return choose(architecture.choices, parameters, dice)
@@ -34,17 +34,29 @@ def among_legal(logits: Floats, legal: Bools | None) -> Floats:
     return logits if legal is None else np.where(legal, logits, np.float32(IMPOSSIBLE))
 
 
+def masked(logits: Tensor, legal: Tensor | None) -> Tensor:
+    """As `among_legal`, in torch. An illegal option gets no probability and no gradient."""
+    return logits if legal is None else logits.masked_fill(~legal, IMPOSSIBLE)
+
+
+def legal_in(logits: Tensor) -> Tensor:
+    """The options that were legal when these logits were masked."""
+    return logits > IMPOSSIBLE
+
+
 def squash(actions: Floats, low: Floats, high: Floats) -> Floats:
     return low + (high - low) * (np.tanh(actions) + 1) / 2
 
 
-def density(architecture: Architecture, parameters: Tensor) -> Distribution:
+def density(
+    architecture: NetworkSpec, parameters: Tensor, legal: Tensor | None = None
+) -> Distribution:
     """Over whole actions, for those that are not squashed."""
     entries: Distribution
     if choices := architecture.choices:
         padded = [
             torch.nn.functional.pad(logits, (0, max(choices) - logits.shape[-1]), value=IMPOSSIBLE)
-            for logits in torch.split(parameters, list(choices), dim=-1)
+            for logits in torch.split(masked(parameters, legal), list(choices), dim=-1)
         ]
         entries = Categorical(logits=torch.stack(padded, dim=-2), validate_args=False)
     else:

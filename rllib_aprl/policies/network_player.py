@@ -35,7 +35,7 @@ class NetworkPlayer(Player):
             # A context exists only in training.
             "ff_value": bool(network.value.layers) and not network.architecture.context_size,
             "hid": bool(self.memory_size),
-            "obs": True,
+            "obs": network.architecture.encoder is None,
         }
         self.activation_keys = tuple(key for key, exists in available.items() if exists)
 
@@ -57,10 +57,9 @@ class NetworkPlayer(Player):
         network = self.network
         with torch_threads(1), torch.inference_mode():
             raw = torch.as_tensor(observations, dtype=torch.float32)
-            found = {
-                "obs": network.observation_filter(raw).numpy(),
-                "hid": decision.memory[:, : self.memory_size // 2],
-            }
+            found = {"hid": decision.memory[:, : self.memory_size // 2]}
+            if "obs" in self.activation_keys:
+                found["obs"] = network.observation_filter(raw).numpy()
             for key, branch in (("ff_policy", network.policy), ("ff_value", network.value)):
                 if key in self.activation_keys:
                     found[key] = torch.cat(branch.feed_forward(network.read(raw))[1:], -1).numpy()

@@ -3,30 +3,29 @@
 import copy
 import itertools
 import math
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, model_validator
+from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
 from torch import Tensor, nn
 
-Width = Annotated[int, Field(ge=1, le=100_000)]
+from rllib_aprl.policies.encoders import Encoder, EncoderSpec, Spec, Width
 
 # A log deviation so low that the sampled actions are the means.
 NOISELESS = -100.0
 
 
-class Layers(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Layers(Spec):
     hidden: tuple[Width, ...] = Field(max_length=16)
     activation: Literal["tanh", "relu"] = "tanh"
     lstm: Width | None = None  # the size of an LSTM after the hidden layers
+    encoder: EncoderSpec | None = None  # comes first, if there are pictures
 
 
-class Architecture(Layers):
+class NetworkSpec(Layers):
     """Everything but the weights that it takes to rebuild a network."""
 
-    observation_size: Width
+    observation_size: int = Field(ge=1, le=10_000_000)
     action_size: Width
     observation_clip: float | None = Field(gt=0)
     # The observation's entries that the network reads, if not all.
@@ -41,6 +40,10 @@ class Architecture(Layers):
     def _check_sizes(self) -> Self:
         if self.inputs and max(self.inputs) >= self.observation_size:
             raise ValueError("an input lies beyond the observation")
+        if self.encoder and self.inputs:
+            raise ValueError("an encoder chooses its own inputs")
+        if self.encoder:
+            self.encoder.others(self.observation_size)
         if any(len(s) != self.action_size for s in (self.choices, self.squashed_into) if s):
             raise ValueError("the action has another size than its description")
         return self
@@ -48,6 +51,13 @@ class Architecture(Layers):
     @property
     def input_size(self) -> int:
         return len(self.inputs) if self.inputs else self.observation_size
+
+    @property
+    def measured(self) -> slice | list[int]:
+        """The observation's entries that have statistics. Pixels have none."""
+        if self.encoder is None:
+            return slice(None)
+        return [i for span in self.encoder.others(self.observation_size) for i in range(*span)]
 
     @property
     def gaussian(self) -> bool:
@@ -59,6 +69,9 @@ class Architecture(Layers):
         if self.choices:
             return sum(self.choices)
         return self.action_size * (2 if self.squashed_into else 1)
+
+
+Architecture = NetworkSpec
 
 
 class Standardiser(nn.Module):
@@ -82,11 +95,12 @@ class Standardiser(nn.Module):
 
 
 class Branch(nn.Module):
-    """Hidden layers, perhaps an LSTM, then a linear head."""
+    """Perhaps an encoder, hidden layers, perhaps an LSTM, then a linear head."""
 
     def __init__(self, layers: Layers, inputs: int, outputs: int) -> None:
         super().__init__()
-        sizes = (inputs, *layers.hidden)
+        self.encoder = layers.encoder and Encoder(layers.encoder, inputs)
+        sizes = (layers.encoder.output_size(inputs) if layers.encoder else inputs, *layers.hidden)
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes))
         self.activation = {"tanh": torch.tanh, "relu": torch.relu}[layers.activation]
         self.lstm = nn.LSTMCell(sizes[-1], layers.lstm) if layers.lstm else None
@@ -134,30 +148,32 @@ class Branch(nn.Module):
         return torch.stack(outputs, dim=1), torch.cat(state, dim=-1)
 
     def feed_forward(self, features: Tensor) -> list[Tensor]:
-        """The input, then each hidden layer's output."""
-        outputs = [features]
+        """The input, encoded, then each hidden layer's output."""
+        outputs = [features if self.encoder is None else self.encoder(features)]
         for layer in self.layers:
             outputs.append(self.activation(layer(outputs[-1])))
         return outputs
 
     def initialise(self, head_gain: float) -> None:
         for layer in self.modules():
-            if isinstance(layer, nn.Linear):
+            if isinstance(layer, nn.Linear | nn.Conv2d):
                 nn.init.orthogonal_(layer.weight, head_gain if layer is self.head else math.sqrt(2))
-                nn.init.zeros_(layer.bias)
+                nn.init.zeros_(layer.get_parameter("bias"))
 
 
 class ActorCritic(nn.Module):
     """Policy and value branches. Both take observations that have been through `read`."""
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: NetworkSpec) -> None:
         super().__init__()
         self.architecture = architecture
         inputs, size = architecture.inputs, architecture.input_size
         # The device is named so that this is real even in a network that awaits its weights.
         self._inputs = None if inputs is None else torch.tensor(inputs, device="cpu")
+        self._measured = measured = architecture.measured
         self.observation_filter = Standardiser(
-            architecture.observation_size, architecture.observation_clip
+            len(measured) if isinstance(measured, list) else architecture.observation_size,
+            architecture.observation_clip,
         )
         # The value branch's output times this deviation, plus this mean, is in reward units.
         self.return_filter = Standardiser(1)
@@ -182,8 +198,18 @@ class ActorCritic(nn.Module):
         return quiet
 
     def read(self, raw: Tensor) -> Tensor:
-        """The entries that the network reads, scaled."""
-        scaled: Tensor = self.observation_filter(raw, self._inputs)
+        """The entries that the network reads, scaled.
+
+        Pixels are left to the encoder, so rows with nothing else to scale can stay bytes.
+        """
+        scaled: Tensor
+        if self.architecture.encoder is None:
+            scaled = self.observation_filter(raw, self._inputs)
+        elif not self._measured or self.architecture.observation_clip is None:
+            scaled = raw
+        else:
+            scaled = raw.to(torch.float32, copy=True)
+            scaled[..., self._measured] = self.observation_filter(scaled[..., self._measured])
         return scaled
 
     def distribution(
