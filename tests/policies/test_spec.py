@@ -33,7 +33,7 @@ def test_a_name_is_parsed_without_opening_it(typed, kind, text, short, tmp_path,
 )
 def test_the_canonical_text_names_the_same_player(prefix, rest):
     try:
-        spec = PlayerSpec.parse(prefix + rest)
+        spec = PlayerSpec.parse(f"{prefix}{rest}1")
     except InputError:
         return
     assert PlayerSpec.parse(spec.text) == spec
