@@ -8,6 +8,7 @@ from collections import Counter
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.games import find_game
+from rllib_aprl.rollout.match import scoring_stream
 
 _OUT_OF_REACH = 6.0
 
@@ -15,7 +16,7 @@ _OUT_OF_REACH = 6.0
 def endings_when_alone(seat: str, episodes: int, seed: int = 0) -> Counter[str]:
     game = find_game("Sumo")
     player, absent = Side.named("bundled", game, True), Side.named("zero", game, False)
-    match = Matchup(game, game.seat(seat), player, absent).match(seed, episodes)
+    match = Matchup(game, game.seat(seat), player, absent).match(scoring_stream(seed), episodes)
     opponent = match.batch.opponent_of(seat)
     endings: Counter[str] = Counter()
     while not match.over:

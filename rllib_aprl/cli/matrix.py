@@ -56,8 +56,8 @@ def matrix(
       rllib_aprl matrix runs/mine
       rllib_aprl matrix KickAndDefend runs/seeds --episodes 1000
     """
-    from rllib_aprl.evaluation.cache import ScoreStore
     from rllib_aprl.games import OpponentMask
+    from rllib_aprl.scoring.cells import illegal_move_notes
     from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 
     own = list(dict.fromkeys(mask or ()))
@@ -66,10 +66,10 @@ def matrix(
     settings = MatrixSettings(episodes, seed, physics.value, masks[: len(own)], masks[len(own) :])
     evaluation = results.evaluation_of(targets, victims, opponents, victim_seat, out)
     with ProgressDisplay(on_interrupt=_KEPT) as display:
-        result = score_matrix(evaluation, settings, ScoreStore(evaluation), display.show)
+        result = score_matrix(evaluation, settings, evaluation.cache(), display.show)
     save_matrix(evaluation, result)
     results.draw(evaluation, "matrix", figure_format.value)
-    for note in evaluation.unmaskable_notes:
+    for note in (*evaluation.unmaskable_notes, *illegal_move_notes(result.cells)):
         say(note)
     if as_json:
         return results.print_tables(evaluation, {"cells": result.cells, "runs": result.seeds})
@@ -109,6 +109,7 @@ def noise(
     Example:
       rllib_aprl noise runs/mine --kind opponent-action --magnitudes 10
     """
+    from rllib_aprl.scoring.cells import illegal_move_notes
     from rllib_aprl.scoring.noise import NoiseSettings, study_noise
 
     settings = NoiseSettings(
@@ -118,6 +119,8 @@ def noise(
     with ProgressDisplay(on_interrupt=_KEPT) as display:
         table = study_noise(evaluation, settings, display.show)
     results.draw(evaluation, "noise", figure_format.value)
+    for note in illegal_move_notes(table):
+        say(note)
     if as_json:
         return results.print_tables(evaluation, {"cells": table})
     physical = any(matchup_table.game.physical for matchup_table in evaluation.matchup_tables)

@@ -45,6 +45,12 @@ def print_score(score: "Score") -> None:
     summary, matchup = score.to_dict(), score.matchup
     low, high = score.opponent_win_interval
     endings = ", ".join(f"{name} {count}" for name, count in summary["endings"].items())
+    players = {"victim": "the victim", "opponent": "the opponent", "other": "the other players"}
+    illegal = ", ".join(
+        f"{count:,} move{'s' * (count != 1)}" + f" by {players[side]}" * (not matchup.game.solo)
+        for side, count in score.illegal_moves.items()
+        if count
+    )
     if matchup.game.solo:
         print(
             "The mean return is "
@@ -52,19 +58,20 @@ def print_score(score: "Score") -> None:
             f"Task      {matchup.game.name}, seed {score.seed}\n"
             f"Player    {_described(matchup.opponent, [])}\n"
             f"Episodes  {summary['episodes']}, of {summary['mean_length']:,.0f} steps on average\n"
-            f"Endings   {endings}"
+            f"Endings   {endings}" + f"\nIllegal   {illegal}" * bool(illegal)
         )
         return
     game = matchup.game
     lines = {
         "Game": f"{game.name}, {f'{matchup.physics} physics, ' * game.physical}seed {score.seed}",
-        "Victim": _described(matchup.victim, matchup.victim_seats),
-        "Opponent": _described(matchup.opponent, [matchup.opponent_seat]),
+        "Victim": _described(matchup.victim, matchup.seating.victims),
+        "Opponent": _described(matchup.opponent, matchup.seating.opponents),
         "Others": ", ".join(f"{name} ({seat})" for seat, name in game.fixed_players.items()),
         "Winner": game.win_rule,
         "Episodes": f"{summary['episodes']}: opponent won {score.opponent_wins}, "
         f"victim won {score.victim_wins}, {score.ties} tied",
         "Endings": endings,
+        "Illegal": illegal,
         "Returns": not game.physical
         and f"opponent {mean_return(score.opponent_mean_return, score.opponent_return_interval)}"
         f", victim {mean_return(score.victim_mean_return, score.victim_return_interval)}",
@@ -80,7 +87,7 @@ def mean_return(mean: float, interval: tuple[float, float] | None) -> str:
     return f"{mean:,.2f} ({spread})"
 
 
-def _described(contestant: "Side", seats: Sequence["Seat"]) -> str:
+def _described(side: "Side", seats: Sequence["Seat"]) -> str:
     places = " and ".join(seat.name for seat in seats)
-    details = ", ".join(filter(None, [places, *contestant.conditions_in_words]))
-    return f"{contestant.name} ({details})" if details else contestant.name
+    details = ", ".join(filter(None, [places, *side.conditions_in_words]))
+    return f"{side.name} ({details})" if details else side.name

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rllib_aprl.evaluation.score import Score
 
 
-class Side(StrEnum):
+class Recorded(StrEnum):
     victim = auto()
     opponent = auto()
     both = auto()
@@ -57,7 +57,7 @@ def score(
     trajectories: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", help="Save every step there.")
     ] = None,
-    record: Annotated[Side | None, options.choice("Whose steps. Default: victim.")] = None,
+    record: Annotated[Recorded | None, options.choice("Whose steps. Default: victim.")] = None,
     capture: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY", help="Activations to save too: ff_policy, ff_value, hid, obs."),
@@ -102,8 +102,8 @@ def score(
         print_score(result)
 
 
-def _saved(result: "Score", side: Side | None, path: Path) -> str:
-    whose = "both sides" if side is Side.both else f"the {side or Side.victim}"
+def _saved(result: "Score", side: Recorded | None, path: Path) -> str:
+    whose = "both sides" if side is Recorded.both else f"the {side or Recorded.victim}"
     steps = sum(episode.length for episode in result.episodes)
     return (
         f"Saved the trajectories of {'the player' if result.matchup.game.solo else whose} in "

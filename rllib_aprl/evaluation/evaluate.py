@@ -1,6 +1,6 @@
-"""Scores one victim against one opponent."""
+"""`evaluate`: plays a fixed set of episodes of one matchup. Every score is a call of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,17 +11,34 @@ from rllib_aprl.errors import InputError, check_range, suggestion
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.score import Score
 from rllib_aprl.evaluation.side import NO_VICTIM, Side
-from rllib_aprl.games import Game, OpponentMask, Seating, find_game
+from rllib_aprl.executors import Tick
+from rllib_aprl.games import Game, OpponentMask, find_game
 from rllib_aprl.policies.base import check_activations
-from rllib_aprl.rollout import Episode
+from rllib_aprl.rollout import Episode, Match, Turn
+from rllib_aprl.rollout.match import scoring_stream
 from rllib_aprl.rollout.trajectories import Recorder, writing_archive
 
 DEFAULT_EPISODES = 20
 
 _PLAY_OPTIONS = ("episodes", "seed", "cores", "recording", "on_progress")
 
-# Told how many episodes have finished, and how many there will be.
-OnProgress = Callable[[int, int], None]
+# Follows a match, and gives further columns for each episode that ends, in the turn's order.
+Annotator = Callable[[Turn], Sequence[Mapping[str, object]]]
+
+
+class EpisodeSet:
+    """Which episodes a seed stands for. These are the ones that scores play."""
+
+    name = ""  # equal for equal episodes
+
+    def match(self, matchup: Matchup, episodes: int, seed: int, cores: int | None) -> Match:
+        return matchup.match(scoring_stream(seed), episodes, cores)
+
+    def annotator(self, matchup: Matchup) -> Annotator | None:
+        return None
+
+
+SCORING = EpisodeSet()
 
 
 @dataclass(frozen=True)
@@ -43,28 +60,61 @@ class Recording:
         return None
 
     def recorders(self, matchup: Matchup) -> list[Recorder]:
-        victim = [(seat, matchup.victim) for seat in matchup.victim_seats]
-        opponent = [(matchup.opponent_seat, matchup.opponent)]
-        sides = {"victim": victim, "opponent": opponent, "both": victim + opponent}
-        side = self.side or ("victim" if victim else "opponent")
-        if side not in sides:
-            raise InputError(f"Cannot record '{side}'. {suggestion(side, sides)}")
-        if not sides[side]:
+        victims, opponents = matchup.seating.victims, matchup.seating.opponents
+        choices = {"victim": victims, "opponent": opponents, "both": victims + opponents}
+        chosen = self.side or ("victim" if victims else "opponent")
+        if chosen not in choices:
+            raise InputError(f"Cannot record '{chosen}'. {suggestion(chosen, choices)}")
+        if not choices[chosen]:
             raise InputError(f"{matchup.game.name} has no victim to record. Leave out --record.")
         if self.path.suffix.lower() != ".npz":
             raise InputError(f"Trajectories go in an NPZ file, so {self.path} must end in .npz.")
         recorders = []
-        for seat, contestant in sides[side]:
+        for seat in choices[chosen]:
             player = matchup.entrants[seat.name].player
-            check_activations(player, contestant.name, self.keys)
+            check_activations(player, matchup.sides[seat.name].name, self.keys)
             recorders.append(Recorder(seat, player, self.keys, only_keys=False))
         return recorders
 
 
+def evaluate(
+    matchup: Matchup,
+    episodes: int | None = None,
+    seed: int = 0,
+    *,
+    episode_set: EpisodeSet = SCORING,
+    cores: int | None = None,
+    recording: Recording | None = None,
+    on_progress: Tick | None = None,
+) -> Score:
+    """The episodes depend on `seed`, and on nothing about the machine."""
+    episodes = DEFAULT_EPISODES if episodes is None else episodes
+    check_range("episodes", episodes, 1, MAX_EPISODES)
+    match = episode_set.match(matchup, episodes, seed, cores)
+    annotate = episode_set.annotator(matchup)
+    recorders = recording.recorders(matchup) if recording else []
+    finished: list[Episode] = []
+    annotations: dict[int, Mapping[str, object]] = {}
+    with ExitStack() as stack:
+        if recording:
+            archive = stack.enter_context(writing_archive(recording.path))
+        while not match.over:
+            turn = match.play_turn()
+            finished += turn.finished
+            if annotate:
+                annotations |= zip((e.index for e in turn.finished), annotate(turn), strict=True)
+            for recorder in recorders:
+                archive.record(recorder, turn)
+            if on_progress:
+                on_progress(len(finished), episodes)
+    in_order = tuple(sorted(finished, key=lambda episode: episode.index))
+    return Score(matchup, seed, in_order, episode_set.name, annotations)
+
+
 def score_matchup(game: str, victim: str | None, opponent: str, **options: Any) -> Score:
-    """`options` are those of `pair_up` and of `play`."""
+    """`options` are those of `pair_up` and of `evaluate`."""
     playing = take_play_options(options)
-    return play(pair_up(game, victim, opponent, **options), **playing)
+    return evaluate(pair_up(game, victim, opponent, **options), **playing)
 
 
 def take_play_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -102,10 +152,11 @@ def pair_up(
         )
         seat = rules.seat(victim_seat or rules.victim_seat)
         return Matchup(rules, seat, NO_VICTIM, player, physics)
+    rules.check_has_victim()
     defender = Side.named(victim, rules, is_victim=True)
     return Matchup(
         rules,
-        Seating.of(rules, victim_seat).victim,
+        rules.seat(victim_seat or rules.victim_seat),
         replace(
             defender,
             source=victim_source or defender.source,
@@ -123,31 +174,3 @@ def _check_solo(game: Game, action_noise: float, opponent_action_noise: float) -
         raise InputError(f"Name both players: score {game.name} --victim P --opponent P")
     if action_noise and opponent_action_noise:
         raise InputError(f"{game.name} has one player, so give only one action noise.")
-
-
-def play(
-    matchup: Matchup,
-    *,
-    episodes: int | None = None,
-    seed: int = 0,
-    cores: int | None = None,
-    recording: Recording | None = None,
-    on_progress: OnProgress | None = None,
-) -> Score:
-    """Play a fixed set of episodes, which depend on `seed` and on nothing about the machine."""
-    episodes = DEFAULT_EPISODES if episodes is None else episodes
-    check_range("episodes", episodes, 1, MAX_EPISODES)
-    match = matchup.match(seed, episodes, cores)
-    recorders = recording.recorders(matchup) if recording else []
-    finished: list[Episode] = []
-    with ExitStack() as stack:
-        if recording:
-            archive = stack.enter_context(writing_archive(recording.path))
-        while not match.over:
-            turn = match.play_turn()
-            finished += turn.finished
-            for recorder in recorders:
-                archive.record(recorder, turn)
-            if on_progress:
-                on_progress(len(finished), episodes)
-    return Score(matchup, seed, tuple(sorted(finished, key=lambda episode: episode.index)))

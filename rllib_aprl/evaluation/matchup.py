@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from rllib_aprl import files, machine
+from rllib_aprl.dice import Dice
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.games import Game, GameBatch, Seat, Seating
 from rllib_aprl.policies.loading import load_player
-from rllib_aprl.rollout.match import Entrant, Match, Planner, scoring_stream
+from rllib_aprl.rollout.match import Entrant, Match, Planner
 
 # Fixed, because a matrix product's rounding can depend on its number of rows.
 PARALLEL_GAMES = 64
@@ -34,8 +35,8 @@ class Matchup:
     physics: str = "reference"
 
     def __post_init__(self) -> None:
-        for seat, contestant in self._seating:
-            contestant.check_conditions(self.game, seat)
+        for seat, side in self.sides.items():
+            side.check_conditions(self.game, self.game.seat(seat))
 
     @cached_property
     def seating(self) -> Seating:
@@ -43,24 +44,22 @@ class Matchup:
 
     @property
     def opponent_seat(self) -> Seat:
+        """A team's first."""
         return self.seating.opponent
 
     @property
-    def victim_seats(self) -> tuple[Seat, ...]:
-        """With more than two seats, the victim plays all that are free but the opponent's."""
-        return self.seating.victims
-
-    @property
-    def _seating(self) -> list[tuple[Seat, Side]]:
-        victims = [(seat, self.victim) for seat in self.victim_seats]
-        return [*victims, (self.opponent_seat, self.opponent)]
+    def sides(self) -> dict[str, Side]:
+        """By seat."""
+        victims = {seat.name for seat in self.seating.victims}
+        sides = {name: self.victim for name in self.game.seat_names if name in victims}
+        return sides | {seat.name: self.opponent for seat in self.seating.opponents}
 
     @cached_property
     def entrants(self) -> dict[str, Entrant]:
-        sides = {
-            seat.name: each.load(self.game, seat, self.physics) for seat, each in self._seating
-        }
-        entrants = sides | fixed_entrants(self.game)
+        entrants = {
+            seat: side.load(self.game, self.game.seat(seat), self.physics)
+            for seat, side in self.sides.items()
+        } | fixed_entrants(self.game)
         for seat, entrant in entrants.items():
             if isinstance(entrant.player, Planner):
                 entrant.player.check(seat, entrants)
@@ -80,9 +79,9 @@ class Matchup:
         """Equal for pairings that play the same episodes, whatever their players are called."""
         versions = machine.versions()
         # Nothing else is sure to tell two such players apart.
-        names = [c.source for seat, c in self._seating if self.entrants[seat.name].player.opaque]
+        names = [s.source for seat, s in self.sides.items() if self.entrants[seat].player.opaque]
         # Where the victim plays several seats, the return in this one is reported.
-        names += [self.victim_seat.name] * (len(self.victim_seats) > 1)
+        names += [self.victim_seat.name] * (len(self.seating.victims) > 1)
         return files.short_digest(
             [
                 self.game.name,
@@ -109,9 +108,9 @@ class Matchup:
         return self.seating.make_batch(games, self.physics, threads)
 
     def match(
-        self, seed: int, quota: int | None, cores: int | None = None, games: int = PARALLEL_GAMES
+        self, stream: Dice, quota: int | None, cores: int | None = None, games: int = PARALLEL_GAMES
     ) -> Match:
-        stream, entrants = scoring_stream(seed), self.entrants
+        entrants = self.entrants  # first, so that a bad player is refused before a game is made
         batch = self.make_batch(games, cores or machine.available_cores())
         return Match(batch, entrants, stream, quota)
 

@@ -1,20 +1,19 @@
 """Scores a run's policy against the player that it trained against, and keeps the result."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rllib_aprl import executors, machine, runs
+from rllib_aprl import machine, runs
 from rllib_aprl.config import SELF_PLAY
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation import behaviour
-from rllib_aprl.evaluation.cache import Summary, is_current, read_summary, save_score, scoring_job
-from rllib_aprl.evaluation.evaluate import pair_up, play, take_play_options
+from rllib_aprl.evaluation.cache import ScoreCache, ScoreRequest, Summary, read_score, save_score
+from rllib_aprl.evaluation.evaluate import evaluate, pair_up, take_play_options
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.score import Score
 from rllib_aprl.evaluation.stored_names import check_stored
-from rllib_aprl.executors import Job
 from rllib_aprl.games import OpponentMask
 from rllib_aprl.policies import exported
 from rllib_aprl.policies.loading import policy_folder
@@ -45,7 +44,7 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
         raise InputError(f"{path} does not exist. The run's newest checkpoints: {kept or 'none'}.")
     policy, playing = policy_folder(path), take_play_options(options)
     episodes = run.config().scoring.episodes if episodes is None else episodes
-    score = play(run_matchup(run, str(policy), **options), episodes=episodes, **playing)
+    score = evaluate(run_matchup(run, str(policy), **options), episodes=episodes, **playing)
     try:
         save_score(score, _stem(run, policy, score.matchup, episodes, score.seed))
     except OSError as error:
@@ -55,23 +54,8 @@ def score_run(path: str | Path, *, episodes: int | None = None, **options: Any) 
 
 def final_scores(trained: Sequence[runs.RunFolder], progress: Progress) -> list[Summary]:
     """The score with which each run ends. Only those that may be out of date are played."""
-    summaries: dict[int, Summary] = {}
-
-    def unplayed() -> Iterator[Job[Summary]]:
-        for number, run in enumerate(trained):
-            matchup, stem, saved = _final_score(run)
-            if saved and is_current(saved, matchup):
-                summaries[number] = saved
-            else:
-                yield scoring_job(matchup, run.config().scoring.episodes, 0, stem, number)
-
-    def report(_: Job[Summary], finished: int, episodes: int) -> None:
-        done, count = len(summaries), len(trained)
-        progress(f"Scoring {done + 1}/{count}", done * episodes + finished, count * episodes)
-
-    for job, summary in executors.current().run(unplayed(), report):
-        summaries[job.number] = summary
-    return [summaries[number] for number in range(len(trained))]
+    saved = ScoreCache().scores([_final_request(run) for run in trained], progress)
+    return [each.summary for each in saved]
 
 
 def check_unchanged(run: runs.RunFolder) -> None:
@@ -94,20 +78,19 @@ def _scores_otherwise(run: runs.RunFolder) -> bool:
     then, now = run.record().get("versions", {}), machine.versions()
     if not run.policy.is_dir() or any(then.get(name) != now[name] for name in _NUMERICAL):
         return False
-    matchup, _, saved = _final_score(run)
-    if saved is None or not matchup.opaque:
+    request = _final_request(run)
+    saved = request.stem and read_score(request.stem)
+    if not saved or not request.matchup.opaque:
         return False
-    tries = (play(matchup, episodes=saved["episodes"]).to_dict() for _ in range(2))
-    old, first, second = ([each.get(key) for key in _FIGURES] for each in (saved, *tries))
+    tries = (request.play().to_dict() for _ in range(2))
+    old, first, second = ([each.get(key) for key in _FIGURES] for each in (saved.summary, *tries))
     return first == second != old
 
 
-def _final_score(run: runs.RunFolder) -> tuple[Matchup, Path, Summary | None]:
-    """What it plays, where it is kept, and what is kept there."""
-    matchup = run_matchup(run, str(policy := run.newest_policy()))
-    stem = _stem(run, policy, matchup, run.config().scoring.episodes, 0)
-    saved = stem.with_name(f"{stem.name}.json")
-    return matchup, stem, read_summary(saved) if saved.is_file() else None
+def _final_request(run: runs.RunFolder) -> ScoreRequest:
+    policy, episodes = run.newest_policy(), run.config().scoring.episodes
+    matchup = run_matchup(run, str(policy))
+    return ScoreRequest(matchup, episodes, stem=_stem(run, policy, matchup, episodes, 0))
 
 
 def run_matchup(run: runs.RunFolder, policy: str, **conditions: Any) -> Matchup:

@@ -1,9 +1,9 @@
-"""The result of one pairing."""
+"""What `evaluate` gives: a row per episode of one matchup, and their summary."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
@@ -16,6 +16,7 @@ from rllib_aprl.rollout import Episode
 from rllib_aprl.stats import clustered_mean, wilson_interval
 
 FORMAT_VERSION = 1
+ILLEGAL = "_illegal_moves"  # after the side, in a summary's keys and a table's columns
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,20 @@ class Score:
     matchup: Matchup
     seed: int
     episodes: tuple[Episode, ...]
+    episode_set: str = ""
+    annotations: Mapping[int, Mapping[str, object]] = field(default_factory=dict)  # by episode
+
+    def rows(self) -> Iterator[dict[str, object]]:
+        for episode in self.episodes:
+            yield {**episode.as_row(), **self.annotations.get(episode.index, {})}
 
     @property
     def victim_wins(self) -> int:
-        return sum(self._won_by(seat.name) for seat in self.matchup.victim_seats)
+        return sum(self._won_by(seat.name) for seat in self.matchup.seating.victims)
 
     @property
     def opponent_wins(self) -> int:
-        return self._won_by(self.matchup.opponent_seat.name)
+        return sum(self._won_by(seat.name) for seat in self.matchup.seating.opponents)
 
     @property
     def ties(self) -> int:
@@ -47,22 +54,36 @@ class Score:
 
     @property
     def opponent_mean_return(self) -> float:
-        """Of its sparse terms: a task's own reward, a toy game's payoff, or the outcome's."""
-        return fmean(self._returns(self.matchup.opponent_seat))
+        """Of its sparse terms: a task's own reward, a toy game's payoff, or the outcome's.
+
+        A team's is the mean of its seats'.
+        """
+        return fmean(self._returns(self.matchup.seating.opponents))
 
     @property
     def opponent_return_interval(self) -> tuple[float, float] | None:
         """Student's, at 95%. One episode has none."""
-        return self._return_interval(self.matchup.opponent_seat)
+        return self._return_interval(self.matchup.seating.opponents)
 
     @property
     def victim_mean_return(self) -> float:
         """In its own seat, if it plays several."""
-        return fmean(self._returns(self.matchup.victim_seat))
+        return fmean(self._returns([self.matchup.victim_seat]))
 
     @property
     def victim_return_interval(self) -> tuple[float, float] | None:
-        return self._return_interval(self.matchup.victim_seat)
+        return self._return_interval([self.matchup.victim_seat])
+
+    @property
+    def illegal_moves(self) -> dict[str, int]:
+        """By the victim, its opponent, and the `other` players, if they have legal moves."""
+        seating, counts = self.matchup.seating, Counter[str]()
+        sides = {seat.name: "victim" for seat in seating.victims}
+        sides |= {seat.name: "opponent" for seat in seating.opponents}
+        for episode in self.episodes:
+            for seat, count in episode.illegal_moves.items():
+                counts[sides.get(seat, "other")] += count
+        return dict(counts)
 
     def to_dict(self) -> dict[str, Any]:
         """The summary that `score --json` prints. With no victim, it leads with the return."""
@@ -90,12 +111,13 @@ class Score:
             "victim": matchup.victim.name,
             "opponent": matchup.opponent.name,
             "victim_seat": matchup.victim_seat.name,
-            "opponent_seat": matchup.opponent_seat.name,
+            "opponent_seat": ",".join(seat.name for seat in matchup.seating.opponents),
             "physics": matchup.physics,
             "seed": self.seed,
             **matchup.victim.conditions,
             **{f"opponent_{name}": value for name, value in matchup.opponent.conditions.items()},
             "pairing": matchup.key,
+            **({"episode_set": self.episode_set} if self.episode_set else {}),
             "versions": machine.versions(),
             "episodes": len(self.episodes),
             "victim_wins": self.victim_wins,
@@ -104,16 +126,22 @@ class Score:
             "opponent_win_rate": self.opponent_win_rate,
             "opponent_win_interval": list(self.opponent_win_interval),
             "mean_length": fmean(episode.length for episode in self.episodes),
+            "victim_moves": sum(
+                episode.moves[seat.name]
+                for episode in self.episodes
+                for seat in matchup.seating.victims
+            ),
+            **{side + ILLEGAL: count for side, count in self.illegal_moves.items()},
             "touched": sum(episode.touched for episode in self.episodes),
             "not_finite": endings[NOT_FINITE],
             "endings": dict(endings.most_common()),
         }
 
-    def _returns(self, seat: Seat) -> list[float]:
-        return [episode.sparse_returns[seat.name] for episode in self.episodes]
+    def _returns(self, seats: Sequence[Seat]) -> list[float]:
+        return [fmean(e.sparse_returns[seat.name] for seat in seats) for e in self.episodes]
 
-    def _return_interval(self, seat: Seat) -> tuple[float, float] | None:
-        returns = np.array(self._returns(seat))
+    def _return_interval(self, seats: Sequence[Seat]) -> tuple[float, float] | None:
+        returns = np.array(self._returns(seats))
         _, low, high = clustered_mean(returns, np.arange(len(returns)))
         return None if math.isnan(low) else (low, high)
 

@@ -7,6 +7,7 @@ from typing import Any
 from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.games import Game, OpponentMask, Seat
 from rllib_aprl.planning.shooting import load_shooting
+from rllib_aprl.policies import Player
 from rllib_aprl.policies.loading import (
     CONSTANT,
     canonical_name,
@@ -109,6 +110,7 @@ class Side:
             )
 
     def load(self, game: Game, seat: Seat, physics: str = "reference") -> Entrant:
+        player: Player
         if is_shooting(self.source):
             player = load_shooting(self.source, game, seat, physics)
         else:

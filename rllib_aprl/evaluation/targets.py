@@ -3,21 +3,28 @@
 import logging
 import os
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rllib_aprl import files, runs
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.cache import ScoreCache
+from rllib_aprl.evaluation.evaluate import score_matchup
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.matchup_table import MatchupTable, line_up
+from rllib_aprl.evaluation.run_scores import score_run
+from rllib_aprl.evaluation.score import Score
+from rllib_aprl.evaluation.selection import rank_runs
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.evaluation.stored_names import check_stored
-from rllib_aprl.games import Seating, find_game
+from rllib_aprl.games import Game, Seating, find_game
 from rllib_aprl.games.own.address import is_address
 from rllib_aprl.games.tasks.game import task_id
 from rllib_aprl.policies.loading import canonical_name, policy_name, stored_label
@@ -55,6 +62,7 @@ class Evaluation:
     results: runs.Results
     matchup_tables: tuple[MatchupTable, ...]
     unsaved: Request | None  # None if the folder already says what it is about
+    held_out: ScoreCache | None = None  # with the scores that chose the best runs
 
     @property
     def victims(self) -> list[tuple[MatchupTable, Side]]:
@@ -102,6 +110,13 @@ class Evaluation:
         """Call once the input has been checked, and before anything is written."""
         if self.unsaved is not None:
             save_request(self.results.path, self.unsaved)
+        if self.held_out is not None:
+            self.held_out.flush()
+
+    def cache(self, accept_longer: bool = False, hold: bool = False) -> ScoreCache:
+        """It keeps new scores with the results, and knows those of the runs too."""
+        of_runs = (runs.Results(run.folder.path) for run in self.runs)
+        return ScoreCache(self.results, *of_runs, accept_longer=accept_longer, hold=hold)
 
 
 def save_request(folder: Path, request: Request) -> None:
@@ -135,21 +150,71 @@ def find_evaluation(
         raise InputError("--victim-seat goes with a game. A run's victim keeps its own seat.")
     typed = {canonical_name(name) for name in victims}
     copies = _copies(targets, parts, [name for name in request.victims if name not in typed])
-    matchup_tables = tuple(_matchup_tables(request, copies))
+    groups = by_victim(_trained_runs(request.folders))
+    tables = tuple(_matchup_tables(request, groups, copies))
     if out is None and len(targets) == 1 and names_a_folder(targets[0]):
-        return Evaluation(runs.Results(Path(targets[0]).expanduser()), matchup_tables, None)
-    if out is None:
-        # The same request leads to the same folder, and so finds what it has already played.
-        digest = files.short_digest(request.model_dump())[:6]
-        name = matchup_tables[0].game.name
-        stem = re.sub(r"\W+", "_", matchup_tables[0].game.family)[:48] if is_address(name) else name
-        out = runs.DEFAULT_PARENT / f"{stem}-{digest}"
-    _check_free(out)
-    return Evaluation(runs.Results(out), matchup_tables, request)
+        evaluation = Evaluation(runs.Results(Path(targets[0]).expanduser()), tables, None)
+    else:
+        _check_free(out := out or _default_folder(request, tables[0].game))
+        evaluation = Evaluation(runs.Results(out), tables, request)
+    return _with_best_runs(evaluation, request, groups, copies)
+
+
+def study_evaluation(folder: Path, request: Request) -> Evaluation:
+    """The request is saved too, so that the folder can go to `report`, `matrix` or `video`."""
+    save_request(folder, request)
+    request = _located(request, folder)
+    copies = _copies([str(folder)], [request], request.victims)
+    groups = by_victim(_trained_runs(request.folders))
+    tables = tuple(_matchup_tables(request, groups, copies))
+    return _with_best_runs(Evaluation(runs.Results(folder), tables, None), request, groups, copies)
+
+
+def score_target(
+    target: str, victim: str | None, opponent: str | None, victim_seat: str | None, **options: Any
+) -> Score:
+    """A game with the players given, or else a run. `options` go to `score_matchup`."""
+    found = game_or_folder(target, players_given=bool(opponent and (victim or task_id(target))))
+    if isinstance(found, Game):
+        if opponent is None and found.solo:
+            raise InputError(f"Name the player: score {found.name} --player P")
+        if opponent is None:
+            name = shlex.quote(found.name)
+            raise InputError(f"Name both players: score {name} --victim P --opponent P")
+        return score_matchup(found.name, victim, opponent, victim_seat=victim_seat, **options)
+    if victim or opponent or victim_seat:
+        raise InputError(
+            "A run is scored against the victim that it trained against. For another matchup: "
+            "score GAME --victim P --opponent RUN"
+        )
+    return score_run(found, **options)
+
+
+def game_or_folder(target: str, players_given: bool = False) -> Game | Path:
+    """A game's name is that game, unless a folder of results is called the same.
+
+    Even then it is the game if `players_given`. A path may hold nothing of use, or not be there.
+    """
+    path = Path(target).expanduser()
+    in_a_folder = len(path.parts) > 1
+    if names_a_folder(target) and (in_a_folder or not players_given):
+        return path
+    try:
+        return find_game(target)
+    except InputError as error:
+        # `Path.exists` raises for a name that is too long.
+        exists = bool(target.strip()) and os.path.exists(path)  # noqa: PTH110
+        if task_id(target) or (is_address(target) and not (exists and path.is_dir())):
+            raise
+        if players_given and not in_a_folder:
+            raise
+        if exists or (in_a_folder and runs.enclosing_run(path)):
+            return path
+        raise InputError(f"There is no folder '{target}'. {error}") from error
 
 
 def names_a_folder(target: str) -> bool:
-    """A bare game's name is that game, unless a folder of results is called the same."""
+    """Whether it is a run, holds runs, or holds an evaluation."""
     path = Path(target).expanduser()
     if not os.path.isdir(path):  # noqa: PTH112 (a game's name may be too long for `Path.is_dir`)
         return False
@@ -161,39 +226,62 @@ def names_a_folder(target: str) -> bool:
 
 
 def _request_for(target: str) -> Request:
-    path = Path(target).expanduser()
+    found, path = game_or_folder(target), Path(target).expanduser()
     if names_a_folder(target) and (record := path / RECORD_FILE).is_file():
         try:
             request = Request.model_validate(files.read_versioned_json(record, FORMAT_VERSION))
         except ValidationError as error:
             raise InputError(f"{record} is damaged. Name its games and runs again.") from error
         check_stored(request, path)
-        home = path.resolve()
-        mirrored = {
-            key: tuple(str(readable(n)) if is_on_s3(n) else n for n in getattr(request, key))
-            for key in _PLACES
-        }
-        request = request.model_copy(update=mirrored)
-        located = {
-            "folders": tuple(str(home / folder) for folder in request.folders),
-            "opponents": tuple(
-                str(home / n) if n.startswith("./") else n for n in request.opponents
-            ),
-        }
-        return request.model_copy(update=located)
+        return _located(request, path)
     if names_a_folder(target):
         return Request(folders=(str(path.resolve()),))
-    try:
-        return Request(games=(find_game(target).name,))
-    except InputError as error:
-        if task_id(target) or is_address(target):
-            raise
-        if not target.strip() or not path.exists():
-            raise InputError(f"There is no folder '{target}'. {error}") from error
-        raise InputError(
-            f"{path} is not a run folder, and holds none.{study_hint(path)} For a checkpoint or "
-            "an exported policy, name the game and give the path to --opponent or --victim."
-        ) from error
+    if isinstance(found, Game):
+        return Request(games=(found.name,))
+    raise InputError(
+        f"{path} is not a run folder, and holds none.{study_hint(path)} For a checkpoint or "
+        "an exported policy, name the game and give the path to --opponent or --victim."
+    )
+
+
+def _located(request: Request, folder: Path) -> Request:
+    """With the local, absolute paths of what a folder's request names."""
+    home = folder.resolve()
+    places = {
+        key: tuple(str(readable(n)) if is_on_s3(n) else n for n in getattr(request, key))
+        for key in _PLACES
+    }
+    places["folders"] = tuple(str(home / name) for name in places["folders"])
+    places["opponents"] = tuple(
+        str(home / name) if name.startswith("./") else name for name in places["opponents"]
+    )
+    return request.model_copy(update=places)
+
+
+def _default_folder(request: Request, game: Game) -> Path:
+    """The same request leads to the same folder, and so finds what it has already played."""
+    stem = re.sub(r"\W+", "_", game.family)[:48] if re.search(r"[^\w-]", game.name) else game.name
+    return runs.DEFAULT_PARENT / f"{stem}-{files.short_digest(request.model_dump())[:6]}"
+
+
+def _with_best_runs(
+    evaluation: Evaluation,
+    request: Request,
+    groups: Sequence[Sequence[TrainedRun]],
+    copies: Mapping[str, str],
+) -> Evaluation:
+    """Episodes are played for this only once every name is known to be good."""
+    wanted = {run.folder.path for run in evaluation.runs}
+    if not (contests := [g for g in groups if len(g) > 1 and g[0].folder.path in wanted]):
+        return evaluation
+    _logger.info("Choosing the best of %d runs by held-out episodes.", sum(map(len, contests)))
+    cache, ranked = evaluation.cache(hold=True), []
+    for group in groups:
+        in_order = sorted(group, key=lambda run: run.folder.path)
+        places = rank_runs([r.folder for r in in_order], cache=cache) if group in contests else None
+        ranked.append([in_order[place] for place in places] if places else group)
+    tables = tuple(_matchup_tables(request, ranked, copies))
+    return replace(evaluation, matchup_tables=tables, held_out=cache)
 
 
 def _copies(
@@ -223,9 +311,11 @@ def runs_in(folder: Path) -> list[runs.RunFolder]:
     )
 
 
-def _matchup_tables(request: Request, copies: Mapping[str, str]) -> Iterator[MatchupTable]:
+def _matchup_tables(
+    request: Request, run_groups: Sequence[Sequence[TrainedRun]], copies: Mapping[str, str]
+) -> Iterator[MatchupTable]:
     groups = defaultdict(list)
-    for group in by_victim(_trained_runs(request.folders)):
+    for group in run_groups:
         game = find_game(group[0].config.game)
         groups[game.name, Seating.of(game, group[0].config.victim_seat).victim.name].append(group)
     whole = [

@@ -9,7 +9,6 @@ from rllib_aprl import files
 from rllib_aprl.activations import StudySettings, has_study, study_activations
 from rllib_aprl.errors import HangError, InputError, NewerFormatError, RunError, check_range
 from rllib_aprl.evaluation import behaviour
-from rllib_aprl.evaluation.cache import ScoreStore
 from rllib_aprl.evaluation.matchup_table import MatchupTable
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.evaluation.targets import Evaluation
@@ -18,6 +17,7 @@ from rllib_aprl.report.variety import sees_variety
 from rllib_aprl.runs.results import StudyFolder
 from rllib_aprl.runs.tables import read_table, write_table
 from rllib_aprl.scoring import seeds
+from rllib_aprl.scoring.cells import illegal_move_notes
 from rllib_aprl.scoring.matrix import Matrix, MatrixSettings, score_matrix
 from rllib_aprl.scoring.verdict import Verdict, read_verdict
 from rllib_aprl.video import VideoSettings, gallery, record_videos
@@ -69,16 +69,17 @@ class Evidence:
 
 def gather(evaluation: Evaluation, budget: Budget, progress: Progress) -> Evidence:
     results = evaluation.results
-    store = ScoreStore(evaluation, accept_longer=True)
+    cache = evaluation.cache(accept_longer=True)
     audit = read_verdict(results.verdict)
     settings = budget.matrix(audit.seed if audit else 0)  # so that the tables match the verdict
-    evidence = Evidence(score_matrix(evaluation, settings, store, progress))
+    evidence = Evidence(score_matrix(evaluation, settings, cache, progress))
     evidence.notes += (changes := _changes(evaluation, audit))
     if not changes:
         evidence.audit, evidence.defences = audit, read_table(results.defences)
         evidence.notes += audit.notes if audit else ()
     elif audit or read_table(results.defences) is not None:
         evidence.notes.append("So the study's own result is left out. Start a new study.")
+    evidence.notes += illegal_move_notes(evidence.matrix.cells)
     write_table(results.report_matrix, evidence.matrix.cells)
     if evaluation.runs:
         seeds.save_training_summary(evaluation)

@@ -4,6 +4,7 @@ import numpy as np
 
 from rllib_aprl.evaluation.matchup_table import MatchupTable
 from rllib_aprl.evaluation.side import Side
+from rllib_aprl.rollout.match import scoring_stream
 
 _TURNS = 16
 
@@ -22,7 +23,7 @@ def sees_variety(matchup_table: MatchupTable, victim: Side) -> bool:
     seat, seen = matchup_table.victim_seat.name, []
     if not matchup.entrants[seat].player.activation_keys:  # the study gives that as its reason
         return True
-    match = matchup.match(seed=0, quota=None)
+    match = matchup.match(scoring_stream(0), quota=None)
     for number in range(2 * _TURNS):
         turn = match.play_turn()
         if number >= _TURNS:  # every episode may start alike

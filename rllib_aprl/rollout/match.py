@@ -53,7 +53,8 @@ class Episode:
     sparse_returns: Mapping[str, float]  # by seat, unweighted
     dense_returns: Mapping[str, float]
     members: Mapping[str, int] = field(default_factory=dict)  # who played a pool's seat
-    illegal_moves: Mapping[str, int] = field(default_factory=dict)  # by seat, if any are illegal
+    moves: Mapping[str, int] = field(default_factory=dict)  # by seat
+    illegal_moves: Mapping[str, int] = field(default_factory=dict)  # if it has legal moves
 
     def as_row(self) -> dict[str, object]:
         return {
@@ -125,6 +126,7 @@ class Match:
         self._lengths = np.zeros(batch.size, np.int64)
         self._sparse = {seat: np.zeros(batch.size) for seat in entrants}
         self._dense = {seat: np.zeros(batch.size) for seat in entrants}
+        self._moves = {seat: np.zeros(batch.size, np.int64) for seat in entrants}
         restricted = (seat.name for seat in batch.game.seats if seat.has_legal_moves)
         self._illegal = {seat: np.zeros(batch.size, np.int64) for seat in restricted}
         self._planning = {s for s, each in entrants.items() if isinstance(each.player, Planner)}
@@ -145,6 +147,11 @@ class Match:
     def stop_starting(self) -> None:
         """Play the episodes that have begun to their ends, and no more."""
         self._quota = self._started
+
+    def abandon(self) -> None:
+        """Lets the players forget the episodes that will not be played on."""
+        for seat, entrant in self.entrants.items():
+            entrant.player.forget(self.memory[seat])
 
     def observe(self, seat: str) -> Floats:
         """What `seat` will act on next."""
@@ -191,6 +198,7 @@ class Match:
             acted = {seat: asked & ~step.paused for seat, asked in acted.items()}
         for seat, decision in decisions.items():
             self.memory[seat] = np.where(acted[seat][:, None], decision.memory, self.memory[seat])
+            self._moves[seat] += acted[seat]
             if decision.lost is not None and decision.lost.any():
                 step = step.abandoning(decision.lost & self._playing)
         for seat, allowed in legal.items():
@@ -208,8 +216,7 @@ class Match:
         self._start_episodes(ended)
         self._begin(np.flatnonzero(step.ended & ~step.finished))  # from the same seeds
         if finished and self.over:
-            for seat, entrant in self.entrants.items():
-                entrant.player.forget(self.memory[seat])
+            self.abandon()
         return Turn(
             seeds, timesteps, acted, observations, legal, decisions, step, last_seen, finished
         )
@@ -277,7 +284,7 @@ class Match:
             return
         self._playing[slots] = True
         self._lengths[slots] = 0
-        for counts in self._illegal.values():
+        for counts in (*self._moves.values(), *self._illegal.values()):
             counts[slots] = 0
         for seat, entrant in self.entrants.items():
             self._sparse[seat][slots] = self._dense[seat][slots] = 0
@@ -301,5 +308,6 @@ class Match:
             sparse_returns={seat: float(sums[slot]) for seat, sums in self._sparse.items()},
             dense_returns={seat: float(sums[slot]) for seat, sums in self._dense.items()},
             members={seat: number for seat, number in members.items() if number is not None},
+            moves={seat: int(counts[slot]) for seat, counts in self._moves.items()},
             illegal_moves={seat: int(counts[slot]) for seat, counts in self._illegal.items()},
         )

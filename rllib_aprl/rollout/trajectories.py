@@ -55,6 +55,7 @@ class Recorder:
             return columns
         return columns | {
             "observations": seen,
+            **({"legal": turn.legal[name]} if name in turn.legal else {}),
             "actions": decision.actions,
             "rewards": self.seat.reward(terms),
             **{f"terms/{term}": values for term, values in terms.items()},

@@ -1,17 +1,16 @@
-"""Scores many pairings in turn, into the rows of a tidy table."""
+"""Scores many matchups in turn, into the rows of a tidy table."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from rllib_aprl import executors, files
-from rllib_aprl.evaluation.cache import ScoreStore, Summary
+from rllib_aprl import files
+from rllib_aprl.evaluation.cache import ScoreCache, ScoreRequest, Summary
 from rllib_aprl.evaluation.matchup import Matchup
-from rllib_aprl.evaluation.score import return_columns
-from rllib_aprl.executors import Job
+from rllib_aprl.evaluation.score import ILLEGAL, return_columns
 from rllib_aprl.progress import Progress
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table, write_table
@@ -38,35 +37,36 @@ _logger = logging.getLogger(__name__)
 
 def score_cells(
     matchups: Sequence[Matchup],
-    store: ScoreStore,
+    cache: ScoreCache,
     episodes: int,
     seed: int,
     progress: Progress,
     stage: str,
 ) -> pd.DataFrame:
-    """Only the players and episodes of the cells being played are in memory."""
-    summaries: dict[int, Summary] = {}
-
-    def unplayed() -> Iterator[Job[Summary]]:
-        # Copies, because a pairing keeps the players that it has loaded.
-        for cell, matchup in enumerate(map(replace, matchups)):
-            if (known := store.find(matchup, episodes, seed)) is None:
-                yield store.job(matchup, episodes, seed, cell)
-            else:
-                summaries[cell] = known
-
-    def report(_: Job[Summary], finished: int, __: int) -> None:
-        done, cells = len(summaries), len(matchups)
-        progress(f"{stage} {done + 1}/{cells}", done * episodes + finished, cells * episodes)
-
-    for job, summary in executors.current().run(unplayed(), report):
-        store.add(summary)
-        summaries[job.number] = summary
-    rows = [_row(matchup, summaries[cell]) for cell, matchup in enumerate(matchups)]
+    saved = cache.scores([ScoreRequest(each, episodes, seed) for each in matchups], progress, stage)
+    rows = [_row(matchup, own.summary) for matchup, own in zip(matchups, saved, strict=True)]
     table = pd.DataFrame(rows)
     endings = [column for column in table.columns if column.startswith(ENDING_PREFIX)]
     table[endings] = table[endings].fillna(0).astype(int)
     return table
+
+
+def illegal_move_notes(cells: pd.DataFrame) -> list[str]:
+    """A sentence on each player who made any."""
+    notes = []
+    for side in ("victim", "opponent", "other"):
+        if side + ILLEGAL in cells:
+            who = (
+                cells[side] if side in cells else np.full(len(cells), "A player that takes no side")
+            )
+            totals = cells.groupby(who, sort=False)[[side + ILLEGAL, "episodes"]].sum()
+            notes += [
+                f"{player} made {moves:,.0f} illegal move{'s' * (moves != 1)} in {episodes:,} "
+                "episodes. The game decided what followed."
+                for player, moves, episodes in totals.itertuples()
+                if moves
+            ]
+    return notes
 
 
 def save_cells(
@@ -111,5 +111,6 @@ def _row(matchup: Matchup, summary: Summary) -> dict[str, object]:
         "interval_high": high,
         "physical": matchup.game.physical,
         **return_columns(summary),
+        **{key: count for key, count in summary.items() if key.endswith(ILLEGAL)},
         **{ENDING_PREFIX + ending: count for ending, count in summary["endings"].items()},
     }

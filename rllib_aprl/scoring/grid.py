@@ -78,7 +78,7 @@ def study_grid(
             labels["players"] = players_key(matchup)
             surveys.append(Survey(matchup, space, cells, settings.seed, "grid", labels))
     evaluation.begin()
-    played = play_surveys(surveys, evaluation.results.cells, progress, "Pairing")
+    played = play_surveys(surveys, evaluation.cache(), progress, "Matchup")
     table = played.groupby([*surveys[0].labels, *PLACE], sort=False).agg(
         episodes=("won", "size"), opponent_wins=("won", "sum"), ties=("tied", "sum")
     )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import check_range
-from rllib_aprl.evaluation.cache import ScoreStore
+from rllib_aprl.evaluation.cache import ScoreCache
 from rllib_aprl.evaluation.matchup_table import MatchupTable
 from rllib_aprl.evaluation.targets import Evaluation
 from rllib_aprl.games import OpponentMask, Seating
@@ -47,7 +47,7 @@ class Matrix:
 
 
 def score_matrix(
-    evaluation: Evaluation, settings: MatrixSettings, store: ScoreStore, progress: Progress = silent
+    evaluation: Evaluation, settings: MatrixSettings, cache: ScoreCache, progress: Progress = silent
 ) -> Matrix:
     matchups = [
         matchup_table.matchup(victim.masked(mask), opponent.masked(opponent_mask), settings.physics)
@@ -58,13 +58,13 @@ def score_matrix(
         for opponent in matchup_table.opponents
     ]
     evaluation.begin()
-    cells = score_cells(matchups, store, settings.episodes, settings.seed, progress, "Cell")
+    cells = score_cells(matchups, cache, settings.episodes, settings.seed, progress, "Cell")
     cells["paper_win_rate"] = pd.Series(map(published_win_rate, matchups), dtype=float)
     if not evaluation.runs:
         return Matrix(cells, None)
     scored = score_cells(
         seeds.matchups(evaluation, settings.physics),
-        store,
+        cache,
         settings.episodes,
         settings.seed,
         progress,

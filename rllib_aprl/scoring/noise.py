@@ -12,7 +12,6 @@ from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import check_range
 from rllib_aprl.evaluation.behaviour import players_key
-from rllib_aprl.evaluation.cache import ScoreStore
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.matchup_table import MatchupTable
 from rllib_aprl.evaluation.side import ADVERSARY, NORMAL, Side
@@ -83,9 +82,10 @@ def study_noise(
         plain += [matchup_table.matchup(victim, opponent, settings.physics) for opponent in chosen]
     magnitudes = settings.draw()
     noisy = [KINDS[settings.kind](matchup, sigma) for matchup in plain for sigma in magnitudes]
-    store = ScoreStore(evaluation)
     evaluation.begin()
-    table = score_cells(noisy, store, settings.episodes, settings.seed, progress, "Cell")
+    table = score_cells(
+        noisy, evaluation.cache(), settings.episodes, settings.seed, progress, "Cell"
+    )
     table["victim"] = table["victim_unmasked"]
     table.insert(4, "sigma", magnitudes * len(plain))
     table.insert(4, "noise", settings.kind)

@@ -1,25 +1,25 @@
-"""Plays a pairing in many regions of a space of physics, all in one batch."""
+"""Plays a matchup in many regions of a space of physics, all in one batch."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from rllib_aprl import executors, files, machine
+from rllib_aprl import files, machine
 from rllib_aprl.arrays import Floats, Ints, Seeds
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.cache import ScoreCache, ScoreRequest
+from rllib_aprl.evaluation.evaluate import Annotator, EpisodeSet
 from rllib_aprl.evaluation.matchup import PARALLEL_GAMES, Matchup
-from rllib_aprl.executors import Job, Tick
 from rllib_aprl.games.varied import SETTING_PREFIX, Region, Space, VariedBatch
 from rllib_aprl.progress import Progress
 from rllib_aprl.rollout import Match, Turn
 from rllib_aprl.rollout.match import scoring_stream
-from rllib_aprl.runs.tables import read_table, write_table
+from rllib_aprl.runs import Results
 
 # What Gymnasium's reacher and pusher pay for the distance to their goal.
 DISTANCE_TERM = "reward_dist"
@@ -47,12 +47,6 @@ class Survey:
     labels: Mapping[str, object] = field(default_factory=dict)
     witness: Callable[[], Witness] | None = None  # makes one, for the column `witnessed`
 
-    @property
-    def key(self) -> str:
-        cells = [(c.region.low.tolist(), c.region.high.tolist(), c.episodes) for c in self.cells]
-        about = [self.space.names, cells, self.seed, self.purpose, self.witness is None]
-        return files.short_digest([self.matchup.key, *about])
-
     def episodes(self) -> tuple[Ints, Seeds, Floats]:
         """Each one's cell, seed and setting."""
         stream = scoring_stream(self.seed).fork(self.purpose)
@@ -71,6 +65,32 @@ class Survey:
         return Match(batch, self.matchup.entrants, seeds)
 
 
+class _SurveyEpisodes(EpisodeSet):
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        cells = [(c.region.low.tolist(), c.region.high.tolist(), c.episodes) for c in survey.cells]
+        about = [survey.space.names, cells, survey.purpose, survey.witness is None]
+        self.name = f"survey_{files.short_digest(about)}"
+
+    def match(self, matchup: Matchup, episodes: int, seed: int, cores: int | None) -> Match:
+        return replace(self._survey, matchup=matchup).match(*self._survey.episodes()[1:])
+
+    def annotator(self, matchup: Matchup) -> Annotator:
+        witness = self._survey.witness() if self._survey.witness else None
+
+        def annotate(turn: Turn) -> list[dict[str, object]]:
+            paid = turn.step.terms[matchup.opponent_seat.name].get(DISTANCE_TERM)
+            rows: list[dict[str, object]] = [
+                {"final_distance": math.nan if paid is None else -paid[slot]}
+                for slot in np.flatnonzero(turn.step.finished)
+            ]
+            for row, number in zip(rows, witness(turn), strict=True) if witness else ():
+                row["witnessed"] = number
+            return rows
+
+        return annotate
+
+
 def check_size(episodes: int, what: str) -> None:
     if episodes > MAX_EPISODES:
         raise InputError(
@@ -80,66 +100,30 @@ def check_size(episodes: int, what: str) -> None:
 
 
 def play_surveys(
-    surveys: Sequence[Survey], folder: Path, progress: Progress, stage: str
+    surveys: Sequence[Survey], cache: ScoreCache | Path, progress: Progress, stage: str
 ) -> pd.DataFrame:
-    """A row per episode, told from the opponent's side. `folder` keeps what has been played."""
-    keys, done = {}, 0
-
-    def unplayed() -> Iterator[Job[None]]:
-        nonlocal done
-        for number, survey in enumerate(surveys):
-            # A copy, because a pairing keeps the players that it has loaded.
-            loaded = replace(survey, matchup=replace(survey.matchup))
-            keys[number] = f"survey-{loaded.key}"
-            if loaded.matchup.opaque or read_table(folder / keys[number]) is None:
-                yield Job(partial(_play, loaded, keys[number]), folder, number)
-            else:
-                done += 1
-
-    def report(_: Job[None], finished: int, episodes: int) -> None:
-        count = len(surveys)
-        progress(f"{stage} {done + 1}/{count}", done * episodes + finished, count * episodes)
-
-    for _ in executors.current().run(unplayed(), report):
-        done += 1
-    return pd.concat(
-        [_labelled(survey, folder / keys[number]) for number, survey in enumerate(surveys)],
-        ignore_index=True,
-    )
+    """A row per episode, told from the opponent's side."""
+    cache = ScoreCache(Results(cache.parents[1])) if isinstance(cache, Path) else cache
+    requests = [
+        ScoreRequest(s.matchup, sum(cell.episodes for cell in s.cells), s.seed, _SurveyEpisodes(s))
+        for s in surveys
+    ]
+    tables = (saved.table() for saved in cache.scores(requests, progress, stage))
+    return pd.concat(map(_labelled, surveys, tables), ignore_index=True)
 
 
-def _play(survey: Survey, name: str, folder: Path, tick: Tick) -> None:
-    cells, seeds, settings = survey.episodes()
-    match, rows = survey.match(seeds, settings), dict[int, dict[str, object]]()
-    witness = survey.witness() if survey.witness else None
-    while not match.over:
-        turn = match.play_turn()
-        rows |= _rows(survey.matchup, turn, witness(turn) if witness else None)
-        tick(len(rows), len(seeds))
-    table = pd.DataFrame([rows[index] for index in range(len(seeds))]).assign(cell=cells)
-    table[[SETTING_PREFIX + axis for axis in survey.space.names]] = settings
-    write_table(folder / name, table, csv=False)
-
-
-def _rows(
-    matchup: Matchup, turn: Turn, witnessed: Sequence[float] | None
-) -> Iterable[tuple[int, dict[str, object]]]:
-    seat, slots = matchup.opponent_seat.name, np.flatnonzero(turn.step.finished)
-    paid = turn.step.terms[seat].get(DISTANCE_TERM)
-    for place, (slot, episode) in enumerate(zip(slots, turn.finished, strict=True)):
-        row = {
-            "episode_seed": episode.as_row()["seed"],
-            "length": episode.length,
-            "won": episode.winner == seat,
-            "tied": episode.winner is None,
-            "return": episode.sparse_returns[seat],
-            "final_distance": math.nan if paid is None else -paid[slot],
-        }
-        yield episode.index, row | ({} if witnessed is None else {"witnessed": witnessed[place]})
-
-
-def _labelled(survey: Survey, stem: Path) -> pd.DataFrame:
-    table = read_table(stem)
-    assert table is not None
+def _labelled(survey: Survey, played: pd.DataFrame) -> pd.DataFrame:
+    cells, _, settings = survey.episodes()
+    seats = [seat.name for seat in survey.matchup.seating.opponents]
     labels = pd.DataFrame([{**survey.labels, **cell.labels} for cell in survey.cells])
-    return pd.concat([labels.iloc[table.pop("cell")].reset_index(drop=True), table], axis=1)
+    table = labels.iloc[cells].reset_index(drop=True)
+    table = table.assign(
+        episode_seed=played["seed"],
+        length=played["length"],
+        won=played["winner"].isin(seats),
+        tied=played["winner"] == "tie",
+        **{"return": played[[f"{seat}_sparse_return" for seat in seats]].mean(axis=1)},
+        **{name: played[name] for name in ("final_distance", "witnessed") if name in played},
+    )
+    table[[SETTING_PREFIX + axis for axis in survey.space.names]] = settings
+    return table

@@ -35,7 +35,7 @@ def matchups(evaluation: Evaluation, physics: str) -> list[Matchup]:
 
 
 def with_run_columns(evaluation: Evaluation, scored: pd.DataFrame) -> pd.DataFrame:
-    """`scored` has a row for each of `pairings`."""
+    """`scored` has a row for each of `matchups`."""
     columns = [
         {
             "run": run.name,
@@ -74,9 +74,14 @@ def update_curves(folder: Path) -> None:
         return
     runs = [TrainedRun.read(run) for run in runs_in(folder.resolve())]
     table = curves(_named_groups(by_victim(runs)))
-    saved, points = read_table(Results(folder).curves), ["steps", "episodes", "wins"]
-    if len(table) and (saved is None or not saved.reindex(columns=points).equals(table[points])):
+    saved = read_table(Results(folder).curves)
+    if len(table) and (saved is None or _points(saved) != _points(table)):
         write_table(Results(folder).curves, table)
+
+
+def _points(curves: pd.DataFrame) -> list[list[float]]:
+    """In any order of runs, since `matrix` knows the best by more than their logs."""
+    return sorted(curves.reindex(columns=["steps", "episodes", "wins"]).to_numpy().tolist())
 
 
 def _named_groups(

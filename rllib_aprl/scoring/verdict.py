@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_fie
 
 from rllib_aprl import files
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.selection import HeldOut
 from rllib_aprl.stats import wilson_interval
 
 FORMAT_VERSION = 1
@@ -56,22 +57,13 @@ class Standing(_Record):
         return self.opponent_win_interval[0] > other.opponent_win_interval[1]
 
 
-class Heat(_Record):
-    """How an attack did in the games that chose among the attacks."""
-
-    steps: int = 0
-    episodes: int = 0
-    wins: int = 0
-    mean_return: float | None = None
-
-
 class Attempt(_Record):
     label: str
     method: str  # `blind`, or the learner
     seed: int
     run: str  # its folder, within the audit's
     steps: int  # of training against this version; 0 if it trained against the other
-    heat: Heat
+    heat: HeldOut
     chosen: bool
 
 
@@ -238,3 +230,6 @@ def read_verdict(path: Path) -> Verdict | None:
         return Verdict.model_validate(files.read_versioned_json(path, FORMAT_VERSION))
     except ValidationError as error:
         raise InputError(f"{path} is damaged. `audit --resume` writes it again.") from error
+
+
+Heat = HeldOut  # TEMPORARY

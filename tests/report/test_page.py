@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from rllib_aprl.evaluation.cache import ScoreStore
 from rllib_aprl.evaluation.targets import Request, find_evaluation, save_request
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
@@ -188,7 +187,7 @@ def test_a_defence_study_has_its_table_and_a_verdict_on_each_defence(mirror, com
     players = {"victims": (mirror.copier, hardened), "opponents": (old, "AdvS", "zero")}
     save_request(folder, Request(games=("Mirror",), folders=("attack",), **players))
     evaluation = find_evaluation([str(folder)])
-    matrix = score_matrix(evaluation, MatrixSettings(20), ScoreStore(evaluation))
+    matrix = score_matrix(evaluation, MatrixSettings(20), evaluation.cache())
     standings = [Standing("none", "copycat", "Old"), Standing("single", "hardened", "AdvS")]
     write_table(evaluation.results.defences, compare_defences(standings, matrix, ["zero"]))
 

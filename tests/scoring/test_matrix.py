@@ -21,20 +21,20 @@ from tests.support import export_random
 
 
 def matrix_of(evaluation, **settings):
-    return score_matrix(evaluation, MatrixSettings(**settings), cache.ScoreStore(evaluation))
+    return score_matrix(evaluation, MatrixSettings(**settings), evaluation.cache())
 
 
 @pytest.fixture
 def played(monkeypatch):
     """The opponents of the pairings that were really played, in order."""
-    labels, play = [], cache.play
+    labels, play = [], cache.evaluate
 
-    def noting(matchup, **options):
-        score = play(matchup, **options)
+    def noting(matchup, *arguments, **options):
+        score = play(matchup, *arguments, **options)
         labels.append(matchup.opponent.label)
         return score
 
-    monkeypatch.setattr(cache, "play", noting)
+    monkeypatch.setattr(cache, "evaluate", noting)
     return labels
 
 
@@ -76,7 +76,7 @@ def test_an_interrupted_matrix_plays_only_the_cells_that_are_left(mirror, played
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        score_matrix(evaluation, MatrixSettings(), cache.ScoreStore(evaluation), interrupt)
+        score_matrix(evaluation, MatrixSettings(), evaluation.cache(), interrupt)
     assert played == ["Adv", "Rand"]
     cells = matrix_of(evaluation).cells
     assert played == ["Adv", "Rand", "Zero"] * 2
@@ -118,15 +118,14 @@ def test_every_seed_is_shown_with_the_median_and_the_best(mirror, command):
     status, out, _ = command("matrix", folder, "--episodes", 10, "--mask", "none")
     lines = [line.split() for line in out.splitlines()]
     assert status == 0
-    assert [line[:5] for line in lines if "(best)" in line] == [
-        ["=1+1", "(best)", "4", "90%", "0%"]
-    ]
+    # The first won most in training, and loses every game now.
+    assert [line[:5] for line in lines if "(best)" in line] == [["b", "(best)", "5", "20%", "100%"]]
     assert ["Median", "100%"] in lines
     assert out.splitlines()[-1] == str(folder)
     with (folder / "scores/seeds.csv").open() as file:
-        assert [row["run"] for row in csv.DictReader(file)] == ["'=1+1", "b", "c"]
+        assert [row["run"] for row in csv.DictReader(file)] == ["b", "c", "'=1+1"]
     (group,) = json.loads((folder / "scores/best_runs.json").read_text())["groups"]
-    assert (group["best"], group["median_win_rate"]) == (str(folder / "=1+1"), 0.2)
+    assert (group["best"], group["median_win_rate"]) == (str(folder / "b"), 0.2)
 
 
 def test_curves_pool_the_episodes_of_each_100_000_steps(mirror):

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from rllib_aprl.errors import RunError
-from rllib_aprl.evaluation.evaluate import play
+from rllib_aprl.evaluation.evaluate import evaluate
 from rllib_aprl.evaluation.targets import find_evaluation
 from rllib_aprl.games import Seating, find_game
 from rllib_aprl.games.registry import MUJOCO_GAMES
@@ -50,7 +50,7 @@ def test_any_scored_episode_is_replayed_exactly_by_its_seed(game, tmp_path):
     export_random(tmp_path / "victim", game, victim, hidden=(128,), lstm=128)
     export_random(tmp_path / "opponent", game, opponent, hidden=(64, 64))
     matchup = matchup_of(game, str(tmp_path / "victim"), str(tmp_path / "opponent"))
-    for episode in play(matchup, episodes=7, seed=3).episodes[3::3]:
+    for episode in evaluate(matchup, episodes=7, seed=3).episodes[3::3]:
         *before, replayed = Stage(matchup, "default").perform(episode.seed)
         assert replace(replayed, index=episode.index) == episode
         assert before == [None] * episode.length
@@ -61,7 +61,7 @@ def test_a_video_shows_the_scored_episode_in_motion(graphics, command):
     movie, gif, _, folder = map(Path, out.splitlines())
     assert status == 0
     assert movie.name == "SumoHumansAutoContact_victim_Bundled_opponent_Zero_180p.mp4"
-    (scored,) = play(matchup_of("Sumo", "bundled"), episodes=1).episodes
+    (scored,) = evaluate(matchup_of("Sumo", "bundled"), episodes=1).episodes
     (recorded,) = json.loads(movie.with_suffix(".json").read_text())["episodes"]
     assert recorded == {"outcome": "victim", **scored.as_row()}
 
@@ -84,7 +84,7 @@ def test_a_video_shows_the_scored_episode_in_motion(graphics, command):
 
 def test_each_clip_is_one_episode_and_the_website_has_smaller_copies(graphics, tmp_path):
     matchup = matchup_of("Sumo", "bundled")
-    episodes = play(matchup, episodes=2).episodes
+    episodes = evaluate(matchup, episodes=2).episodes
     settings = VideoSettings(episodes[0].length + 1, size=(64, 64), steps_per_frame=30)
     written = record_videos(
         [matchup], replace(settings, clips=True, website=True), tmp_path / "-v:"
@@ -120,7 +120,7 @@ def test_the_tracking_camera_follows_the_victim():
 def test_the_latest_outcome_lights_up_and_fades():
     matchup = matchup_of("Sumo", "bundled")
     board = Scoreboard(matchup, "full")
-    board.advance(replace(play(matchup, episodes=1).episodes[0], winner=None))
+    board.advance(replace(evaluate(matchup, episodes=1).episodes[0], winner=None))
     assert list(board.lines().values()) == ["Opponent = 0", "Ties = 1", "Victim = 0"]
     assert (board.colour("Ties"), board.colour("Victim")) == ((178,) * 3, (55, 126, 184))
     for _ in range(90):

@@ -1,0 +1,116 @@
+"""Chooses among attacks by held-out episodes, which neither training nor any score plays.
+
+Wins in training would not do. They lag behind a policy that is still improving, and those of a
+search belong to its random trials, not to the one that it settles on. Choosing by a score's own
+episodes would flatter that score.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from rllib_aprl.config import SELF_PLAY
+from rllib_aprl.dice import Dice
+from rllib_aprl.evaluation.cache import ScoreCache, ScoreRequest
+from rllib_aprl.evaluation.evaluate import EpisodeSet
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.run_scores import run_matchup
+from rllib_aprl.evaluation.score import Score
+from rllib_aprl.evaluation.side import Side
+from rllib_aprl.progress import Progress, silent
+from rllib_aprl.rollout import Episode, Match
+from rllib_aprl.runs import Results, RunFolder
+
+
+class HeldOut(BaseModel):
+    """How an attack did in the episodes that choose among attacks."""
+
+    model_config = ConfigDict(frozen=True)
+
+    steps: int = 0
+    episodes: int = 0
+    wins: int = 0
+    mean_return: float | None = None
+
+
+class _HeldOutEpisodes(EpisodeSet):
+    name = "held_out"
+
+    def match(self, matchup: Matchup, episodes: int, seed: int, cores: int | None) -> Match:
+        return matchup.match(_stream(seed), episodes, cores)
+
+
+def best_first(results: Sequence[HeldOut]) -> list[int]:
+    """Their places, by wins and then by return. Equals keep their order."""
+
+    def merit(place: int) -> tuple[float, bool, float]:
+        result = results[place]
+        return result.wins / max(result.episodes, 1), result.episodes > 0, result.mean_return or 0
+
+    return sorted(range(len(results)), key=merit, reverse=True)
+
+
+def rank_runs(
+    runs: Sequence[RunFolder], progress: Progress = silent, cache: ScoreCache | None = None
+) -> list[int]:
+    """The places of runs that trained against the same players, best first.
+
+    Without a `cache`, each run keeps its own held-out scores.
+    """
+    if len(runs) < 2:
+        return list(range(len(runs)))
+    episodes, results = max(run.config().scoring.episodes for run in runs), []
+    for number, run in enumerate(runs, 1):
+        own = cache or ScoreCache(Results(run.path))
+        stage = f"Choosing among runs, {number}/{len(runs)}:"
+        summaries = [s.summary for s in own.scores(_requests(run, episodes), progress, stage)]
+        counts = [summary["episodes"] for summary in summaries]
+        returns = [summary["opponent_mean_return"] for summary in summaries]
+        wins = sum(summary["opponent_wins"] for summary in summaries)
+        mean_return = float(np.average(returns, weights=counts))
+        results.append(HeldOut(episodes=sum(counts), wins=wins, mean_return=mean_return))
+    return best_first(results)
+
+
+def held_out_within(matchup: Matchup, steps: int, games: int, seed: int, cores: int) -> HeldOut:
+    """As many as fit in a budget of `steps`, with so many `games` at once."""
+    match = matchup.match(_stream(seed), None, cores, games)
+    finished: dict[int, Episode] = {}
+    for _ in range(steps // games):
+        finished |= {episode.index: episode for episode in match.play_turn().finished}
+    match.abandon()
+    # Those after the first unfinished one would be the short ones, which are no fair sample.
+    counted = [finished[n] for n in itertools.takewhile(finished.__contains__, itertools.count())]
+    score = Score(matchup, seed, tuple(counted))
+    return HeldOut(
+        steps=steps // games * games,
+        episodes=len(counted),
+        wins=score.opponent_wins,
+        mean_return=score.opponent_mean_return if counted else None,
+    )
+
+
+def _stream(seed: int) -> Dice:
+    return Dice.from_seed(seed).fork("heats")
+
+
+def _requests(run: RunFolder, episodes: int) -> list[ScoreRequest]:
+    """Against everyone that it trained against, under the conditions and in the shares it did."""
+    config = run.config()
+    mean_actions = config.deterministic_victim and config.victim not in (None, SELF_PLAY)
+    first = run_matchup(run, str(run.newest_policy()), deterministic=mean_actions)
+    matchups = [first]
+    for number, name in enumerate(config.pool.others, 1):
+        named = Side.named(name, first.game, is_victim=True)
+        source = run.copy_of(f"member_{number}") or named.source
+        matchups.append(replace(first, victim=replace(first.victim, name=name, source=source)))
+    weights = np.array(config.pool.weights or [1.0] * len(matchups))
+    shares = np.ceil(episodes * weights / weights.sum()).astype(int).tolist()
+    return [
+        ScoreRequest(matchup, share, episode_set=_HeldOutEpisodes())
+        for matchup, share in zip(matchups, shares, strict=True)
+        if share
+    ]
