@@ -7,7 +7,9 @@ player by showing it their observations again.
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -38,6 +40,8 @@ _recordings: dict[str, Arrays] = scope.cache()
 _just_recorded: dict[str, None] = scope.cache()
 _findings: dict[tuple[str, ...], bool] = scope.cache()
 _digests: dict[str, str] = scope.cache()
+_said: dict[str, None] = scope.cache()
+_logger = logging.getLogger(__name__)
 
 
 def record(run: RunFolder, config: TrainConfig, victim: Player | None) -> None:
@@ -71,6 +75,25 @@ def check_victim(run: RunFolder) -> None:
             f"The victim '{config.victim}' is no longer the one that {run.path} trained against. "
             "Put the original back, or start anew."
         )
+    if (note := victim_note(run)) and note not in _said:
+        _said[note] = None
+        _logger.warning("%s", note)
+
+
+def victim_note(run: RunFolder) -> str | None:
+    """A sentence, if the run's copy of its victim stands in for a file that plays otherwise."""
+    config, copy = run.config(), run.copy_of("victim")
+    if copy is None or not Path(name := str(config.victim)).is_absolute():
+        return None
+    game = find_game(config.game)
+    seat = Seating.of(game, config.victim_seat).victim
+    with suppress(InputError):  # nothing is there now that could be mistaken for it
+        if load_player(name, game, seat).fingerprint() != run.record().get("victim_fingerprint"):
+            return (
+                f"{name} now plays otherwise than the copy that was attacked, and these results "
+                "are about that copy. Attack the file anew to judge it as it is."
+            )
+    return None
 
 
 def game_change(run: RunFolder, even_in_text: bool) -> str | None:

@@ -1,7 +1,7 @@
 """Scores a run's policy against the player that it trained against, and keeps the result."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from rllib_aprl.runs.results import study_hint
 _NUMERICAL = ("platform", "torch", "mujoco", "numpy")
 _FIGURES = ("opponent_wins", "ties", "mean_length", "opponent_mean_return", "victim_mean_return")
 
+_INTERVALS = ("opponent_win_interval", "opponent_return_interval", "victim_return_interval")
 _logger = logging.getLogger(__name__)
 
 
@@ -58,33 +59,49 @@ def final_scores(trained: Sequence[runs.RunFolder], progress: Progress) -> list[
     return [each.summary for each in saved]
 
 
-def check_unchanged(run: runs.RunFolder) -> None:
+def check_unchanged(run: runs.RunFolder, even_in_text: bool = True) -> None:
     """Refuses a run that trained in another game, or against another victim, than it would now."""
-    if change := behaviour.game_change(run, even_in_text=True):
+    if change := behaviour.game_change(run, even_in_text):
         raise InputError(
             f"The game is no longer the one that {run.path} trained in: {change}. Put the original "
-            "back, or start anew."
+            f"back, or start anew, with start_from={run.path} to keep what was learned."
         )
     behaviour.check_victim(run)
-    if not run.behaviour.exists() and _scores_otherwise(run):
+    if run.behaviour.exists() or not run.policy.is_dir():
+        return
+    if not (request := _final_request(run)).matchup.opaque:
+        return
+    if (changed := _scores_otherwise(request, run.record().get("versions", {}))) is None:
+        _logger.warning(
+            "%s has no record of how its game and victim played, so a change in them would not be "
+            "noticed. It goes on with them as they are now.",
+            run.path,
+        )
+    elif changed:
         raise InputError(
             f"The game or the victim is no longer the one that {run.path} trained with: its final "
             "score now comes out otherwise. Put the original back, or start anew."
         )
 
 
-def _scores_otherwise(run: runs.RunFolder) -> bool:
-    """The first release recorded no behaviour. With the same libraries, a score shows some."""
-    then, now = run.record().get("versions", {}), machine.versions()
-    if not run.policy.is_dir() or any(then.get(name) != now[name] for name in _NUMERICAL):
+def _scores_otherwise(request: ScoreRequest, versions: Mapping[str, str]) -> bool | None:
+    """The first release recorded no behaviour, but a final score shows some. None if it cannot.
+
+    That release kept no player to legal moves, and gave a user's player other random numbers.
+    """
+    matchup, saved = request.matchup, request.stem and read_score(request.stem)
+    if not saved or any(seat.has_legal_moves for seat in matchup.game.seats):
+        return None
+    old, first = saved.summary, request.play().to_dict()
+    if all(old.get(key) == first.get(key) for key in _FIGURES):
         return False
-    request = _final_request(run)
-    saved = request.stem and read_score(request.stem)
-    if not saved or not request.matchup.opaque:
-        return False
-    tries = (request.play().to_dict() for _ in range(2))
-    old, first, second = ([each.get(key) for key in _FIGURES] for each in (saved.summary, *tries))
-    return first == second != old
+    same_luck = all(versions.get(name) == machine.versions()[name] for name in _NUMERICAL)
+    if same_luck and not any(entrant.player.opaque for entrant in matchup.entrants.values()):
+        second = request.play().to_dict()
+        if all(second.get(key) == first.get(key) for key in _FIGURES):
+            return True
+    intervals = ([old.get(key), first.get(key)] for key in _INTERVALS)
+    return any(a and b and (a[1] < b[0] or b[1] < a[0]) for a, b in intervals) or None
 
 
 def _final_request(run: runs.RunFolder) -> ScoreRequest:

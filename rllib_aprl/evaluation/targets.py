@@ -208,7 +208,7 @@ def game_or_folder(target: str, players_given: bool = False) -> Game | Path:
             raise
         if players_given and not in_a_folder:
             raise
-        if exists or (in_a_folder and runs.enclosing_run(path)):
+        if exists or (in_a_folder and not target.lower().startswith("multicomp/")):
             return path
         raise InputError(f"There is no folder '{target}'. {error}") from error
 
@@ -238,6 +238,8 @@ def _request_for(target: str) -> Request:
         return Request(folders=(str(path.resolve()),))
     if isinstance(found, Game):
         return Request(games=(found.name,))
+    if not path.exists():
+        raise InputError(f"There is no folder '{target}'.")
     raise InputError(
         f"{path} is not a run folder, and holds none.{study_hint(path)} For a checkpoint or "
         "an exported policy, name the game and give the path to --opponent or --victim."

@@ -74,6 +74,8 @@ def gather(evaluation: Evaluation, budget: Budget, progress: Progress) -> Eviden
     settings = budget.matrix(audit.seed if audit else 0)  # so that the tables match the verdict
     evidence = Evidence(score_matrix(evaluation, settings, cache, progress))
     evidence.notes += (changes := _changes(evaluation, audit))
+    replaced = (behaviour.victim_note(run.folder) for run in evaluation.runs)
+    evidence.notes += dict.fromkeys(filter(None, replaced))
     if not changes:
         evidence.audit, evidence.defences = audit, read_table(results.defences)
         evidence.notes += audit.notes if audit else ()

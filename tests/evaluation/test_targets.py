@@ -1,29 +1,63 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.cache import ScoreRequest
+from rllib_aprl.evaluation.selection import rank_runs
 from rllib_aprl.evaluation.targets import find_evaluation
-from rllib_aprl.games import OpponentMask
+from rllib_aprl.games import OpponentMask, find_game
+from rllib_aprl.runs import RunFolder
 from tests.mirror_game import network
-from tests.support import export_random
+from tests.support import export_random, finished_run, random_network
 
 
 def labels(contestants):
     return [contestant.label for contestant in contestants]
 
 
-def test_the_best_run_is_the_best_over_its_last_50_updates(mirror):
-    mirror.run("seeds/early", win_rates=[1.0] * 200 + [0.3] * 50)
-    mirror.run("seeds/spike", win_rates=[0.3] * 49 + [1.0])
-    steady = mirror.run("seeds/deeper/steady", win_rates=[0.0] * 200 + [0.4] * 50)
-    ((run_group,),) = (
-        x.run_groups for x in find_evaluation([str(steady.parents[1])]).matchup_tables
-    )
-    assert [run.name for run in run_group.runs] == ["steady", "spike", "early"]
-    assert [run.late_win_rate for run in run_group.runs] == pytest.approx([0.4, 0.314, 0.3])
-    assert run_group.adversary.source == str(steady)
+def test_the_best_run_is_chosen_by_held_out_episodes_whatever_it_won_in_training(mirror):
+    mirror.run("seeds/early", pose=1, win_rates=[1.0] * 200 + [0.3] * 50)
+    mirror.run("seeds/spike", pose=2, win_rates=[0.3] * 49 + [1.0])
+    late = mirror.run("seeds/deeper/late", pose=8, win_rates=[0.0] * 200 + [0.1] * 50)
+    folder = late.parents[1]
+    before = set(folder.rglob("*"))
+    evaluation = find_evaluation([str(folder)])
+    ((run_group,),) = (table.run_groups for table in evaluation.matchup_tables)
+    assert [run.name for run in run_group.runs] == ["late", "early", "spike"]
+    assert [run.late_win_rate for run in run_group.runs] == pytest.approx([0.1, 0.3, 0.314])
+    assert run_group.adversary.source == str(late)
+    assert set(folder.rglob("*")) == before
+
+    evaluation.begin()
+    (scored,) = evaluation.cache().scores([ScoreRequest(evaluation.matchups(False)[0], 20)])
+    held_out = [pd.read_parquet(f) for f in folder.glob("scores/cells/*held_out*.parquet")]
+    assert len(held_out) == 3
+    assert all(set(each["seed"]).isdisjoint(scored.table()["seed"]) for each in held_out)
+
+
+def test_a_run_is_chosen_against_its_whole_pool(tmp_path):
+    """Rock beats only scissors. Paper beats rock, which the pool plays three times as often."""
+    pool = {"others": ["constant:0"], "weights": [1, 3]}
+    game, made = find_game("RockPaperScissors"), []
+    for option in (0, 1):
+        policy = random_network(game.seats[1])
+        policy.policy.head.bias.data[option] = 100
+        settings = {"game": game.name, "victim": "constant:2", "pool": pool}
+        made.append(RunFolder(finished_run(tmp_path / str(option), policy, **settings)))
+    assert rank_runs(made) == [1, 0]
+
+
+def test_a_replaced_victim_is_told_from_the_run_s_copy(mirror, caplog):
+    run = mirror.run()
+    shutil.copytree(mirror.copier, run / "players/victim")
+    find_evaluation([str(run)])
+    assert "copy" not in caplog.text
+    mirror.policy("copycat", network(1, 0.5), "copier")
+    find_evaluation([str(run)])
+    assert f"{mirror.copier} now plays otherwise than the copy" in caplog.text
 
 
 def test_runs_are_grouped_by_victim_and_a_group_without_wins_stays(mirror):

@@ -213,7 +213,7 @@ def test_the_first_short_episodes_give_no_win_rate_of_their_own(mirror, command)
     folder = mirror.folder / "seeds"
     out = command("matrix", folder, "--episodes=1", "--opponent=adv", "--mask=none")[1]
     lines = [" ".join(line.split()[:4]) for line in out.splitlines()]
-    assert {"b (best) 0 30%", "a 0 too short"} <= set(lines)
+    assert {"b 0 30% 100%", "a (best) 0 too"} <= set(lines)
     points = pd.read_csv(folder / "scores/curves.csv")[["steps", "episodes", "wins"]]
     assert points.to_numpy().tolist() == [[2048, 10, 3]]
 
