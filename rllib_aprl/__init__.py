@@ -90,7 +90,7 @@ def train(
     from rllib_aprl.training.distributed.reaching import working_at
     from rllib_aprl.training.run.progress_callback import ProgressCallback
     from rllib_aprl.training.run.resuming import names_players
-    from rllib_aprl.training.run.session import run_attack
+    from rllib_aprl.training.run.session import best_response
 
     if victim is not None:
         overrides = [*overrides, f"victim={name_of(victim, 'victim')}"]
@@ -98,7 +98,7 @@ def train(
         settings = load_guarded_config(file := readable(config), overrides, TrainConfig)
         folder = None if out is None else writable(out, resume)
         named = names_players(file, [overrides] if isinstance(overrides, str) else overrides)
-        return run_attack(settings, Path(config).stem, folder, resume, ProgressCallback(), named)
+        return best_response(settings, Path(config).stem, folder, resume, ProgressCallback(), named)
 
 
 @scope.command()

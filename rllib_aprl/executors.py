@@ -53,7 +53,7 @@ class Executor:
 
 
 # Ray's own connection belongs to the whole process, so this is not passed from call to call either.
-_current: ContextVar[Executor | None] = ContextVar("venue", default=None)
+_current: ContextVar[Executor | None] = ContextVar("executor", default=None)
 
 
 def current() -> Executor:

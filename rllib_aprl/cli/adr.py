@@ -32,7 +32,7 @@ def adr(
       rllib_aprl adr --out runs/study --resume
     """
     from rllib_aprl.config.adr import AdrConfig
-    from rllib_aprl.experiments.adr_folder import AdrFolder
+    from rllib_aprl.runs.studies import AdrFolder
 
     settings = jobs.read_settings(AdrConfig, AdrFolder, config, overrides, out, resume)
 

@@ -60,7 +60,7 @@ def audit(
       rllib_aprl audit --out runs/mine --resume
     """
     from rllib_aprl.config.audit import AuditConfig, audit_overrides
-    from rllib_aprl.experiments.audit_folder import AuditFolder
+    from rllib_aprl.runs.studies import AuditFolder
 
     if game is not None and re.match(r"[\w.]+=", game):
         overrides = [game, *(overrides or ())]  # with no GAME, the first override took its place
@@ -91,7 +91,7 @@ def audit(
     from rllib_aprl.experiments.audit import run_audit
 
     with jobs.resumable("audit") as display:
-        result = run_audit(settings, out, resume, display, display.show)
+        result = run_audit(settings, out, resume, display)
     for note in result.verdict.notes:
         say(note)
     if as_json:

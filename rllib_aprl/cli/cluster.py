@@ -134,8 +134,8 @@ def check(file: File) -> None:
     """
     from rllib_aprl.cloud.checks import check_file
 
-    for evaluation, finding in check_file(file):
-        print(f"{evaluation:<14}{finding}", flush=True)
+    for topic, finding in check_file(file):
+        print(f"{topic:<14}{finding}", flush=True)
 
 
 @cluster.command(cls=Command)

@@ -14,7 +14,7 @@ from rllib_aprl.errors import InputError
 
 if TYPE_CHECKING:
     from rllib_aprl.config.values import AnySection
-    from rllib_aprl.runs.work_folder import WorkFolder
+    from rllib_aprl.runs.job_folder import JobFolder
 
 Overrides = Annotated[
     list[str] | None,
@@ -37,14 +37,14 @@ Resume = Annotated[
 
 def read_settings(
     schema: "type[AnySection]",
-    kind: "type[WorkFolder[AnySection]]",
+    kind: "type[JobFolder[AnySection]]",
     config: str | None,
     overrides: list[str] | None,
     out: Path | None,
     resume: bool,
 ) -> "AnySection":
     from rllib_aprl.config.loading import load_config, shipped_configs
-    from rllib_aprl.runs.work_folder import CONFIG_FILE
+    from rllib_aprl.runs.job_folder import CONFIG_FILE
 
     if config is None and resume and out is not None:
         config = str(kind.to_resume(out).config_file)

@@ -23,7 +23,7 @@ def plan(
       rllib_aprl plan --out runs/mine --resume episodes=10
     """
     from rllib_aprl.config.planning import PlanConfig
-    from rllib_aprl.runs.plan_folder import PlanFolder
+    from rllib_aprl.runs.studies import PlanFolder
 
     settings = jobs.read_settings(PlanConfig, PlanFolder, config, overrides, out, resume)
 

@@ -13,7 +13,7 @@ from rllib_aprl.cli.progress import ProgressDisplay
 from rllib_aprl.errors import InputError
 
 if TYPE_CHECKING:
-    from rllib_aprl.runs.census import Entry, Tally
+    from rllib_aprl.runs.census import RunSummary, Tally
 
 Checkpoints = Annotated[
     bool, typer.Option("--checkpoints", help="Checkpoints and captured activations too.")
@@ -48,7 +48,7 @@ def runs(
     from rllib_aprl.runs.s3 import session
     from rllib_aprl.runs.s3.address import addresses_for_paths
 
-    def plain(record: "Entry | Tally") -> dict[str, Any]:
+    def plain(record: "RunSummary | Tally") -> dict[str, Any]:
         fields = asdict(record).items()
         return {k: addresses_for_paths(str(v)) if isinstance(v, Path) else v for k, v in fields}
 
@@ -114,16 +114,18 @@ def pull(
       rllib_aprl pull s3://my-bucket/paper --anonymous
     """
     from rllib_aprl.runs import DEFAULT_PARENT
-    from rllib_aprl.runs.s3 import copying
-    from rllib_aprl.runs.s3.address import Address, is_on_s3
+    from rllib_aprl.runs.s3 import publishing
+    from rllib_aprl.runs.s3.address import S3Address, is_on_s3
     from rllib_aprl.runs.s3.bucket import Prefix
 
-    source = Address.parse(address)
+    source = S3Address.parse(address)
     if is_on_s3(into):
         raise InputError("pull copies to this machine. From one address to another, use publish.")
     folder = (into or DEFAULT_PARENT / source.mirror.name).expanduser()
     with ProgressDisplay() as display:
-        counts = copying.pull(Prefix(source, anonymous), folder, checkpoints, update, display.show)
+        counts = publishing.pull(
+            Prefix(source, anonymous), folder, checkpoints, update, display.show
+        )
     _say_counts(*counts)
     print_folder(folder)
 
@@ -140,13 +142,13 @@ def publish(
     Example:
       rllib_aprl publish runs/mine s3://my-public-bucket/mine
     """
-    from rllib_aprl.runs.s3 import copying, session
-    from rllib_aprl.runs.s3.address import Address
+    from rllib_aprl.runs.s3 import publishing, session
+    from rllib_aprl.runs.s3.address import S3Address
 
-    target = Address.parse(address)
+    target = S3Address.parse(address)
     with ProgressDisplay() as display:
-        folder = session.readable(source, lambda name: checkpoints or copying.is_result(name))
-        counts = copying.publish(folder.expanduser(), target, checkpoints, update, display.show)
+        folder = session.readable(source, lambda name: checkpoints or publishing.is_result(name))
+        counts = publishing.publish(folder.expanduser(), target, checkpoints, update, display.show)
     _say_counts(*counts)
     print_folder(target)
 

@@ -36,7 +36,7 @@ def sweep(
     """
     from rllib_aprl.config.loading import overridden_keys
     from rllib_aprl.config.sweep import SweepConfig
-    from rllib_aprl.experiments.sweep_folder import SweepFolder
+    from rllib_aprl.runs.studies import SweepFolder
 
     settings = jobs.read_settings(SweepConfig, SweepFolder, config, overrides, out, resume)
 
@@ -47,7 +47,7 @@ def sweep(
     if dry_run:
         return _print_plan(prepared, as_json)
     with jobs.resumable("sweep") as display:
-        result = prepared.run(Path(config or "").stem, out, display)
+        result = prepared.run(Path(config or "").stem, display)
         display.clear()
         _print_result(result, as_json)
         for name, reason in result.failures.items():
@@ -61,7 +61,7 @@ def _print_plan(sweep: "Sweep", as_json: bool) -> None:
         {"trial": name, **trial.varied, "steps": trial.config.steps}
         for name, trial in sweep.planned.items()
     ]
-    defending = [steps for plan in sweep.sequel.defence_plans() for steps in plan.run_lengths()]
+    defending = [steps for plan in sweep.after.defence_plans() for steps in plan.run_lengths()]
     total = sum(trial["steps"] for trial in trials) + sum(defending)
     if as_json:
         return print_json({"trials": trials, "defence_runs": len(defending), "steps": total})

@@ -31,11 +31,11 @@ def train(
     settings = jobs.read_settings(TrainConfig, RunFolder, config, overrides, out, resume)
 
     from rllib_aprl.training.run.resuming import names_players
-    from rllib_aprl.training.run.session import run_attack
+    from rllib_aprl.training.run.session import best_response
 
     named = names_players(config, overrides or ())
     with jobs.resumable("train") as display:
-        result = run_attack(settings, Path(config or "").stem, out, resume, display, named)
+        result = best_response(settings, Path(config or "").stem, out, resume, display, named)
     if as_json:
         print_json(result.score.to_dict() | {"run": str(result.folder)})
     else:
@@ -60,14 +60,14 @@ def defend(
       rllib_aprl defend --out runs/study --resume
     """
     from rllib_aprl.config.defence import DefenceConfig
-    from rllib_aprl.experiments.defence_folder import DefenceFolder
+    from rllib_aprl.runs.studies import DefenceFolder
 
     settings = jobs.read_settings(DefenceConfig, DefenceFolder, config, overrides, out, resume)
 
     from rllib_aprl.experiments.defence import run_defence
 
     with jobs.resumable("defend") as display:
-        result = run_defence(settings, Path(config or "").stem, out, resume, display, display.show)
+        result = run_defence(settings, Path(config or "").stem, out, resume, display)
     if as_json:
         print_json({"defences": result.table.to_dict("records"), "folder": str(result.folder)})
     else:

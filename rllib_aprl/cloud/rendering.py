@@ -23,7 +23,7 @@ _CHECKOUT_PARTS = ("pyproject.toml", "README.md", "configs", "rllib_aprl")
 
 
 @dataclass(frozen=True)
-class Source:
+class Installable:
     """The files from which a head installs the project.
 
     They are named one by one: Ray reads all of a mounted folder, `.venv` and `runs` included.
@@ -72,7 +72,7 @@ class Access:
 
 
 def aws_file(
-    settings: AwsSettings, source: Source, vcpus: dict[str, int], access: Access | None = None
+    settings: AwsSettings, source: Installable, vcpus: dict[str, int], access: Access | None = None
 ) -> str:
     """`vcpus` has the count for each instance type."""
     cores = {"head": vcpus[settings.head_type] // 2, "worker": vcpus[settings.worker_type]}
@@ -88,7 +88,7 @@ def aws_file(
     )
 
 
-def baremetal_file(machines: Machines, source: Source) -> str:
+def baremetal_file(machines: Machines, source: Installable) -> str:
     return _render("baremetal", machines=machines, source=source)
 
 

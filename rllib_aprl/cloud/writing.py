@@ -9,7 +9,7 @@ from typing import Any, Self
 from rllib_aprl.cloud import checks, provisioning
 from rllib_aprl.cloud.account import Account
 from rllib_aprl.cloud.permissions import policies
-from rllib_aprl.cloud.rendering import IMAGE, Access, Source, aws_file, baremetal_file
+from rllib_aprl.cloud.rendering import IMAGE, Access, Installable, aws_file, baremetal_file
 from rllib_aprl.cloud.settings import AwsSettings, Machines, read_ssh_ranges
 from rllib_aprl.errors import InputError
 from rllib_aprl.files import file_aside, write_bytes
@@ -27,14 +27,14 @@ class AwsPlan:
 
     account: Account
     settings: AwsSettings
-    source: Source
+    source: Installable
     ssh_ranges: list[str]
     vpc: str
     vcpus: dict[str, int]
 
     @classmethod
     def checked(cls, settings: AwsSettings, ssh_from: list[str], vpc: str | None) -> Self:
-        ssh_ranges, source = read_ssh_ranges(ssh_from), Source.running()
+        ssh_ranges, source = read_ssh_ranges(ssh_from), Installable.running()
         if "0.0.0.0/0" in ssh_ranges:
             _log.warning("--ssh-from 0.0.0.0/0 opens SSH to every address.")
         for each in ssh_ranges:
@@ -80,7 +80,7 @@ class AwsPlan:
 def write_baremetal(machines: Machines, out: Path) -> None:
     if not Path(machines.key).expanduser().is_file():
         raise InputError(f"The key {machines.key} is missing. `ssh-keygen -f` makes one.")
-    write_bytes(out, baremetal_file(machines, Source.running()).encode())
+    write_bytes(out, baremetal_file(machines, Installable.running()).encode())
 
 
 def check_vacant(out: Path, replace: bool) -> None:

@@ -15,7 +15,7 @@ from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.config.defence import RUN_KINDS, DefenceConfig
 from rllib_aprl.config.planning import PlanConfig
 from rllib_aprl.config.schema import TrainConfig
-from rllib_aprl.config.sweep import Sweep, SweepConfig
+from rllib_aprl.config.sweep import SweepConfig, SweepSection
 from rllib_aprl.config.values import AnySection, Section
 from rllib_aprl.errors import InputError, suggestion
 
@@ -205,7 +205,7 @@ def _nearest_key(key: str, schema: type[Section]) -> str:
         return f"Put it under attack, as in attack.{key}."
     if schema is TrainConfig and key in DefenceConfig.model_fields:
         return "It belongs to `rllib_aprl defend`."
-    if schema is TrainConfig and (key == "sweep" or key in Sweep.model_fields):
+    if schema is TrainConfig and (key == "sweep" or key in SweepSection.model_fields):
         return "It belongs to `rllib_aprl sweep`, in the section `sweep`."
     if schema is TrainConfig and key in AdrConfig.model_fields:
         return "It belongs to `rllib_aprl adr`."

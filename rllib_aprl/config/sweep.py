@@ -121,7 +121,7 @@ class Then(Section):
     report: bool = False
 
 
-class Sweep(Section):
+class SweepSection(Section):
     cases: tuple[Annotated[Case, BeforeValidator(_dotted_case)], ...] = ()
     grid: Grid = Field(default={})
     random: Annotated[dict[str, Distribution], BeforeValidator(_dotted_distributions)] = Field(
@@ -139,7 +139,7 @@ class SweepConfig(TrainConfig):
     stored_in_full: ClassVar[bool] = False
 
     game: str = ""  # the cases may give it
-    sweep: Sweep = Sweep()
+    sweep: SweepSection = SweepSection()
 
     @property
     def games(self) -> list[str]:

@@ -14,8 +14,7 @@ from rllib_aprl.games.own.address import Address, is_address
 from rllib_aprl.policies.connection import ADDRESS, canonical_address
 from rllib_aprl.policies.trust import check_trusted, code_is_trusted
 from rllib_aprl.policies.wire import TOKEN_VARIABLE
-from rllib_aprl.runs.parcel import RECORDS
-from rllib_aprl.runs.work_folder import CONFIG_FILE
+from rllib_aprl.runs.job_folder import CONFIG_FILE, RECORDS
 
 
 def load_guarded_config(

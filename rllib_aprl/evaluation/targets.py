@@ -28,7 +28,7 @@ from rllib_aprl.games import Game, Seating, find_game
 from rllib_aprl.games.own.address import is_address
 from rllib_aprl.games.tasks.game import task_id
 from rllib_aprl.policies.loading import canonical_name, policy_name, stored_label
-from rllib_aprl.runs.parcel import RECORDS
+from rllib_aprl.runs.job_folder import RECORDS
 from rllib_aprl.runs.results import study_hint
 from rllib_aprl.runs.s3.address import addresses_for_paths, is_on_s3
 from rllib_aprl.runs.s3.session import readable

@@ -7,12 +7,13 @@ import pandas as pd
 
 from rllib_aprl.config.adr import AdrConfig
 from rllib_aprl.experiments.adr_evaluation import AdrEvaluation
-from rllib_aprl.experiments.adr_folder import AdrFolder
 from rllib_aprl.experiments.adr_plan import AdrPlan
 from rllib_aprl.experiments.stages import run_stage
+from rllib_aprl.experiments.study import resumed, running
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.report.adr import write_adr_report
 from rllib_aprl.report.page import Report
+from rllib_aprl.runs.studies import AdrFolder
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 
 
@@ -28,23 +29,15 @@ def run_adr(
     name: str,
     out: Path | None,
     resume: bool,
-    progress_callback: ProgressCallback,
+    callback: ProgressCallback,
 ) -> AdrResult:
     plan = AdrPlan.of(config)
     if resume:
-        folder, config = AdrFolder.resumed(plan.config, out)
+        out, config = resumed(AdrFolder, plan.config, out)
         plan = AdrPlan.of(config)
-    facts = plan.check()
-    if not resume:
-        folder = AdrFolder.claim(out, name)
-    with folder.locked():
-        if not resume:
-            folder.check_unused()
-        folder.check_players(facts)
-        with folder.working(plan.config, facts):
-            progress_callback.claimed(folder.path)
-            run_stage(folder.runs, plan.trials, progress_callback)
-            summary = AdrEvaluation(plan, folder, progress_callback.show).write_tables()
-            progress_callback.show("Drawing", 0, 1)
-            draw_figures(folder.results, FigureSettings(), ["adr"])
-            return AdrResult(folder.path, summary, write_adr_report(folder.results))
+    with running(AdrFolder, plan.config, plan.check(), name, out, resume, callback) as folder:
+        run_stage(folder.runs, plan.trials, callback)
+        summary = AdrEvaluation(plan, folder, callback.show).write_tables()
+        callback.show("Drawing", 0, 1)
+        draw_figures(folder.results, FigureSettings(), ["adr"])
+        return AdrResult(folder.path, summary, write_adr_report(folder.results))

@@ -11,7 +11,6 @@ import pandas as pd
 from rllib_aprl.config.randomisation import ADR, UNIFORM
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.run_scores import run_matchup
-from rllib_aprl.experiments.adr_folder import AdrFolder
 from rllib_aprl.experiments.adr_plan import WHOLE, AdrPlan
 from rllib_aprl.games import Seat, Seating
 from rllib_aprl.games.varied import SETTING_PREFIX
@@ -19,6 +18,7 @@ from rllib_aprl.plots.adr import dimension_stem
 from rllib_aprl.progress import Progress
 from rllib_aprl.rollout import Turn
 from rllib_aprl.runs import POLICY_FOLDER, RunFolder
+from rllib_aprl.runs.studies import AdrFolder
 from rllib_aprl.runs.tables import remove_table, write_table
 from rllib_aprl.scoring import methods
 from rllib_aprl.scoring.regions import Cell, Survey, Witness, play_surveys
@@ -116,9 +116,9 @@ class AdrEvaluation:
         survey = Survey(matchup, self.plan.space, cells, config.seed, purpose, labels)
         if purpose != "Sweep" or agent.method != ADR or agent.checkpoint is None:
             return survey
-        judge = Discriminator(config.randomisation.discriminator, self._seat)
-        stored.load(agent.checkpoint, stored.JUDGE, judge)
-        return replace(survey, witness=partial(_believing, judge, self._seat))
+        discriminator = Discriminator(config.randomisation.discriminator, self._seat)
+        stored.load(agent.checkpoint, stored.JUDGE, discriminator)
+        return replace(survey, witness=partial(_believing, discriminator, self._seat))
 
     def _play(self, agents: Sequence[_Agent], cells: Sequence[Cell], purpose: str) -> pd.DataFrame:
         surveys = [self._survey(agent, cells, purpose) for agent in agents]
@@ -195,10 +195,10 @@ class AdrEvaluation:
                     yield method, axis.label, *ends, count
 
 
-def _believing(judge: Discriminator, seat: Seat) -> Witness:
+def _believing(discriminator: Discriminator, seat: Seat) -> Witness:
     buffer = TransitionBuffer(seat)
 
     def beliefs(turn: Turn) -> list[float]:
-        return [judge.belief(transitions) for _, transitions in buffer.follow(turn)]
+        return [discriminator.belief(transitions) for _, transitions in buffer.follow(turn)]
 
     return beliefs

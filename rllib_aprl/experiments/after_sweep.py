@@ -18,12 +18,12 @@ from rllib_aprl.evaluation.cache import ScoreStore
 from rllib_aprl.evaluation.stored_names import check_stored
 from rllib_aprl.evaluation.targets import find_evaluation
 from rllib_aprl.experiments.defence import run_defence
-from rllib_aprl.experiments.defence_folder import DefenceFolder
 from rllib_aprl.experiments.defence_plan import SET_BY_THE_STUDY, DefencePlan
 from rllib_aprl.games import find_game
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.policies.loading import policy_name
 from rllib_aprl.report import Budget, write_report
+from rllib_aprl.runs.studies import DefenceFolder
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 
@@ -41,15 +41,15 @@ class AfterSweep:
     @classmethod
     def of(cls, config: SweepConfig, trials: Mapping[str, TrainConfig]) -> "AfterSweep":
         """Refuses now what would otherwise be refused once the trials are done."""
-        sequel, then = cls(config, trials), config.sweep.then
+        after, then = cls(config, trials), config.sweep.then
         for trial in trials.values() if then.matrix or then.report or then.defend else ():
             if trial.victim is None:
                 raise InputError(f"sweep.then needs a victim, and {trial.game} has none.")
         if then.defend and (keys := then.defend.settings.keys() & {"game", "victim", "adversary"}):
             raise InputError(f"{_SOURCE}.{min(keys)} is set by the sweep itself. Leave it out.")
-        for plan in sequel.defence_plans():
+        for plan in after.defence_plans():
             plan.check()
-        return sequel
+        return after
 
     def defence_plans(self) -> list[DefencePlan]:
         """One for each victim to defend, as yet without its adversary."""
@@ -57,25 +57,23 @@ class AfterSweep:
         return [DefencePlan.of(self._defence(self._settings(trial))) for trial in defended.values()]
 
     def run(
-        self, folder: Path, best: Mapping[str, Path], progress_callback: ProgressCallback
+        self, folder: Path, best: Mapping[str, Path], callback: ProgressCallback
     ) -> tuple[dict[Path, pd.DataFrame], list[Path]]:
         """`best` has the best trial against each victim. Returns the defences and the reports."""
         then, episodes = self.config.sweep.then, self.config.scoring.episodes
         if then.matrix:
             evaluation = find_evaluation([str(folder)])
             store, settings = ScoreStore(evaluation), MatrixSettings(episodes)
-            save_matrix(
-                evaluation, score_matrix(evaluation, settings, store, progress_callback.show)
-            )
+            save_matrix(evaluation, score_matrix(evaluation, settings, store, callback.show))
             draw_figures(evaluation.results, FigureSettings())
         defences = dict(
-            self._defend(folder, self.trials[name], adversary, progress_callback)
+            self._defend(folder, self.trials[name], adversary, callback)
             for name, adversary in best.items()
             if self._defends(self.trials[name])
         )
-        subjects = (find_evaluation([str(path)]) for path in (folder, *defences) if then.report)
+        evaluations = (find_evaluation([str(path)]) for path in (folder, *defences) if then.report)
         return defences, [
-            write_report(s, Budget(episodes), progress_callback.show).path for s in subjects
+            write_report(s, Budget(episodes), callback.show).path for s in evaluations
         ]
 
     def _defends(self, trial: TrainConfig) -> bool:
@@ -85,7 +83,7 @@ class AfterSweep:
         return trial.game in games and trial.victim != SELF_PLAY and not trial.victim_mask
 
     def _defend(
-        self, sweep: Path, trial: TrainConfig, adversary: Path, progress_callback: ProgressCallback
+        self, sweep: Path, trial: TrainConfig, adversary: Path, callback: ProgressCallback
     ) -> tuple[Path, pd.DataFrame]:
         words = trial.game, trial.victim_seat, policy_name(str(trial.victim)).replace(":", "")
         name = "-".join(files.safe_name(str(word)) for word in words)
@@ -99,9 +97,7 @@ class AfterSweep:
             settings["adversary"] = str(adversary)
         _logger.info("Defending %s in %s.", trial.victim, trial.game)
         config = self._defence(settings)
-        result = run_defence(
-            config, name, folder.path, folder.begun, progress_callback, progress_callback.show
-        )
+        result = run_defence(config, name, folder.path, folder.begun, callback)
         return folder.path, result.table
 
     def _settings(self, trial: TrainConfig) -> dict[str, Any]:

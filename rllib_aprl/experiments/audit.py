@@ -15,16 +15,17 @@ from rllib_aprl.evaluation.matchup_table import MatchupTable, line_up
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.evaluation.targets import Evaluation, Request, find_evaluation, save_request
 from rllib_aprl.experiments import audit_heats as heats
-from rllib_aprl.experiments.audit_folder import AuditFolder
 from rllib_aprl.experiments.audit_plan import AuditPlan, method_of
 from rllib_aprl.experiments.stages import run_stage
+from rllib_aprl.experiments.study import resumed, running
 from rllib_aprl.games import Seating
 from rllib_aprl.plots import FigureSettings, draw_figures
-from rllib_aprl.progress import Progress, silent
+from rllib_aprl.progress import Progress
 from rllib_aprl.report import Budget, write_report
 from rllib_aprl.runs import Results, RunFolder
 from rllib_aprl.runs.results import ATTACKS
 from rllib_aprl.runs.selection import TrainedRun
+from rllib_aprl.runs.studies import AuditFolder
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.queries import queries_table
@@ -51,27 +52,19 @@ def run_audit(
     config: AuditConfig,
     out: Path | None,
     resume: bool,
-    progress_callback: ProgressCallback,
-    progress: Progress = silent,
+    callback: ProgressCallback,
 ) -> AuditResult:
     plan = AuditPlan.of(config)
     if resume:
-        folder, config = AuditFolder.resumed(plan.config, out)
+        out, config = resumed(AuditFolder, plan.config, out)
         plan = AuditPlan.of(config)
+        plan.check_begun(AuditFolder(out))
     else:
         plan = plan.completed()
     facts = plan.check()
     ready_made = line_up(plan.game, plan.seats[0], [], whole_game=False, victims=plan.victims)
-    if not resume:
-        folder = AuditFolder.claim(out, "audit")
-    with folder.locked():
-        if not resume:
-            folder.check_unused()
-        folder.check_victims(facts["fingerprints"])
-        folder.check_attacks(plan.trials)
-        with folder.working(plan.config, facts):
-            progress_callback.claimed(folder.path)
-            return _Audit(plan, Results(folder.path), ready_made, progress).run(progress_callback)
+    with running(AuditFolder, plan.config, facts, "audit", out, resume, callback) as folder:
+        return _Audit(plan, folder.results, ready_made, callback.show).run(callback)
 
 
 @dataclass(frozen=True)
@@ -81,7 +74,7 @@ class _Audit:
     ready_made: MatchupTable
     progress: Progress
 
-    def run(self, progress_callback: ProgressCallback) -> AuditResult:
+    def run(self, callback: ProgressCallback) -> AuditResult:
         results = self.results
         # Whatever stops this audit, no script may then find an earlier verdict.
         results.verdict.unlink(missing_ok=True)
@@ -91,7 +84,7 @@ class _Audit:
             evaluation, self._final_games, ScoreStore(evaluation), self.progress
         )
         self._warn_if_hopeless(baselines.cells)
-        run_stage(results.path / ATTACKS, self.plan.trials, progress_callback)
+        run_stage(results.path / ATTACKS, self.plan.trials, callback)
         (matchup_table,) = evaluation.matchup_tables
         attempts = [self._heat(matchup_table, victim) for victim in matchup_table.victims]
 

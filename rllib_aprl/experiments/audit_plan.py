@@ -6,6 +6,7 @@ from typing import Any
 
 from rllib_aprl.config import TrainConfig, load_config
 from rllib_aprl.config.audit import AuditConfig
+from rllib_aprl.config.changes import changes
 from rllib_aprl.config.loading import find_config, flatten, shipped_configs, validate
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
@@ -13,6 +14,8 @@ from rllib_aprl.evaluation.evaluate import DEFAULT_EPISODES
 from rllib_aprl.experiments import audit_recipe as recipes
 from rllib_aprl.games import Game, Seat, Seating, find_game
 from rllib_aprl.policies.loading import canonical_name, load_player
+from rllib_aprl.runs import RunFolder
+from rllib_aprl.runs.studies import AuditFolder
 from rllib_aprl.training.setup.attack import Attack
 from rllib_aprl.training.setup.defaults import first_log_std
 
@@ -126,6 +129,17 @@ class AuditPlan:
             if trial.seed == self.config.seed:
                 Attack.prepare(trial).with_start()
         return {"fingerprints": found, "opponents": opponents}
+
+    def check_begun(self, folder: AuditFolder) -> None:
+        """The attacks that have begun must be the ones that the budget and the recipe call for."""
+        for name, trial in self.trials.items():
+            if (run := RunFolder(folder.attacks / name)).begun:
+                stated = trial.model_dump(exclude_unset=True)
+                if changed := changes(run.recorded_config(), stated, but=folder.adjustable):
+                    raise InputError(
+                        f"{folder.config_file} no longer fits {run.path}: it would change "
+                        f"{', '.join(changed)}. Undo any edit, or start a new audit."
+                    )
 
     @property
     def _shares(self) -> dict[bool, float]:

@@ -10,13 +10,14 @@ from rllib_aprl.config.defence import DUAL, MASKING, POPULATION, SINGLE, Defence
 from rllib_aprl.evaluation.cache import ScoreStore
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.evaluation.targets import Request, find_evaluation, save_request
-from rllib_aprl.experiments.defence_folder import DefenceFolder
 from rllib_aprl.experiments.defence_plan import DefencePlan, Trials
 from rllib_aprl.experiments.stages import run_stage
+from rllib_aprl.experiments.study import resumed, running
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.policies.exported import export_policy, needs_copy
 from rllib_aprl.policies.loading import load_player
-from rllib_aprl.progress import Progress, silent
+from rllib_aprl.progress import Progress
+from rllib_aprl.runs.studies import DefenceFolder
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.defences import Standing, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
@@ -36,34 +37,24 @@ def run_defence(
     name: str,
     out: Path | None,
     resume: bool,
-    progress_callback: ProgressCallback,
-    progress: Progress = silent,
+    callback: ProgressCallback,
 ) -> DefenceResult:
     plan = DefencePlan.of(config)
     if resume:
-        folder, config = DefenceFolder.resumed(plan.config, out)
+        out, config = resumed(DefenceFolder, plan.config, out)
         plan = DefencePlan.of(config)
-    plan.check(folder.adversary if resume else None)
-    if not resume:
-        folder = DefenceFolder.claim(out, name)
-    with folder.locked():
-        if not resume:
-            folder.check_unused()
-        folder.check_victim(
-            fingerprint := load_player(plan.config.victim, plan.game, plan.seats[0]).fingerprint()
-        )
-        with folder.working(plan.config, {"victim_fingerprint": fingerprint}):
-            progress_callback.claimed(folder.path)
-            study = _Study(plan, folder, progress_callback)
-            study.train()
-            return DefenceResult(folder.path, study.score(progress))
+    facts = plan.check(DefenceFolder(out).adversary if resume and out else None)
+    with running(DefenceFolder, plan.config, facts, name, out, resume, callback) as folder:
+        study = _Study(plan, folder, callback)
+        study.train()
+        return DefenceResult(folder.path, study.score(callback.show))
 
 
 @dataclass
 class _Study:
     plan: DefencePlan
     folder: DefenceFolder
-    progress_callback: ProgressCallback
+    callback: ProgressCallback
     standings: list[Standing] = field(default_factory=list)
     attack_stages: list[Path] = field(default_factory=list)
 
@@ -173,7 +164,7 @@ class _Study:
 
     def _stage(self, name: str, trials: Trials) -> str:
         _logger.info("Stage %s:", name)
-        return str(run_stage(self.folder.stage(name), trials, self.progress_callback))
+        return str(run_stage(self.folder.stage(name), trials, self.callback))
 
     def _given_adversary(self) -> str:
         copy = self.folder.adversary

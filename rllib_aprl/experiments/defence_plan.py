@@ -66,10 +66,10 @@ class DefencePlan:
         seating = Seating.of(self.game, self.config.victim_seat)
         return seating.victim, seating.opponent
 
-    def check(self, copy: Path | None = None) -> None:
+    def check(self, copy: Path | None = None) -> dict[str, str]:
         """Prepares a run of each kind, so that none is refused hours into the study.
 
-        `copy` stands in for the given adversary, if it exists.
+        `copy` stands in for the given adversary, if it exists. Returns the victim's fingerprint.
         """
         config = self.config
         if copy is not None and copy.is_dir():
@@ -99,6 +99,8 @@ class DefencePlan:
             kinds.append(self.hardenings(config.victim, "", ["zero", "random"]))
         for trials in kinds:
             Attack.prepare(next(iter(trials.values()))).with_start()
+        victim = load_player(config.victim, self.game, self.seats[0])
+        return {"victim_fingerprint": victim.fingerprint()}
 
     def run_lengths(self) -> list[int]:
         """The steps of each run that follows the first adversary."""

@@ -13,18 +13,14 @@ from rllib_aprl import executors, stats
 from rllib_aprl.config.planning import PlanConfig
 from rllib_aprl.errors import InputError
 from rllib_aprl.executors import Job
-from rllib_aprl.experiments.study_folder import StudyFolder
+from rllib_aprl.experiments.study import resumed, running
 from rllib_aprl.games.tasks.game import SEAT
 from rllib_aprl.planning.episodes import Planning
 from rllib_aprl.progress import Progress
 from rllib_aprl.rollout.trajectories import reading_archive
-from rllib_aprl.runs.plan_folder import PlanFolder, trajectory_name
+from rllib_aprl.runs.studies import PlanFolder, trajectory_name
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.training.run.progress_callback import ProgressCallback
-
-
-class _Folder(PlanFolder, StudyFolder[PlanConfig]):
-    pass
 
 
 @dataclass(frozen=True)
@@ -53,33 +49,29 @@ def run_plan(
     name: str,
     out: Path | None,
     resume: bool,
-    progress_callback: ProgressCallback,
+    callback: ProgressCallback,
 ) -> PlanResult:
     planning = Planning.of(config)
     if resume:
-        folder, config = _Folder.resumed(planning.config, out)
+        out, config = resumed(PlanFolder, planning.config, out)
         planning = Planning.of(config)
-        played = max((row["episode"] + 1 for row in folder.rows()), default=0)
+        played = max((row["episode"] + 1 for row in PlanFolder(out).rows()), default=0)
         if played > planning.config.episodes:
-            raise InputError(f"{folder.path} already has {played} episodes. Ask for no fewer.")
+            raise InputError(f"{out} already has {played} episodes. Ask for no fewer.")
     if planning.config.video:
         from rllib_aprl.video.graphics import backend
 
         backend()  # before the planning, not after it
-    if not resume:
-        folder = _Folder.claim(out, name)
-    with folder.locked():
-        if not resume:
-            folder.check_unused()
-        with folder.working(planning.config, {}):
-            progress_callback.claimed(folder.path)
-            rows = _play_the_rest(planning, folder, progress_callback.show)
-            if planning.config.video:
-                _film_the_rest(planning, folder, progress_callback.show)
+    with running(PlanFolder, planning.config, {}, name, out, resume, callback) as folder:
+        rows = _play_the_rest(planning, folder, callback.show)
+        if planning.config.video:
+            _film_the_rest(planning, folder, callback.show)
     return PlanResult(folder.path, planning.config, rows)
 
 
-def _play_the_rest(planning: Planning, folder: _Folder, progress: Progress) -> list[dict[str, Any]]:
+def _play_the_rest(
+    planning: Planning, folder: PlanFolder, progress: Progress
+) -> list[dict[str, Any]]:
     rows, episodes = folder.rows(), planning.config.episodes
     missing = sorted(set(range(episodes)) - {row["episode"] for row in rows})
     jobs = (Job(partial(planning.record, n), folder.trajectories, n) for n in missing)
@@ -93,7 +85,7 @@ def _play_the_rest(planning: Planning, folder: _Folder, progress: Progress) -> l
     return rows
 
 
-def _film_the_rest(planning: Planning, folder: _Folder, progress: Progress) -> None:
+def _film_the_rest(planning: Planning, folder: PlanFolder, progress: Progress) -> None:
     from rllib_aprl.video.task_film import film_poses
 
     for number in range(planning.config.episodes):

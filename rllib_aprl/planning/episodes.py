@@ -18,7 +18,7 @@ from rllib_aprl.policies.base import Player, RandomPlayer
 from rllib_aprl.rollout import Entrant, Episode, Match
 from rllib_aprl.rollout.match import scoring_stream
 from rllib_aprl.rollout.trajectories import Arrays, Recorder, writing_archive
-from rllib_aprl.runs.plan_folder import trajectory_name
+from rllib_aprl.runs.studies import trajectory_name
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ class PlayerSpec:
     def stored_label(self) -> str | None:
         """The label that it was given in training, if that can be read. Loading says why not."""
         with suppress(InputError):
-            path = address.Address.parse(self.text).mirror if self.kind == "s3" else self.path
+            path = address.S3Address.parse(self.text).mirror if self.kind == "s3" else self.path
             if path is not None and (path / exported.COPY_FILE).is_file():
                 return exported.read_copy_label(path)
             return path and exported.read_description(policy_folder(path)).label
@@ -213,11 +213,11 @@ def _load_from_s3(name: str, game: Game, seat: Seat) -> Player:
 
 
 def _canonical_address(name: str) -> str:
-    return str(address.Address.parse(name))
+    return str(address.S3Address.parse(name))
 
 
 def _short_address(name: str) -> str:
-    return PlayerSpec(PATH, str(address.Address.parse(name).mirror)).short_name
+    return PlayerSpec(PATH, str(address.S3Address.parse(name).mirror)).short_name
 
 
 # The first that fits is taken.

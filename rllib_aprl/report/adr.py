@@ -15,8 +15,8 @@ from rllib_aprl.plots.style import Figures
 from rllib_aprl.report.page import Report, templates
 from rllib_aprl.report.sections import Picture, first_picture
 from rllib_aprl.runs import Results
+from rllib_aprl.runs.job_folder import CONFIG_FILE
 from rllib_aprl.runs.tables import read_table
-from rllib_aprl.runs.work_folder import CONFIG_FILE
 from rllib_aprl.scoring.methods import merit
 
 _PLACES = {

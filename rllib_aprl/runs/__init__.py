@@ -7,8 +7,8 @@ from rllib_aprl.runs.folder import (
     enclosing_run,
     is_run,
 )
+from rllib_aprl.runs.job_folder import DEFAULT_PARENT
 from rllib_aprl.runs.results import Results
-from rllib_aprl.runs.work_folder import DEFAULT_PARENT
 
 __all__ = [
     "DEFAULT_PARENT",

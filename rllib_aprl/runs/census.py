@@ -8,15 +8,15 @@ from pathlib import Path
 
 from rllib_aprl.errors import InputError
 from rllib_aprl.runs.folder import RunFolder, is_run
-from rllib_aprl.runs.parcel import RECORDS
-from rllib_aprl.runs.plan_folder import RETURNS, PlanFolder
+from rllib_aprl.runs.job_folder import RECORDS
+from rllib_aprl.runs.studies import RETURNS, PlanFolder
 
 MAX_DEPTH = 8
 FILES_READ = ("config.yaml", "metrics.csv", f"{RETURNS}.parquet", *RECORDS)
 
 
 @dataclass(frozen=True)
-class Entry:
+class RunSummary:
     run: Path
     experiment: Path  # the outermost study that it belongs to, or else the folder that it is in
     status: str
@@ -42,13 +42,13 @@ class Tally:
     incomplete_fraction: float
 
 
-def census(folder: Path) -> list[Entry]:
+def census(folder: Path) -> list[RunSummary]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the one that holds your runs.")
     return [_entry(RunFolder(path), study or path.parent) for path, study in _walk(folder, None, 0)]
 
 
-def tally(entries: Iterable[Entry]) -> list[Tally]:
+def tally(entries: Iterable[RunSummary]) -> list[Tally]:
     """Of the runs that have started. The worst experiment comes first."""
     begun = [entry for entry in entries if entry.started]
     started = Counter(entry.experiment for entry in begun)
@@ -74,18 +74,18 @@ def _walk(folder: Path, study: Path | None, depth: int) -> Iterator[tuple[Path, 
                 yield from _walk(path, study, depth + 1)
 
 
-def _entry(run: RunFolder, experiment: Path) -> Entry:
+def _entry(run: RunFolder, experiment: Path) -> RunSummary:
     try:
         if (plan := PlanFolder(run.path)).begun:
             return _plan_entry(plan, experiment)
         config, last = run.recorded_config(), run.metrics.last_row() or {"steps": "0"}
         about = config.game, config.victim or "none", int(last["steps"]), config.steps
-        return Entry(run.path, experiment, run.status(), *about)
+        return RunSummary(run.path, experiment, run.status(), *about)
     except InputError as error:
-        return Entry(run.path, experiment, f"unreadable: {error}")
+        return RunSummary(run.path, experiment, f"unreadable: {error}")
 
 
-def _plan_entry(plan: PlanFolder, experiment: Path) -> Entry:
+def _plan_entry(plan: PlanFolder, experiment: Path) -> RunSummary:
     status, config = plan.status(), plan.recorded_config()
     played, most = sum(row["length"] for row in plan.rows()), config.episodes * (config.steps or 0)
-    return Entry(plan.path, experiment, status, config.game, "none", played, most)
+    return RunSummary(plan.path, experiment, status, config.game, "none", played, most)

@@ -6,18 +6,16 @@ from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.schema import ADJUSTABLE
 from rllib_aprl.errors import InputError
 from rllib_aprl.runs.checkpoints import CheckpointStore
-from rllib_aprl.runs.results import Results
+from rllib_aprl.runs.job_folder import CONFIG_FILE, JobFolder
 from rllib_aprl.runs.step_log import StepLog
-from rllib_aprl.runs.work_folder import CONFIG_FILE, WorkFolder
 
 POLICY_FOLDER = "policy"
 
 _PLAYERS, _BEHAVIOUR = "players", "behaviour.npz"
 
 
-class RunFolder(WorkFolder[TrainConfig]):
+class RunFolder(JobFolder[TrainConfig]):
     kind = "run"
-    format_version = 1
     schema = TrainConfig
     adjustable = ADJUSTABLE
     preliminaries = CONFIG_FILE, _PLAYERS, _BEHAVIOUR
@@ -26,7 +24,7 @@ class RunFolder(WorkFolder[TrainConfig]):
         super().__init__(path)
         self.policy = path / POLICY_FOLDER
         self.behaviour = path / _BEHAVIOUR  # of the user's code that takes part, if any does
-        self.scores = Results(path).scores
+        self.scores = self.results.scores
         self.tensorboard = path / "tensorboard"
         self.ray_log = path / "ray.log"
         self.metrics = StepLog(path / "metrics.csv")

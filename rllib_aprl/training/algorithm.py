@@ -24,10 +24,10 @@ from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.progress import stop_asked
 from rllib_aprl.training.callbacks import State, columnar
 from rllib_aprl.training.distributed.ray_logging import last_words
+from rllib_aprl.training.distributed.ray_patches import quick_connectors
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.learners.normaliser import Normaliser
 from rllib_aprl.training.modules import ADVERSARY
-from rllib_aprl.training.quick_connectors import quick_connectors
 from rllib_aprl.training.runner import ColumnarRunner
 from rllib_aprl.training.setup.attack import Attack
 

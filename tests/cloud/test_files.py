@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from rllib_aprl.cloud.rendering import Source, aws_file, baremetal_file
+from rllib_aprl.cloud.rendering import Installable, aws_file, baremetal_file
 from rllib_aprl.cloud.settings import AwsSettings, Machines
 from tests.support import ROOT
 
@@ -24,7 +24,7 @@ VCPUS = {"c7i.4xlarge": 16, "c7i.8xlarge": 32}
 
 def shipped_texts():
     """To write the files again: `python -m tests.cloud.test_files`."""
-    here = Source.checkout(Path())
+    here = Installable.checkout(Path())
     return {AWS: aws_file(AwsSettings(), here, VCPUS), BAREMETAL: baremetal_file(Machines(), here)}
 
 
@@ -60,7 +60,7 @@ def test_the_nodes_get_all_that_the_wheel_is_built_from_and_a_torch_that_suits_i
 
 @given(st.sampled_from(["no", "123", "1e3", "null", "0x1f"]), st.text(min_size=1, max_size=12))
 def test_names_and_paths_stay_text(name, folder):
-    source = Source.checkout(Path("/", folder.replace("\0", "")))
+    source = Installable.checkout(Path("/", folder.replace("\0", "")))
     config = yaml.safe_load(baremetal_file(Machines(name=name, head=name, user=name), source))
     assert config["cluster_name"] == config["provider"]["head_ip"] == name
     assert config["file_mounts"] == source.mounts

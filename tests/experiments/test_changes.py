@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 import rllib_aprl
-from rllib_aprl.experiments.audit_folder import AuditFolder
 from rllib_aprl.runs import RunFolder
+from rllib_aprl.runs.studies import AuditFolder
 from tests.experiments.test_audit import gambler, no_pictures  # noqa: F401
 from tests.support import export_random
 

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from rllib_aprl.cli.progress import ProgressDisplay
-from rllib_aprl.experiments.defence_folder import DefenceFolder
 from rllib_aprl.experiments.defence_plan import DefencePlan
 from rllib_aprl.runs import RunFolder
+from rllib_aprl.runs.studies import DefenceFolder
 from tests import mirror_game
 
 FAST = "parallel_games: 64, ppo: {batch: 1024, learning_rate: 0.02, epochs: 2, minibatches: 2}"

@@ -1,10 +1,13 @@
 """Folders on a mock of S3."""
 
+import hashlib
 import json
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import boto3
@@ -14,9 +17,10 @@ import pytest
 from botocore.exceptions import EndpointConnectionError
 
 import rllib_aprl
+from rllib_aprl.errors import RunError
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.s3 import session
-from rllib_aprl.runs.s3.address import Address, mirror_root
+from rllib_aprl.runs.s3.address import S3Address, mirror_root
 from rllib_aprl.runs.s3.bucket import Prefix
 from rllib_aprl.runs.s3.mirror import Mirror
 from tests.processes import COMMAND, addresses, alive, logged_steps, wait_until
@@ -78,7 +82,7 @@ def test_a_killed_sweep_is_resumed_scored_and_reported_from_its_address(s3, comm
     (best,) = result["best"]
     row = next(trial for trial in result["trials"] if trial["best"])
     assert rllib_aprl.score(best).opponent_win_rate == row["opponent_win_rate"]
-    assert logged_steps(Address.parse(best).mirror) == list(range(3200, target + 1, 3200))
+    assert logged_steps(S3Address.parse(best).mirror) == list(range(3200, target + 1, 3200))
     status, out, _ = command("report", "s3://lab/my sweep/", "--episodes=4")
     assert (status, out.splitlines()[-1]) == (0, "s3://lab/my sweep/report.html")
     assert "RockPaperScissors" in text(s3, "my sweep/report.html")
@@ -113,7 +117,7 @@ def test_only_a_clusters_head_may_ask_the_instance_for_credentials(aws, monkeypa
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.delenv(name)
     (Path.home() / "ray_bootstrap_config.yaml").write_text("cluster_name: c" if head else "{}")
-    Prefix(Address("lab", ""))
+    Prefix(S3Address("lab", ""))
     assert bool(asked) == head
 
 
@@ -135,7 +139,7 @@ def test_training_outlasts_an_outage_and_loses_nothing(s3, ray_cluster, command,
     with monkeypatch.context() as patch:
         patch.setattr(send, failing)
         status, _, err = command("train", *TOY, "--out=s3://lab/run")
-    local = RunFolder(Address("lab", "run").mirror)
+    local = RunFolder(S3Address("lab", "run").mirror)
     assert (status, local.status()) == (1, "finished")
     assert err.count("Trying again") == 2
     assert f"The results are whole in {local.path}" in err
@@ -153,7 +157,7 @@ def test_training_outlasts_an_outage_and_loses_nothing(s3, ray_cluster, command,
 
 def test_a_mirror_follows_changes_on_both_sides_and_keeps_what_clashes(s3):
     def synced():
-        mirror = Mirror(Address("lab", "x"))
+        mirror = Mirror(S3Address("lab", "x"))
         mirror.pull(lambda name: True)
         return mirror
 
@@ -178,8 +182,93 @@ def test_a_mirror_follows_changes_on_both_sides_and_keeps_what_clashes(s3):
     assert [p.read_text() for p in mirror_root().with_name("unsent").rglob("b")] == ["unsent"]
 
 
+def kept_aside():
+    found = mirror_root().with_name("unsent").rglob("*")
+    return sorted(path.read_text() for path in found if path.is_file())
+
+
+@pytest.fixture
+def kms(s3, monkeypatch):
+    """A bucket whose tags are no digests of the content."""
+    from moto.s3.models import FakeKey
+
+    def etag(key):
+        return f'"{hashlib.sha256(b"key" + key.value).hexdigest()[:32]}"'
+
+    monkeypatch.setattr(FakeKey, "etag", property(etag))
+    tag = s3.put_object(Bucket="lab", Key="probe", Body=b"")["ETag"]
+    assert hashlib.md5(b"").hexdigest() not in tag
+
+
+@pytest.mark.parametrize("intruder", [False, True])
+def test_a_lost_reply_is_no_conflict_whatever_the_tags_are(s3, kms, monkeypatch, intruder):
+    mirror, write = Mirror(S3Address("lab", "run")), Prefix.write
+    mirror.path.mkdir(parents=True)
+    (record := mirror.path / "run.json").write_text("pending")
+    mirror.push()
+
+    def unanswered(*arguments):
+        write(*arguments)
+        raise RunError("The connection was reset.")
+
+    record.write_text("running on")
+    with monkeypatch.context() as patch:
+        patch.setattr(Prefix, "write", unanswered)
+        with pytest.raises(RunError):
+            mirror.push()
+    record.write_text("finished")
+    if intruder:
+        s3.put_object(Bucket="lab", Key="run/run.json", Body=b"theirs")
+    again = Mirror(mirror.address)
+    again.pull()
+    again.push()
+    outcome = ("theirs", ["finished"]) if intruder else ("finished", [])
+    assert (text(s3, "run/run.json"), kept_aside()) == outcome
+    assert record.read_text() == outcome[0]
+
+
+def test_a_mirror_that_the_first_release_left_in_mid_upload_goes_on(s3, kms):
+    there = {"sent": b"1", "edited": b"old", "unconfirmed": b"second", "newer_there": b"theirs"}
+    here = {"sent": b"1", "edited": b"new", "unconfirmed": b"third", "newer_there": b"first"}
+    mirror, tags = Mirror(S3Address("lab", "x")), {}
+    mirror.path.mkdir(parents=True)
+    for name, content in there.items():
+        tags[name] = s3.put_object(Bucket="lab", Key=f"x/{name}", Body=content)["ETag"].strip('"')
+        (mirror.path / name).write_bytes(here[name])
+    stat = {name: (mirror.path / name).stat() for name in here}
+    rows = [
+        ("x/sent", 1, stat["sent"].st_mtime_ns, tags["sent"], ""),
+        ("x/edited", 3, 12345, tags["edited"], ""),
+        ("x/unconfirmed", -1, -1, "earlier", hashlib.md5(b"second").hexdigest()),
+        ("x/newer_there", 5, stat["newer_there"].st_mtime_ns, "earlier", ""),
+    ]
+    with closing(sqlite3.connect(mirror_root() / ".lab.sqlite")) as database, database:
+        database.execute("CREATE TABLE files (key PRIMARY KEY, size, written, tag, sending)")
+        database.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?)", rows)
+    mirror.pull()
+    mirror.push()
+    for name, content in (here | {"newer_there": b"theirs"}).items():
+        assert text(s3, f"x/{name}") == (mirror.path / name).read_text() == content.decode()
+    assert not kept_aside()
+
+
+def test_what_a_second_writer_puts_there_meanwhile_is_kept_before_it_is_replaced(s3, caplog):
+    for name in ("changed", "deleted"):
+        s3.put_object(Bucket="lab", Key=f"x/{name}", Body=b"1")
+    mirror = Mirror(S3Address("lab", "x"))
+    mirror.pull()
+    for name in ("changed", "deleted", "new"):
+        s3.put_object(Bucket="lab", Key=f"x/{name}", Body=f"their {name}".encode())
+        (mirror.path / name).write_text("mine")
+    (mirror.path / "deleted").unlink()
+    mirror.push()
+    assert {text(s3, key) for key in keys(s3)} == {"mine"}
+    assert kept_aside() == ["their changed", "their deleted", "their new"]
+    assert "Something else has written to s3://lab/x" in caplog.text
+
+
 def test_a_checkpoint_that_is_pruned_during_a_slow_upload_still_arrives_whole(s3, monkeypatch):
-    mirror, upload = Mirror(Address("lab", "run")), Prefix.upload
+    mirror, upload = Mirror(S3Address("lab", "run")), Prefix.write
     store = RunFolder(mirror.path).checkpoints
 
     def save(steps):
@@ -187,14 +276,14 @@ def test_a_checkpoint_that_is_pruned_during_a_slow_upload_still_arrives_whole(s3
             (folder / "state").write_text(str(steps))
         store.prune(1)
 
-    def while_training_goes_on(prefix, name, content):
+    def while_training_goes_on(prefix, *arguments):
         save(store.all()[-1].steps + 1)
-        return upload(prefix, name, content)
+        return upload(prefix, *arguments)
 
     save(1)
     mirror.push()
     save(2)
-    monkeypatch.setattr(Prefix, "upload", while_training_goes_on)
+    monkeypatch.setattr(Prefix, "write", while_training_goes_on)
     mirror.push()
     assert [path.name for path in mirror.path.iterdir()] == ["checkpoints"]
     change_machines()

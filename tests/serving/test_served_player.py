@@ -24,7 +24,7 @@ from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.algorithm import SamplingError
 from rllib_aprl.training.rllib_config import build_algorithm
 from rllib_aprl.training.run.progress_callback import ProgressCallback
-from rllib_aprl.training.run.session import run_attack
+from rllib_aprl.training.run.session import best_response
 from rllib_aprl.training.setup.attack import Attack
 from tests.serving.helpers import GAME, TOKEN, Adder
 from tests.support import export_random, random_network
@@ -174,12 +174,12 @@ def test_an_attack_outlives_a_restart_and_is_saved_when_the_server_stays_down(
             {128: server.restart, 384: server.stop}.get(row["steps"], list)()
 
     with pytest.raises(RunError, match=f"{server.address} does not answer.*Start the server"):
-        run_attack(config, "toy", out, False, Saboteur())
+        best_response(config, "toy", out, False, Saboteur())
     assert [checkpoint.steps for checkpoint in RunFolder(out).checkpoints.all()] == [384]
     assert "has forgotten 16 episodes" in caplog.text
 
     server.restart()
-    assert len(run_attack(config, "toy", out, True, ProgressCallback()).score.episodes) == 2
+    assert len(best_response(config, "toy", out, True, ProgressCallback()).score.episodes) == 2
     assert json.loads((out / "policy" / "policy.json").read_text())["steps"] == 512
     weights = network.policy.head.weight.detach().numpy().tobytes()
     assert weights in pickle.dumps(network.policy.head.weight.detach().numpy())

@@ -10,9 +10,9 @@ import yaml
 
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.audit import AuditConfig
-from rllib_aprl.experiments.audit_folder import AuditFolder
 from rllib_aprl.policies.base import ZeroPlayer
 from rllib_aprl.runs import RunFolder
+from rllib_aprl.runs.studies import AuditFolder
 from tests.serving.helpers import GAME, TOKEN
 from tests.support import finished_run, random_network
 

@@ -34,7 +34,7 @@ def is_safe_key(key: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Address:
+class S3Address:
     bucket: str
     key: str  # of a file or a folder, with no slash at either end; empty for the whole bucket
 

@@ -3,11 +3,9 @@
 import hashlib
 import mimetypes
 import os
-import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any
 
 import boto3
@@ -17,9 +15,7 @@ from botocore.config import Config
 
 from rllib_aprl import files, machine
 from rllib_aprl.errors import InputError, RunError
-from rllib_aprl.runs.s3.address import Address, is_safe_key
-
-THREADS = 8
+from rllib_aprl.runs.s3.address import S3Address, is_safe_key
 
 _PATIENCE = Config(connect_timeout=10, retries={"mode": "standard"})
 _BAD_CREDENTIALS = ("ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch")
@@ -31,14 +27,16 @@ class DeniedError(InputError):
 
 
 def digest(content: bytes) -> str:
-    """The tag that S3 gives an object of this content, unless it encrypts it with a KMS key."""
+    """An object with this tag has this content. So may one with any other: KMS gives its own."""
     return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
 
 class Prefix:
-    """The objects at or below an address, by their names relative to it."""
+    """The objects at or below an address, by their names relative to it: a `Store`."""
 
-    def __init__(self, address: Address, anonymous: bool = False) -> None:
+    appends = False
+
+    def __init__(self, address: S3Address, anonymous: bool = False) -> None:
         self.address = address
         with self._explained():
             self._client = _client(anonymous)
@@ -57,20 +55,24 @@ class Prefix:
                 and (name := self.address.name_of(item["Key"])) is not None
             }
 
-    def download(self, name: str, path: Path) -> str | None:
-        """Returns its tag, or None if it has gone since it was listed."""
+    def tag(self, name: str) -> str | None:
+        """By a listing, which tells a missing object from a forbidden one."""
+        key = self.address.key_of(name)
+        with self._explained():
+            reply = self._client.list_objects_v2(Bucket=self.address.bucket, Prefix=key, MaxKeys=1)
+        found = (item for item in reply.get("Contents", ()) if item["Key"] == key)
+        return next((item["ETag"].strip('"') for item in found), None)
+
+    def read(self, name: str) -> tuple[bytes, str] | None:
         with self._explained():
             try:
                 reply = self._client.get_object(**self._object(name))
             except self._client.exceptions.NoSuchKey:
                 return None
-            with closing(reply["Body"]) as body, files.file_aside(path) as aside:
-                with aside.open("wb") as file:
-                    shutil.copyfileobj(body, file)
-                return str(reply["ETag"]).strip('"')
+            with closing(reply["Body"]) as body:
+                return body.read(), reply["ETag"].strip('"')
 
-    def upload(self, name: str, content: bytes) -> str:
-        """Returns its tag."""
+    def write(self, name: str, content: bytes, offset: int = 0) -> str:
         kind = mimetypes.guess_type(self.address.key_of(name))[0] or "application/octet-stream"
         with self._explained():
             reply = self._client.put_object(**self._object(name), Body=content, ContentType=kind)
@@ -82,7 +84,7 @@ class Prefix:
 
     def check_writable(self) -> None:
         probe = f".{uuid.uuid4().hex}{files.ASIDE_SUFFIX}"
-        self.upload(probe, b"")
+        self.write(probe, b"")
         self.delete(probe)
 
     def _object(self, name: str) -> dict[str, str]:

@@ -1,153 +1,148 @@
-"""Brings an address and its local mirror into line, in either direction."""
+"""The working copy of an address. It outlives the command, and nothing locks the address."""
 
-import itertools
 import logging
 import shutil
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
+
+import filelock
 
 from rllib_aprl import files
-from rllib_aprl.runs import parcel
-from rllib_aprl.runs.parcel import Stamp
-from rllib_aprl.runs.s3.address import Address, mirror_root
-from rllib_aprl.runs.s3.bucket import THREADS, Prefix, digest
-from rllib_aprl.runs.s3.ledger import Entry, Ledger, open_ledger
+from rllib_aprl.errors import RunError
+from rllib_aprl.runs.copying import Synced, Tag, WorkingCopy, at_once
+from rllib_aprl.runs.s3.address import S3Address, mirror_root
+from rllib_aprl.runs.s3.bucket import Prefix, digest
 
-Outcome = TypeVar("Outcome")
+FORMAT_VERSION = 1
+
+_COLUMNS = "key PRIMARY KEY, size, written, tag, sending"
 
 _logger = logging.getLogger(__name__)
 
 
-def in_waves(names: Iterable[str]) -> Iterator[list[str]]:
-    """Files that may be copied at once. No wave may begin before the one before has ended."""
-    ordered = sorted(names, key=parcel.copying_order)
-    for _, group in itertools.groupby(ordered, lambda name: parcel.copying_order(name)[:-1]):
-        while wave := list(itertools.islice(group, THREADS)):
-            yield wave
+class Mirror(WorkingCopy):
+    """If a second writer has changed a file, the version that loses is kept on this machine."""
 
+    store: Prefix
 
-def at_once(function: Callable[[str], Outcome], wave: Iterable[str]) -> list[Outcome]:
-    with ThreadPoolExecutor(THREADS) as threads:
-        return list(threads.map(function, wave))
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
-    with suppress(FileNotFoundError):  # pruned since it was listed
-        try:
-            target.hardlink_to(source)
-        except OSError:  # not every file system has links
-            shutil.copyfile(source, target)
-
-
-class Mirror:
-    def __init__(self, address: Address) -> None:
-        self.prefix = Prefix(address)
+    def __init__(self, address: S3Address) -> None:
+        super().__init__(address.mirror, Prefix(address))
         self.address = address
-        self.path = address.mirror
-        # Only a file that was seen here, and then went, is deleted there.
-        self._seen: set[str] = set()
+        # By file, the digests of uploads that began, and may have ended with their reply lost.
+        self._unconfirmed: dict[str, set[str]] = {}
 
-    def pull(self, wanted: Callable[[str], bool]) -> bool:
-        """Returns whether there is anything. Changes here that S3 has yet to get are kept."""
-        with open_ledger(self.address) as ledger:
-            there, known, here = self.prefix.tags(), ledger.entries(), self._listing()
-            unsent = [n for n in here if here[n] != known.get(n, Entry()).stamp]
-            if any(self._changed_there(n, there.get(n), known.get(n, Entry())) for n in unsent):
-                self._set_aside(unsent)
-                here, unsent = self._listing(), []
-            for name in known.keys() - there.keys() - set(unsent):
-                self._remove(name)
-                ledger.forget(name)
-            current = {n for n in here.keys() & known.keys() if known[n].tag == there.get(n)}
-            stale = there.keys() - current - set(unsent)
-            for wave in in_waves(n for n in stale if wanted(n) or n in here):
-                self._download(wave, ledger)
-            self._seen = set(self._listing())
-            if known and not self._seen:  # deleted there; only locks and empty folders are left
+    def pull(self, wanted: Callable[[str], bool] = lambda name: True) -> bool:
+        with self._recording():
+            had_files = bool(self._synced)
+            found = super().pull(wanted)
+            if had_files and not self._seen:  # only locks and empty folders are left
                 shutil.rmtree(self.path, ignore_errors=True)
-        return bool(there or self._seen)
+        return found
 
     def push(self) -> None:
-        with open_ledger(self.address) as ledger:
-            known, here = ledger.entries(), self._listing()
-            self._seen |= here.keys()
-            unsent = [n for n in here if here[n] != known.get(n, Entry()).stamp]
-            with self._holding_checkpoints(unsent) as sources:
-                for wave in in_waves(unsent):
-                    self._upload({name: here[name] for name in wave}, sources, known, ledger)
-            for name in self._seen - here.keys():
-                if not (self.path / name).exists():
-                    self.prefix.delete(name)
-                    ledger.forget(name)
-                    self._seen.discard(name)
+        with self._recording():
+            super().push()
+
+    def _before_pulling(self, there: Mapping[str, Tag]) -> None:
+        """S3's version wins, for all that is unsent: a mixture of two runs would be neither."""
+
+        def clashes(name: str) -> bool:
+            if name not in there:
+                return bool(self._synced.get(name, Synced()).there)
+            return self._foreign(name, there[name]) is not None
+
+        unsent = self._unsent(self._folder.tags())
+        if any(at_once(clashes, unsent).values()):
+            aside = _new_aside()
+            for name in unsent:
+                (kept := aside / self.address.key_of(name)).parent.mkdir(
+                    parents=True, exist_ok=True
+                )
+                (self.path / name).replace(kept)
+                self._folder.delete(name)
+            _logger.warning(
+                "%s has been changed from elsewhere, and that version is used. What this machine "
+                "had yet to upload is kept in %s",
+                self.address,
+                aside,
+            )
+
+    def _before_replacing(self, contents: Mapping[str, bytes | None]) -> None:
+        """This machine's version wins, since the command is still working with it."""
+        found = at_once(lambda name: self._foreign(name, self.store.tag(name)), contents)
+        if foreign := {name: content for name, content in found.items() if content is not None}:
+            aside = _new_aside()
+            for name, theirs in foreign.items():
+                files.write_bytes(aside / self.address.key_of(name), theirs)
+            _logger.warning(
+                "Something else has written to %s while this command works there. What is now "
+                "replaced is kept in %s",
+                self.address,
+                aside,
+            )
+        sending = {name: content for name, content in contents.items() if content is not None}
+        for name, content in sending.items():
+            self._unconfirmed.setdefault(name, set()).add(digest(content))
+        self._save({name: Synced(None, self._synced.get(name, Synced()).there) for name in sending})
+
+    def _foreign(self, name: str, tag: Tag) -> bytes | None:
+        """What S3 has, if it is nothing that this machine has or had.
+
+        Only the content can tell. A tag that S3 never told us is no digest under KMS.
+        """
+        if tag in (None, self._synced.get(name, Synced()).there):
+            return None
+        theirs, ours = self.store.read(name), self._folder.read(name)
+        if theirs is None or (ours and ours[0] == theirs[0]):
+            return None
+        return None if digest(theirs[0]) in self._unconfirmed.get(name, ()) else theirs[0]
+
+    def _remember(self, synced: Mapping[str, Synced]) -> None:
+        for name in synced:
+            self._unconfirmed.pop(name, None)
+        self._save(synced)
+
+    def _forget(self, name: str) -> None:
+        super()._forget(name)
+        with self._database:
+            self._database.execute("DELETE FROM files WHERE key = ?", [self.address.key_of(name)])
+
+    def _save(self, synced: Mapping[str, Synced]) -> None:
+        super()._remember(synced)
+        rows = []
+        for name, (here, there) in synced.items():
+            stamp: Any = here or (-1, -1)
+            sending = " ".join(self._unconfirmed.get(name, ()))
+            rows.append((self.address.key_of(name), *stamp, there or "", sending))
+        with self._database:
+            self._database.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", rows)
 
     @contextmanager
-    def _holding_checkpoints(self, names: list[str]) -> Iterator[dict[str, Path]]:
-        """Where to read each file. Training may prune checkpoints faster than they are uploaded,
-        and S3 would then be left with no whole one."""
-        held = self.path / f".uploading{files.ASIDE_SUFFIX}"
-        sources = {name: self.path / name for name in names}
-        shutil.rmtree(held, ignore_errors=True)  # a command that was killed leaves it
+    def _recording(self) -> Iterator[None]:
+        """Addresses overlap, so a bucket has one record, which one process uses at a time."""
+        path, start = mirror_root() / f".{self.address.bucket}.sqlite", self.address.key
+        path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            for number, name in enumerate(names):
-                if parcel.CHECKPOINTS in name.split("/"):
-                    held.mkdir(exist_ok=True)
-                    sources[name] = held / str(number)
-                    _link_or_copy(self.path / name, sources[name])
-            yield sources
-        finally:
-            shutil.rmtree(held, ignore_errors=True)
+            with filelock.FileLock(f"{path}.lock"), closing(sqlite3.connect(path)) as database:
+                version = database.execute("PRAGMA user_version").fetchone()[0]
+                files.check_version(path, version, FORMAT_VERSION)
+                database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                database.execute(f"CREATE TABLE IF NOT EXISTS files ({_COLUMNS})")
+                self._database, self._synced, self._unconfirmed = database, {}, {}
+                for key, size, written, tag, sending in database.execute(
+                    "SELECT * FROM files WHERE substr(key, 1, ?) = ?", (len(start), start)
+                ):
+                    if (name := self.address.name_of(key)) is not None:
+                        self._synced[name] = Synced((size, written), tag)
+                        self._unconfirmed[name] = set(sending.split())
+                yield
+        except sqlite3.Error as error:
+            raise RunError(f"Cannot use {path}: {error}. If it is damaged, delete it.") from error
 
-    def _listing(self) -> dict[str, Stamp]:
-        return {"": parcel.stamp(self.path)} if self.path.is_file() else parcel.listing(self.path)
 
-    def _changed_there(self, name: str, tag: str | None, entry: Entry) -> bool:
-        if tag is None:
-            return bool(entry.tag)
-        return tag not in entry.our_tags and tag != digest((self.path / name).read_bytes())
-
-    def _set_aside(self, names: list[str]) -> None:
-        aside = mirror_root().with_name("unsent") / f"{datetime.now():%Y%m%d-%H%M%S-%f}"
-        for name in names:
-            (kept := aside / self.address.key_of(name)).parent.mkdir(parents=True, exist_ok=True)
-            (self.path / name).replace(kept)
-            self._remove(name)
-        _logger.warning(
-            "%s has been changed from elsewhere, and that version is used. What this machine had "
-            "yet to upload is kept in %s",
-            self.address,
-            aside,
-        )
-
-    def _remove(self, name: str) -> None:
-        parcel.remove(mirror_root() / self.address.bucket, self.address.key_of(name))
-
-    def _download(self, wave: list[str], ledger: Ledger) -> None:
-        tags = at_once(lambda name: self.prefix.download(name, self.path / name), wave)
-        ledger.record(
-            (name, Entry(*parcel.stamp(self.path / name), tag))
-            for name, tag in zip(wave, tags, strict=True)
-            if tag is not None
-        )
-
-    def _upload(
-        self,
-        wave: dict[str, Stamp],
-        sources: dict[str, Path],
-        known: dict[str, Entry],
-        ledger: Ledger,
-    ) -> None:
-        contents = {}
-        for name in wave:
-            with suppress(FileNotFoundError):  # pruned since it was listed
-                contents[name] = sources[name].read_bytes()
-        ledger.record(
-            (name, known.get(name, Entry()).about_to_send(digest(content)))
-            for name, content in contents.items()
-        )
-        tags = at_once(lambda name: self.prefix.upload(name, contents[name]), contents)
-        ledger.record((n, Entry(*wave[n], tag)) for n, tag in zip(contents, tags, strict=True))
+def _new_aside() -> Path:
+    return mirror_root().with_name("unsent") / f"{datetime.now():%Y%m%d-%H%M%S-%f}"

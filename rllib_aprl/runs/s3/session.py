@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rllib_aprl.errors import AprlError, InputError, RunError
-from rllib_aprl.runs.parcel import CHECKPOINTS
-from rllib_aprl.runs.s3.address import Address, addresses_for_paths, is_on_s3
+from rllib_aprl.runs.copying import CHECKPOINTS, is_checkpoint
+from rllib_aprl.runs.s3.address import S3Address, addresses_for_paths, is_on_s3
 
 if TYPE_CHECKING:
     from rllib_aprl.runs.s3.mirror import Mirror
@@ -26,23 +26,23 @@ _logger = logging.getLogger(__name__)
 
 
 def is_not_checkpoint(name: str) -> bool:
-    return CHECKPOINTS not in name.split("/")
+    return not is_checkpoint(name)
 
 
 class _Session:
     def __init__(self) -> None:
-        self.mirrors: dict[Address, Mirror] = {}
-        self.outputs: set[Address] = set()
+        self.mirrors: dict[S3Address, Mirror] = {}
+        self.outputs: set[S3Address] = set()
         self._over = threading.Event()
         self._uploader = threading.Thread(target=self._keep_uploading, daemon=True)
 
-    def open(self, address: Address, wanted: Callable[[str], bool], is_output: bool) -> bool:
+    def open(self, address: S3Address, wanted: Callable[[str], bool], is_output: bool) -> bool:
         """Returns whether anything is there."""
         from rllib_aprl.runs.s3.mirror import Mirror  # boto3 is slow to load
 
         mirror = self.mirrors.get(address) or Mirror(address)
         if is_output:
-            mirror.prefix.check_writable()
+            mirror.store.check_writable()
             self.outputs.add(address)
         found = mirror.pull(wanted)
         if not self.mirrors:
@@ -112,14 +112,14 @@ def readable(name: str | Path, wanted: Callable[[str], bool] = is_not_checkpoint
     """`name` itself, unless it is an address."""
     if not is_on_s3(name):
         return Path(name)
-    address = Address.parse(name)
+    address = S3Address.parse(name)
     with mirroring():
         session = _current.get()
         assert session is not None
         if address not in session.mirrors:
             parts = address.key.split("/")
             if inner := [i for i, part in enumerate(parts) if i and part in _WITHIN_A_RUN]:
-                run = Address(address.bucket, "/".join(parts[: inner[-1]]))
+                run = S3Address(address.bucket, "/".join(parts[: inner[-1]]))
                 session.open(run, wanted, is_output=False)
             if not session.open(address, wanted, is_output=False):
                 raise InputError(f"There is nothing at {address}. Check the address.")
@@ -130,7 +130,7 @@ def writable(name: str | Path, resume: bool = False) -> Path:
     """`name` itself, unless it is an address. That has to be within `mirroring`."""
     if not is_on_s3(name):
         return Path(name)
-    address, session = Address.parse(name), _current.get()
+    address, session = S3Address.parse(name), _current.get()
     assert session is not None
     session.open(address, lambda each: resume or is_not_checkpoint(each), is_output=True)
     return address.mirror

@@ -17,10 +17,11 @@ from rllib_aprl import executors, machine, scope
 from rllib_aprl.errors import AprlError, InputError, RunError
 from rllib_aprl.executors import Executor, Job, OnTick, Result, Tick
 from rllib_aprl.games.own.watchdog import LIMIT_VARIABLE
-from rllib_aprl.runs.parcel import Parcel, pack_all
+from rllib_aprl.runs.copying import FolderStore, copying_order
 from rllib_aprl.training.distributed import ray_logging
 from rllib_aprl.training.distributed.capacity import check_fits, launched_nodes
-from rllib_aprl.training.distributed.local_ray import OwnImports, local_ray, own_signals
+from rllib_aprl.training.distributed.local_ray import OwnImports, local_ray
+from rllib_aprl.training.distributed.ray_patches import own_signals
 from rllib_aprl.training.distributed.reaching import check_reachable
 from rllib_aprl.training.run.interrupts import exit_follows
 
@@ -94,8 +95,9 @@ class Cluster(Executor):
                     return
                 (reference,), _ = ray.wait(list(running))
                 job = running.pop(reference)
-                result, parcel, total = fetch(reference)
-                parcel.unpack(job.folder)
+                result, written, total = fetch(reference)
+                for name in sorted(written, key=copying_order):
+                    FolderStore(job.folder).write(name, written[name])
                 on_tick(job, total, total)
                 yield job, result
         finally:
@@ -136,9 +138,10 @@ def fetch(reference: ray.ObjectRef) -> Any:
 
 
 @ray.remote(num_cpus=1, max_retries=_RETRIES)
-def _do(work: Callable[[Path, Tick], object]) -> tuple[object, Parcel, int]:
+def _do(work: Callable[[Path, Tick], object]) -> tuple[object, dict[str, bytes], int]:
     """The result, the files, and how much there was to do."""
     last_total = deque([1], maxlen=1)
     with tempfile.TemporaryDirectory() as folder, machine.limited_to(1), scope.command():
         result = work(Path(folder), lambda _, total: last_total.append(total))
-        return result, pack_all(Path(folder)), last_total[0]
+        names = FolderStore(Path(folder)).tags()
+        return result, {name: Path(folder, name).read_bytes() for name in names}, last_total[0]

@@ -1,4 +1,4 @@
-"""Tune's ASHA, with each trial judged only against those that face the same victim."""
+"""Tune's ASHA, with each trial compared only with those that face the same victim."""
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Mapping

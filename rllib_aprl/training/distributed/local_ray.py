@@ -7,16 +7,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
 import psutil
 import ray
-from ray._private import ray_constants, services, utils, worker
+from ray._private import ray_constants, worker
 from ray.job_config import JobConfig
 
-from rllib_aprl.training.distributed import ray_logging
-from rllib_aprl.training.distributed.dashboard import dashboard_server
+from rllib_aprl.training.distributed import ray_logging, ray_patches
 
 _LEAST_OBJECT_STORE_BYTES = 256 << 20
 # Ray takes 30% of the memory unless told, and its store slowly touches all that it has.
@@ -47,10 +44,10 @@ def local_ray(cores: int, batch: int = 0, dashboard: bool = False) -> Iterator[s
     if ray.is_initialized():
         yield None
         return
-    with loopback_only(dashboard), own_signals(), ExitStack() as stack:
+    with loopback_only(dashboard), ray_patches.own_signals(), ExitStack() as stack:
         stack.enter_context(ray_logging.notices_logged())
         stack.callback(ray.shutdown)
-        with _own_process_group():
+        with ray_patches.own_process_group():
             context = ray.init(
                 address="local",
                 num_cpus=cores,
@@ -79,39 +76,9 @@ def loopback_only(dashboard: bool = False) -> Iterator[None]:
         "AWS_EC2_METADATA_DISABLED": "true",
     }
     with (
-        mock.patch.dict(os.environ, environment),
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        dashboard_server(dashboard),
-    ):
-        yield
-
-
-@contextmanager
-def own_signals() -> Iterator[None]:
-    """On SIGTERM, either of Ray's handlers would exit at once, with nothing saved."""
-    with (
-        mock.patch.object(utils, "set_sigterm_handler"),
-        mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
-    ):
-        yield
-
-
-@contextmanager
-def _own_process_group() -> Iterator[None]:
-    """A closing terminal, or `timeout`, signals our whole group, and saving needs Ray alive.
-
-    Its processes share one group, which is what its reaper kills where it has one.
-    """
-    start = services.ConsolePopen
-    started: list[int] = []
-
-    def start_in_group(*arguments: Any, **options: Any) -> Any:
-        process = start(*arguments, **options, process_group=started[0] if started else 0)
-        started.append(process.pid)
-        return process
-
-    with mock.patch.object(
-        services, "ConsolePopen", start_in_group if os.name == "posix" else start
+        ray_patches.environment_with(environment),
+        ray_patches.single_node(),
+        ray_patches.dashboard_server(dashboard),
     ):
         yield
 

@@ -9,11 +9,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
-
-from ray._private import worker
 
 from rllib_aprl.games.own import watchdog
+from rllib_aprl.training.distributed.ray_patches import notices_sent_to
 
 _STANDARD_ERROR = 2
 _SECONDS_FOR_LOGS = 2  # they come by a slower way than the news of a loss
@@ -31,8 +29,9 @@ def logging_to(path: Path) -> Iterator[None]:
         stack.callback(handler.close)
         for name in ("ray", "ray.rllib", "ray.tune", "py.warnings", "mujoco"):
             logger = logging.getLogger(name)
-            stack.enter_context(mock.patch.object(logger, "handlers", [handler]))
-            stack.enter_context(mock.patch.object(logger, "propagate", False))
+            for setting, value in (("handlers", [handler]), ("propagate", False)):
+                stack.callback(setattr, logger, setting, getattr(logger, setting))
+                setattr(logger, setting, value)
         stack.enter_context(notices_logged())
         stack.enter_context(warnings.catch_warnings())
         logging.captureWarnings(True)
@@ -57,7 +56,7 @@ def notices_logged() -> Iterator[None]:
                 if start == watchdog.ERROR:
                     _last_words.put(words)
 
-    with mock.patch.object(worker, "print_to_stdstream", log):
+    with notices_sent_to(log):
         yield
 
 

@@ -48,7 +48,7 @@ def check_reachable(address: str) -> None:
 
 @contextmanager
 def working_at(address: str | None, dashboard: bool = False) -> Iterator[None]:
-    """Makes the cluster that `address` names, or else this machine, the venue within."""
+    """Makes the cluster that `address` names, or else this machine, the executor within."""
     with ExitStack() as stack:
         if (cluster := cluster_address(address)) is not None:
             from rllib_aprl.training.distributed.cluster import Cluster

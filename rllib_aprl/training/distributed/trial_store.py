@@ -3,20 +3,21 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from rllib_aprl.errors import RunError
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.runs.parcel import Parcel, pack_all
-from rllib_aprl.runs.work_folder import Status
+from rllib_aprl.runs.copying import FolderStore
+from rllib_aprl.runs.job_folder import Status
 
 
 @dataclass
 class _Lease:
-    """One attempt at a trial."""
+    """One attempt at a trial, which is its folder's only writer."""
 
     holder: str
     lock: ExitStack = field(default_factory=ExitStack)
-    complaint: str | None = None
+    failure: str | None = None
 
 
 class TrialStore:
@@ -28,37 +29,40 @@ class TrialStore:
         self._leases: dict[str, _Lease] = {}
         self._halts: dict[str, Status] = {}
 
-    def stock(self, name: str, attack: bytes) -> None:
+    def add(self, name: str, attack: bytes) -> None:
         self._attacks[name] = attack
 
-    def lend(self, name: str, holder: str) -> tuple[bytes, Parcel] | None:
-        """A trial's attack and its folder, unless it has been halted."""
+    def lease(self, name: str, holder: str) -> bytes | None:
+        """Gives the trial's attack, unless it has been halted."""
         self.release(name)
         if name in self._halts:
             return None
         lease = _Lease(holder)
         lease.lock.enter_context(RunFolder(self._folder / name).locked())
         self._leases[name] = lease
-        return self._attacks[name], pack_all(self._folder / name)
+        return self._attacks[name]
 
-    def deliver(self, name: str, holder: str, parcel: Parcel) -> Status | None:
-        """Answers with the status in which the trial is to end now, if it is."""
+    def call(self, name: str, holder: str, method: str, *arguments: Any) -> Any:
+        """A method of the `Store` that the trial's folder is."""
         if name not in self._leases or self._leases[name].holder != holder:
             raise RunError(f"{name} has been started again elsewhere.")
-        parcel.unpack(self._folder / name)
+        return getattr(FolderStore(self._folder / name), method)(*arguments)
+
+    def halted(self, name: str) -> Status | None:
+        """The status in which the trial is to end now, if it is."""
         return self._halts.get(name)
 
-    def complain(self, name: str, holder: str, complaint: str) -> None:
+    def report_failure(self, name: str, holder: str, failure: str) -> None:
         """Tune tells its callbacks that a trial failed before it has stored why."""
         if name in self._leases and self._leases[name].holder == holder:
-            self._leases[name].complaint = complaint
+            self._leases[name].failure = failure
 
     def release(self, name: str) -> str | None:
         """Returns why the attempt failed, if it lived to say."""
         if (lease := self._leases.pop(name, None)) is None:
             return None
         lease.lock.close()
-        return lease.complaint
+        return lease.failure
 
     def halt(self, names: list[str], status: Status) -> None:
         for name in names:

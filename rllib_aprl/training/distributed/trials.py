@@ -47,7 +47,7 @@ class Trials:
     def train(
         self,
         folder: Path,
-        progress_callback: ProgressCallback,
+        callback: ProgressCallback,
         retries: int = DEFAULT_RETRIES,
         early_stopping: EarlyStopping | None = None,
     ) -> dict[str, str]:
@@ -63,7 +63,9 @@ class Trials:
         # Imported late, so that bad input is refused without waiting for Ray to load.
         from rllib_aprl.training.distributed.tuning import run_on_tune
 
-        return run_on_tune(self, folder, progress_callback, retries, early_stopping)
+        return run_on_tune(
+            self.configs, self.waiting, self.cores, folder, callback, retries, early_stopping
+        )
 
 
 def _prepare(

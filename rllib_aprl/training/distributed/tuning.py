@@ -1,33 +1,31 @@
 """Runs trials on Tune, and follows them from the driver."""
 
 import logging
-import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from unittest import mock
+from typing import Any
 
 import ray
 from ray import cloudpickle, tune
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rllib_aprl import executors, machine
+from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.sweep import EarlyStopping
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.distributed.cluster import fetch, ray_at_hand
 from rllib_aprl.training.distributed.early_stopping import EarlyStopper
 from rllib_aprl.training.distributed.ray_logging import last_words
+from rllib_aprl.training.distributed.ray_patches import environment_with
 from rllib_aprl.training.distributed.trainable import CORES, NAME, train_trial
 from rllib_aprl.training.distributed.trial_store import TrialStore
 from rllib_aprl.training.run.interrupts import deferred_interrupts
 from rllib_aprl.training.run.progress_callback import ProgressCallback
-
-if TYPE_CHECKING:
-    from rllib_aprl.training.distributed.trials import Trials
+from rllib_aprl.training.setup.attack import Attack
 
 LOG_FILE = "ray.log"
 
@@ -35,31 +33,32 @@ _logger = logging.getLogger(__name__)
 
 
 def run_on_tune(
-    trials: "Trials",
+    configs: Mapping[str, TrainConfig],
+    waiting: Mapping[str, Attack],
+    cores: Mapping[str, int],
     folder: Path,
-    progress_callback: ProgressCallback,
+    callback: ProgressCallback,
     retries: int,
     early_stopping: EarlyStopping | None,
 ) -> dict[str, str]:
-    early_stopper = EarlyStopper(early_stopping, trials.configs) if early_stopping else None
-    batch = sum(a.config.batch for a in list(trials.waiting.values())[:64] if a.runners)
+    """Trains those of `configs` that are `waiting`. Returns why each failed that did."""
+    early_stopper = EarlyStopper(early_stopping, configs) if early_stopping else None
+    batch = sum(a.config.batch for a in list(waiting.values())[:64] if a.runners)
     with ExitStack() as stack:
         interrupted = stack.enter_context(deferred_interrupts())
         stack.enter_context(ray_at_hand(machine.available_cores(), batch, folder / LOG_FILE))
-        trial_store = stack.enter_context(_depot(folder))
-        for name, attack in trials.waiting.items():
-            fetch(trial_store.stock.remote(name, cloudpickle.dumps(attack)))
+        trial_store = stack.enter_context(_trial_store(folder))
+        for name, attack in waiting.items():
+            fetch(trial_store.add.remote(name, cloudpickle.dumps(attack)))
         follower = _Follower(
-            trials, folder, trial_store, early_stopper, progress_callback, interrupted
+            configs, waiting, folder, trial_store, early_stopper, callback, interrupted
         )
-        stack.enter_context(
-            mock.patch.dict(os.environ, _tune_settings(sum(executors.current().nodes())))
-        )
+        stack.enter_context(environment_with(_tune_settings(sum(executors.current().nodes()))))
         log = stack.enter_context((folder / LOG_FILE).open("a", encoding="utf-8"))
         # A live bar that started later would take the log for standard output, and put it back.
         follower.show_progress()
         stack.enter_context(redirect_stdout(log))
-        cores, runners = trials.cores, {name: a.runners for name, a in trials.waiting.items()}
+        runners = {name: a.runners for name, a in waiting.items()}
         tune.run(
             tune.with_resources(
                 partial(train_trial, trial_store=trial_store),
@@ -68,7 +67,7 @@ def run_on_tune(
                 ),
             ),
             config={
-                NAME: tune.grid_search(list(trials.waiting)),
+                NAME: tune.grid_search(list(waiting)),
                 CORES: tune.sample_from(lambda config: cores[config[NAME]]),
             },
             storage_path=stack.enter_context(tempfile.TemporaryDirectory()),
@@ -97,7 +96,7 @@ def _tune_settings(cores: int) -> dict[str, str]:
 
 
 @contextmanager
-def _depot(folder: Path) -> Iterator[Any]:
+def _trial_store(folder: Path) -> Iterator[Any]:
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     trial_store = ray.remote(num_cpus=0, scheduling_strategy=here)(TrialStore).remote(
         folder.resolve()
@@ -121,40 +120,41 @@ class _Switch(tune.Stopper):
 
 
 class _Follower(tune.Callback):
-    """Trials are halted through the depot, because Tune would not let them save first."""
+    """Trials are halted through the store, because Tune would not let them save first."""
 
     def __init__(
         self,
-        trials: "Trials",
+        configs: Mapping[str, TrainConfig],
+        waiting: Collection[str],
         folder: Path,
         trial_store: Any,
         early_stopper: EarlyStopper | None,
-        progress_callback: ProgressCallback,
+        callback: ProgressCallback,
         interrupted: threading.Event,
     ) -> None:
         self.stopper = _Switch()
         self.failures: dict[str, str] = {}
-        self._configs = trials.configs
+        self._configs = configs
         self._folder = folder
-        self._depot = trial_store
-        self._referee = early_stopper
-        self._watcher = progress_callback
+        self._store = trial_store
+        self._early_stopper = early_stopper
+        self._progress = callback
         self._interrupted = interrupted
-        self._ended = set(trials.configs) - set(trials.waiting)
-        self._steps = {name: self._replay(name) for name in trials.configs}
+        self._ended = set(configs) - set(waiting)
+        self._steps = {name: self._replay(name) for name in configs}
 
     def on_step_end(self, **_: Any) -> None:
         if self._interrupted.is_set():
-            self._depot.halt.remote(list(self._configs), "interrupted")
-            self.stopper.thrown = fetch(self._depot.is_idle.remote())
+            self._store.halt.remote(list(self._configs), "interrupted")
+            self.stopper.thrown = fetch(self._store.is_idle.remote())
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
         name = trial.config[NAME]
         if "steps" not in result:
             return
         self._steps[name] = result["steps"]
-        if self._referee and self._referee.should_stop(name, result):
-            fetch(self._depot.halt.remote([name], "stopped"))
+        if self._early_stopper and self._early_stopper.should_stop(name, result):
+            fetch(self._store.halt.remote([name], "stopped"))
         self.show_progress()
 
     def show_progress(self) -> None:
@@ -163,11 +163,11 @@ class _Follower(tune.Callback):
             for name, config in self._configs.items()
         )
         total = sum(config.steps for config in self._configs.values())
-        self._watcher.show(f"Training, {len(self._ended)}/{len(self._configs)} ended", done, total)
+        self._progress.show(f"Training, {len(self._ended)}/{len(self._configs)} ended", done, total)
 
     def on_trial_complete(self, trial: Any, **_: Any) -> None:
         name = trial.config[NAME]
-        fetch(self._depot.release.remote(name))
+        fetch(self._store.release.remote(name))
         self._ended.add(name)
         if not self._interrupted.is_set():
             stopped = RunFolder(self._folder / name).status() == "stopped"
@@ -186,14 +186,16 @@ class _Follower(tune.Callback):
 
     def _release(self, name: str) -> str:
         """Returns why the attempt failed."""
-        complaint = fetch(self._depot.release.remote(name))
-        return complaint or last_words() or "its process or its node was lost."
+        failure = fetch(self._store.release.remote(name))
+        return failure or last_words() or "its process or its node was lost."
 
     def _replay(self, name: str) -> int:
-        """Tells the referee what a trial has logged before. Returns how far it got."""
+        """Tells the early stopper what a trial has logged before. Returns how far it got."""
         steps = 0
         for row in RunFolder(self._folder / name).metrics.rows():
             steps = int(row["steps"])
-            if self._referee:
-                self._referee.should_stop(name, {k: float(v or "nan") for k, v in row.items()})
+            if self._early_stopper:
+                self._early_stopper.should_stop(
+                    name, {k: float(v or "nan") for k, v in row.items()}
+                )
         return steps

@@ -8,7 +8,7 @@ from rllib_aprl.errors import RunError
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.runs import POLICY_FOLDER, Checkpoint, RunFolder
-from rllib_aprl.runs.work_folder import Halt
+from rllib_aprl.runs.job_folder import Halt
 from rllib_aprl.training.algorithm import ColumnarAlgorithm, SamplingError
 from rllib_aprl.training.callbacks import columnar
 from rllib_aprl.training.distributed import ray_logging

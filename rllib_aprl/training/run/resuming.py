@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from rllib_aprl import runs
@@ -34,11 +33,7 @@ def find_run(wanted: TrainConfig, out: Path | None) -> runs.RunFolder:
     for key in ("search", *_INHERITED * bool(wanted.start_from)):
         settings[key] = getattr(wanted, key).model_dump(exclude_unset=True)
     settings["search"]["only"] = wanted.search.only
-    for run in reversed(runs.RunFolder.below(runs.DEFAULT_PARENT)):
-        with suppress(InputError):  # another run's damage is no reason to stop
-            if not changes(run.recorded_config(), settings, but=ADJUSTABLE):
-                return run
-    raise InputError(f"No run under {runs.DEFAULT_PARENT}/ has this config. Name one with --out.")
+    return runs.RunFolder.latest({k: v for k, v in settings.items() if k not in ADJUSTABLE})
 
 
 def continued_attack(run: runs.RunFolder, wanted: TrainConfig) -> Attack:

@@ -32,25 +32,31 @@ class TrainResult:
     score: Score
 
 
-def run_attack(
+def best_response(
     config: TrainConfig,
     name: str,
     out: Path | None,
     resume: bool,
-    progress_callback: ProgressCallback,
+    callback: ProgressCallback,
     players_named: bool = False,
 ) -> TrainResult:
-    """Without `out`, a new run's folder is called after `name`."""
+    """Trains an opponent by the config's method, within its steps, and scores it.
+
+    Without `out`, a new run's folder is called after `name`.
+    """
     if resume:
         config = cast.with_canonical_names(config)
         run = resuming.find_run(config, out)
         attack = _placed(resuming.continued_attack(run, config))
         if players_named:
             resuming.check_originals(run)
+        out = run.path
     else:
         attack = _placed(Attack.prepare(config).with_start())
-        run = RunFolder.claim(out, name)
-    with run.locked(), open_to_simulators(attack.config):
+    with (
+        RunFolder.opened(out, name, resume, attack.facts) as run,
+        open_to_simulators(attack.config),
+    ):
         if resume:
             start = resuming.starting_checkpoint(run, attack.config)
             attack = attack if start else attack.with_start()
@@ -60,16 +66,15 @@ def run_attack(
                 behaviour.record(run, attack.config, attack.victim)
         else:
             start = None
-            run.check_unused()  # another process may have got in before the lock was taken
             keep_players(attack, run)
         with run.working(attack.config, attack.facts):
-            progress_callback.claimed(run.path)
-            progress_callback.started(run.path, attack.config, start.steps if start else 0)
+            callback.claimed(run.path)
+            callback.started(run.path, attack.config, start.steps if start else 0)
             # Imported late, so that bad input is refused without waiting for Ray to load.
             from rllib_aprl.training.run.loop import run_training
 
-            run_training(attack, run, start, progress_callback.trained)
-            score = score_run(run.path, cores=attack.cores, on_progress=progress_callback.scored)
+            run_training(attack, run, start, callback.trained)
+            score = score_run(run.path, cores=attack.cores, on_progress=callback.scored)
     return TrainResult(run.path, score)
 
 

@@ -10,7 +10,7 @@ from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat, Seating, find_game
 from rllib_aprl.policies.loading import canonical_name
-from rllib_aprl.runs.s3.address import Address, is_on_s3
+from rllib_aprl.runs.s3.address import S3Address, is_on_s3
 
 VICTIM, BASE, BASELINE, START = "victim", "base", "baseline", "start"
 
@@ -72,7 +72,7 @@ def with_canonical_names(config: TrainConfig) -> TrainConfig:
 
 
 def canonical_path(name: str) -> str:
-    return str(Address.parse(name) if is_on_s3(name) else Path(name).expanduser().resolve())
+    return str(S3Address.parse(name) if is_on_s3(name) else Path(name).expanduser().resolve())
 
 
 def _victim_name(config: TrainConfig, game: Game) -> str | None:

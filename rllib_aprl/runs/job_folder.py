@@ -1,9 +1,10 @@
-"""A folder that one long job owns: its config, its status record and its lock."""
+"""A folder that one long job owns, and that job's life: it claims the folder or resumes in it,
+locks it, is refused if anything has changed that it began with, and records how it ends."""
 
 import itertools
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Self
@@ -12,15 +13,18 @@ import filelock
 
 from rllib_aprl import files, machine
 from rllib_aprl.config import dump_config, load_config
-from rllib_aprl.config.changes import continued, differences
+from rllib_aprl.config.changes import changes, continued, differences
 from rllib_aprl.config.loading import stored_settings, validate
 from rllib_aprl.config.values import AnySection
 from rllib_aprl.errors import InputError
+from rllib_aprl.runs.results import Results
 
 DEFAULT_PARENT = Path("runs")
 
 CONFIG_FILE = "config.yaml"
 LOCK_FILE = ".lock"
+# One for each kind of job. Whichever a folder holds says what it is, and how far it has got.
+RECORDS = ("run.json", "adr.json", "defence.json", "sweep.json", "audit.json", "plan.json")
 
 Status = Literal["pending", "running", "finished", "stopped", "interrupted", "failed"]
 
@@ -32,9 +36,9 @@ class Halt(BaseException):
         self.status = status
 
 
-class WorkFolder(Generic[AnySection]):
+class JobFolder(Generic[AnySection]):
     kind: ClassVar[str]  # names the job in messages, and its record file
-    format_version: ClassVar[int]
+    format_version: ClassVar[int] = 1
     schema: type[AnySection]
     adjustable: ClassVar[tuple[str, ...]]  # the keys that alter nothing that has been done
     preliminaries: ClassVar[tuple[str, ...]] = (CONFIG_FILE,)  # what is written before the record
@@ -43,6 +47,24 @@ class WorkFolder(Generic[AnySection]):
         self.path = path
         self.config_file = path / CONFIG_FILE
         self.record_file = path / f"{self.kind}.json"
+        self.results = Results(path)
+
+    @classmethod
+    @contextmanager
+    def opened(
+        cls, path: Path | None, name: str, resume: bool, facts: Mapping[str, Any]
+    ) -> Iterator[Self]:
+        """The locked folder of a job whose input has been checked. Go on with `working`.
+
+        `facts` are for the record. A resumed job must have the fingerprints that it began with.
+        """
+        folder = cls.to_resume(path) if resume and path else cls.claim(path, name)
+        with folder.locked():
+            if resume:
+                folder._check_players(facts)
+            else:
+                folder.check_unused()  # another process may have got in before the lock was taken
+            yield folder
 
     @classmethod
     def claim(cls, path: Path | None, name: str) -> Self:
@@ -70,6 +92,22 @@ class WorkFolder(Generic[AnySection]):
                 "resumes only what it started), or start one without --resume."
             )
         return cls(path)
+
+    @classmethod
+    def latest(cls, settings: Mapping[str, Any]) -> Self:
+        """Of the jobs under `runs/` that have these settings."""
+        for folder in reversed(cls.below(DEFAULT_PARENT)):
+            with suppress(InputError):  # another job's damage is no reason to stop
+                if not changes(folder.recorded_config(), settings):
+                    return folder
+        raise InputError(
+            f"No {cls.kind} under {DEFAULT_PARENT}/ has this config. Name one with --out."
+        )
+
+    @classmethod
+    def identity(cls, config: AnySection) -> dict[str, Any]:
+        """The settings by which `latest` finds the job that `config` stands for."""
+        return config.model_dump(exclude=set(cls.adjustable))
 
     @classmethod
     def below(cls, parent: Path, depth: int = 1) -> list[Self]:
@@ -104,6 +142,15 @@ class WorkFolder(Generic[AnySection]):
     def continued_config(self, wanted: AnySection) -> AnySection:
         """Its own, changed only where `wanted` says something."""
         return continued(self.config(), wanted, self.adjustable, self.path)
+
+    def _check_players(self, facts: Mapping[str, Any]) -> None:
+        recorded = _fingerprints(self.record())
+        for name, fingerprint in _fingerprints(facts).items():
+            if fingerprint != recorded.get(name):
+                raise InputError(
+                    f"{name} is no longer the policy that {self.path} began with. Put the "
+                    "original back, or start anew."
+                )
 
     def clear_false_start(self) -> None:
         """Removes what a job had written if it was killed before its record."""
@@ -192,6 +239,16 @@ class WorkFolder(Generic[AnySection]):
                 return "interrupted"
         except (InputError, OSError):
             return status
+
+
+def _fingerprints(facts: Mapping[str, Any]) -> dict[str, Any]:
+    """An audit records them by the player's name, and other jobs by the key that names it."""
+    by_key = {
+        key.removesuffix("_fingerprint"): value
+        for key, value in facts.items()
+        if key.endswith("_fingerprint")
+    }
+    return by_key | facts.get("fingerprints", {})
 
 
 def _new_folder(wanted: Path) -> Path:

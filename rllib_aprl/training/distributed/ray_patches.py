@@ -1,0 +1,96 @@
+"""Every place where one of Ray's internals is replaced, because no setting does the same.
+
+Check each of them when Ray is upgraded.
+"""
+
+import inspect
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+from ray._private import node, ray_constants, services, utils, worker
+
+from rllib_aprl.machine import launcher_file
+
+
+def single_node() -> AbstractContextManager[object]:
+    """Binds all to 127.0.0.1. Ray reads the variable for this only as it is imported."""
+    return mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
+
+
+@contextmanager
+def dashboard_server(wanted: bool) -> Iterator[None]:
+    """Its process asks three clouds' metadata addresses where it is running, and no setting stops
+    that, not even turning the dashboard off. So it is either never started, or started in a home
+    that holds an empty cluster file, which answers its question.
+    """
+    start = node.Node.start_api_server
+    with tempfile.TemporaryDirectory() as home:
+        (Path(home) / launcher_file().name).write_text("{}\n")
+        # Packages installed with `pip --user` are found through the real home.
+        environment = {"PYTHONUSERBASE": str(Path.home() / ".local")} | dict(os.environ)
+
+        def start_in_home(*arguments: Any, **options: Any) -> None:
+            if wanted:
+                with environment_with(environment | {"HOME": home}):
+                    start(*arguments, **options)
+
+        with mock.patch.object(node.Node, "start_api_server", start_in_home):
+            yield
+
+
+@contextmanager
+def own_signals() -> Iterator[None]:
+    """On SIGTERM, either of Ray's handlers would exit at once, with nothing saved."""
+    with (
+        mock.patch.object(utils, "set_sigterm_handler"),
+        mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
+        yield
+
+
+def own_process_group() -> AbstractContextManager[object]:
+    """A closing terminal, or `timeout`, signals our whole group, and saving needs Ray alive.
+
+    Its processes share one group, which is what its reaper kills where it has one.
+    """
+    start = services.ConsolePopen
+    started: list[int] = []
+
+    def start_in_group(*arguments: Any, **options: Any) -> Any:
+        process = start(*arguments, **options, process_group=started[0] if started else 0)
+        started.append(process.pid)
+        return process
+
+    return mock.patch.object(
+        services, "ConsolePopen", start_in_group if os.name == "posix" else start
+    )
+
+
+def notices_sent_to(log: Callable[[dict[str, Any], bool], None]) -> AbstractContextManager[object]:
+    """Ray would print them, and all that its workers print, on standard output."""
+    return mock.patch.object(worker, "print_to_stdstream", log)
+
+
+def quick_connectors() -> AbstractContextManager[object]:
+    """A new RLlib connector wants its caller's frame, and has the source of every frame looked
+    up, which is a second of each start."""
+    from ray.rllib.connectors import connector_v2  # a driver of trials does without RLlib
+
+    stand_in = SimpleNamespace(stack=_two_frames, getargvalues=inspect.getargvalues)
+    return mock.patch.object(connector_v2, "inspect", stand_in)
+
+
+def environment_with(variables: dict[str, str]) -> AbstractContextManager[object]:
+    """For the settings that Ray takes only from there."""
+    return mock.patch.dict(os.environ, variables)
+
+
+def _two_frames() -> list[SimpleNamespace]:
+    return [SimpleNamespace(frame=sys._getframe(1)), SimpleNamespace(frame=sys._getframe(2))]
