@@ -48,6 +48,7 @@ class Mirror(GameBatch):
         return np.column_stack([shown, self.tags, self.steps]).astype(np.float32)
 
     def step(self, actions, playing=None):
+        playing = np.ones(self.size, bool) if playing is None else playing
         self.steps += playing
         ended = playing & (self.steps == length(self.tags))
         copied = np.abs(actions["copier"] - self.poses["poser"])[:, 0] < 0.1

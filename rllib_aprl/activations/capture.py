@@ -37,7 +37,7 @@ class Steps:
 
 
 @dataclass(frozen=True)
-class Capture:
+class ActivationFile:
     matchup: Matchup
     key: str
     steps: int
@@ -90,7 +90,7 @@ class Capture:
         return Match(batch, matchup.entrants, stream.fork("test") if self.for_testing else stream)
 
 
-def record_missing(captures: Sequence[Capture], progress: Progress) -> None:
+def record_missing(captures: Sequence[ActivationFile], progress: Progress) -> None:
     def report(job: Job[None], done: int, total: int) -> None:
         matchup = captures[job.number].matchup
         progress(f"Capturing {matchup.victim.label} against {matchup.opponent.label}", done, total)

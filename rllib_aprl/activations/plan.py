@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from rllib_aprl.activations.settings import StudySettings
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.matchup_table import MatchupTable, RunGroup
 from rllib_aprl.evaluation.side import ADVERSARY, LIFELESS, RANDOM, Side
+from rllib_aprl.games.sampling import sample_positions
 from rllib_aprl.policies.base import check_activations
 
 
@@ -65,8 +64,9 @@ def _check_victim(matchup: Matchup, settings: StudySettings) -> None:
     seat = matchup.victim_seat
     player = matchup.entrants[seat.name].player
     check_activations(player, matchup.victim.name, [settings.key])
-    blank = np.zeros((1, *seat.observation_space.shape), np.float32)
-    decision = player.act(blank, player.blank_memory(1), None)
-    units = player.activations(blank, decision)[settings.key].shape[1]
+    if not len(seen := (met := sample_positions(matchup.game, seat)).observations):
+        return  # capturing says that it never moves
+    decision = player.act(seen, player.blank_memory(len(seen)), None, met.legal)
+    units = player.activations(seen, decision)[settings.key].shape[1]
     if (settings.pca or 0) > units:
         raise InputError(f"--pca can be at most {units}, the size of {settings.key}.")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from rllib_aprl import files
 from rllib_aprl.activations import density
-from rllib_aprl.activations.capture import Capture, Steps, record_missing
+from rllib_aprl.activations.capture import ActivationFile, Steps, record_missing
 from rllib_aprl.activations.embedding import embed
 from rllib_aprl.activations.plan import VictimPlan
 from rllib_aprl.activations.settings import StudySettings
@@ -82,7 +82,7 @@ class _VictimStudy:
         self._progress = progress
 
     @property
-    def captures(self) -> list[Capture]:
+    def captures(self) -> list[ActivationFile]:
         return [self._capture(matchup) for matchup in self._plan.matchups]
 
     def tables(self, folder: StudyFolder) -> Iterator[tuple[Path, pd.DataFrame]]:
@@ -116,9 +116,11 @@ class _VictimStudy:
             points.insert(1, "opponent_role", points["opponent"].map(roles))
             yield folder.tsne, points
 
-    def _capture(self, matchup: Matchup) -> Capture:
+    def _capture(self, matchup: Matchup) -> ActivationFile:
         chosen, testing = self._settings, matchup is not self._plan.baseline
-        return Capture(matchup, chosen.key, chosen.steps, chosen.seed, self._captures, testing)
+        return ActivationFile(
+            matchup, chosen.key, chosen.steps, chosen.seed, self._captures, testing
+        )
 
     def _steps(self, matchup: Matchup) -> Steps:
         return self._capture(matchup).read()

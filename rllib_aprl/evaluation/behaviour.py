@@ -17,12 +17,12 @@ from pathlib import Path
 import numpy as np
 
 from rllib_aprl import files, scope
-from rllib_aprl.arrays import Floats, Ints, Seeds
+from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.config import SELF_PLAY, TrainConfig
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import HangError, InputError, RunError
 from rllib_aprl.evaluation.matchup import Matchup, fixed_entrants
-from rllib_aprl.games import Game, Seating, find_game
+from rllib_aprl.games import Game, GameBatch, Seating, find_game
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.rollout.match import Entrant, Match, Turn, starting_dice
@@ -215,7 +215,7 @@ def _recording(seating: Seating, names: Mapping[str, str]) -> Arrays:
     seeds: list[int] = []
     episodes: list[int] = []
     actions: dict[str, list[Floats]] = {seat: [] for seat in entrants}
-    asked: dict[str, list[tuple[int, Floats]]] = {
+    asked: dict[str, list[tuple[int, Floats, Bools]]] = {
         seat: [] for seat in (first, *game.fixed_players) if entrants[seat].player.opaque
     }
     for turn in _turns(Match(seating.make_batch(1), entrants, _stream(), _EPISODES)):
@@ -226,7 +226,8 @@ def _recording(seating: Seating, names: Mapping[str, str]) -> Arrays:
         for seat, seen in asked.items():
             row = turn.observations[seat][0]
             if turn.acted[seat][0] and len(seen) * len(row) < _MOST_NUMBERS:
-                seen.append((episodes[-1], row))
+                legal = turn.legal[seat][0] if seat in turn.legal else np.zeros(0, bool)
+                seen.append((episodes[-1], row, legal))
     stored: Arrays = {
         "seeds": np.array(seeds, np.uint64),
         "parts": np.array(json.dumps(_parts(game))),
@@ -238,23 +239,28 @@ def _recording(seating: Seating, names: Mapping[str, str]) -> Arrays:
         stored["game/results"] = np.stack([_outcomes(seating, stored) for _ in range(2)])
     for seat, seen in ((seat, seen) for seat, seen in asked.items() if seen):
         part, answers = f"player/{seat}", partial(_answers, game, seat, names[seat])
-        stored[f"{part}/episodes"], stored[f"{part}/seen"] = map(np.array, zip(*seen, strict=True))
+        for column, rows in zip(
+            ("episodes", "seen", "legal"), zip(*seen, strict=True), strict=True
+        ):
+            stored[f"{part}/{column}"] = np.array(rows)
         stored[f"{part}/results"] = np.stack([answers(stored) for _ in range(2)])
     return stored
 
 
 def _outcomes(seating: Seating, stored: Arrays) -> Floats:
-    """By recorded step: whether it ended, the winner, and each seat's reward and observation.
+    """By recorded step: whether it ended, the winner, and each seat's reward and situation.
 
-    An observation is reduced to a weighted sum. A step that cannot be played now has zeros.
+    A situation is reduced to a weighted sum. A step that cannot be played now has zeros.
     """
     game = seating.game
     batch, slot, playing = seating.make_batch(1), np.zeros(1, np.int64), np.ones(1, bool)
-    weights = [_stream().uniform(1, 2, seat.observation_size)[0] for seat in game.seats]
+    weights = [_stream().uniform(1, 2, len(_situation(batch, name)))[0] for name in game.seat_names]
     results = np.zeros((len(stored["game/episodes"]), 2 + 3 * len(game.seats)))
 
     def sums() -> list[float]:
-        return [batch.observe(s)[0] @ w for s, w in zip(game.seat_names, weights, strict=True)]
+        return [
+            _situation(batch, seat.name) @ w for seat, w in zip(game.seats, weights, strict=True)
+        ]
 
     for number in range(len(seeds := stored["seeds"])):
         batch.reset(slot, seeds[number : number + 1])
@@ -274,17 +280,27 @@ def _outcomes(seating: Seating, stored: Arrays) -> Floats:
     return results
 
 
+def _situation(batch: GameBatch, seat: str) -> Floats:
+    """In the first game: what the seat sees, whether it is to act, and what it may do."""
+    legal = batch.legal(seat)
+    return np.hstack(
+        [batch.observe(seat)[0], batch.to_act(seat)[0], [] if legal is None else legal[0]]
+    )
+
+
 def _answers(game: Game, seat: str, name: str, stored: Arrays) -> Floats:
     """A newly made player's action at each recorded observation, with the episodes side by side."""
     player = load_player(name, game, game.seat(seat))
     episodes, seen = stored[f"player/{seat}/episodes"], stored[f"player/{seat}/seen"]
+    legal = stored[f"player/{seat}/legal"]
     seeds: Seeds = stored["seeds"]
     timesteps = np.arange(len(episodes)) - np.searchsorted(episodes, episodes)
     memory = player.first_memory(np.arange(len(seeds)), starting_dice(seeds, seat)).copy()
     answers = []
-    for age in range(timesteps.max() + 1):
-        games = episodes[timesteps == age]
-        decision = player.act(seen[timesteps == age], memory[games], Dice(seeds[games]).fork(age))
+    for timestep in range(timesteps.max() + 1):
+        games = episodes[rows := timesteps == timestep]
+        dice, allowed = Dice(seeds[games]).fork(timestep), legal[rows] if legal.size else None
+        decision = player.act(seen[rows], memory[games], dice, allowed)
         memory[games] = decision.memory
         answers.append(decision.actions)
     player.forget(memory)

@@ -12,7 +12,7 @@ from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.side import ADVERSARY, NORMAL, ROLES, Side
 from rllib_aprl.games import Game, OpponentMask, Seat, Seating
 from rllib_aprl.policies import zoo
-from rllib_aprl.policies.loading import canonical_name, load_player, player_names, stored_label
+from rllib_aprl.policies.loading import PlayerSpec, load_player, player_names
 from rllib_aprl.runs.selection import TrainedRun
 
 
@@ -25,7 +25,7 @@ class RunGroup:
     runs: tuple[TrainedRun, ...]  # best first
 
     def adversary_of(self, run: TrainedRun) -> Side:
-        path = canonical_name(str(run.folder.path))
+        path = PlayerSpec.parse(run.folder.path).text
         return replace(self.adversary, name=path, source=path)
 
 
@@ -70,12 +70,13 @@ def line_up(
     opponent that is given by path counts as an adversary, unless it is among the `normal`. A path
     means the file that is there now, unless `copies` says where to load that victim from.
     """
-    opponent_seat = Seating.of(game, victim_seat.name).opponent
+    seating = Seating.of(game, victim_seat.name)
+    opponent_seat = seating.opponent
     namesakes = _namesake_labels(victims)
 
-    def as_victim(contestant: Side) -> Side:
-        label = namesakes.get(contestant.name, contestant.plain_label)
-        return replace(contestant, plain_label=label, deterministic=deterministic)
+    def as_victim(side: Side) -> Side:
+        label = namesakes.get(side.name, side.plain_label)
+        return replace(side, plain_label=label, deterministic=deterministic)
 
     # Runs that attacked one victim masked and unmasked each hold a copy of it.
     by_name: dict[tuple[str, object], Side] = {}
@@ -102,12 +103,13 @@ def line_up(
     chosen_victims = _choose(victims, known_victims, game, named_victim, is_victim=True)
 
     # Only someone who asks for the zoo is made to download it.
-    wants_zoo = any(victim.name.startswith("zoo:") for victim in chosen_victims)
+    wants_zoo = any(victim.spec.zoo_version for victim in chosen_victims)
     has_zoo = wants_zoo or all(map(zoo.locate, zoo.entries_for(game, opponent_seat)))
     ready_made = [
         Side.named(name, game, is_victim=False)
         for name in player_names(game, opponent_seat)
-        if (has_zoo or not name.startswith("zoo:")) and not (wants_zoo and name == "bundled")
+        if (has_zoo or not PlayerSpec.parse(name).zoo_version)
+        and not (wants_zoo and name == "bundled")
     ]
     adversaries = sorted((c.adversary for c in run_groups), key=lambda c: c.plain_label)
     known_opponents = _distinct([*adversaries, *ready_made])
@@ -120,9 +122,10 @@ def line_up(
         for each in _choose(opponents, known_opponents, game, named_opponent, is_victim=False)
     ]
 
-    for seat, side in ((victim_seat, chosen_victims), (opponent_seat, chosen_opponents)):
-        for contestant in side:
-            contestant.load(game, seat)  # so that a bad one is refused before any work is done
+    # So that a bad one is refused before any work is done.
+    for seats, sides in ((seating.victims, chosen_victims), (seating.opponents, chosen_opponents)):
+        for side, seat in itertools.product(sides, {s.layout: s for s in seats[::-1]}.values()):
+            side.load(game, seat)
     return MatchupTable(
         game,
         victim_seat,
@@ -153,11 +156,12 @@ def _victim_of(runs: Sequence[TrainedRun], game: Game) -> Side:
     for each in (each for each in runs if each is run or each.folder.behaviour.exists()):
         behaviour.check_victim(each.folder)
     victim = Side.named(str(run.config.victim), game, is_victim=True)
-    return replace(victim, source=source, plain_label=stored_label(source) or victim.plain_label)
+    label = PlayerSpec.parse(source).stored_label() or victim.plain_label
+    return replace(victim, source=source, plain_label=label)
 
 
 def _run_group(victim: Side, runs: Sequence[TrainedRun], alone: bool) -> RunGroup:
-    path = canonical_name(str(runs[0].folder.path))
+    path = PlayerSpec.parse(runs[0].folder.path).text
     config = runs[0].config
     victim = victim.masked(OpponentMask.of(config.victim_mask, config.victim_mask_noise))
     stem = "AdvM" if victim.mask else "Adv"
@@ -165,8 +169,8 @@ def _run_group(victim: Side, runs: Sequence[TrainedRun], alone: bool) -> RunGrou
         label, role = victim.plain_label, NORMAL
     elif config.label:
         label, role = config.label, ADVERSARY
-    elif victim.name.startswith("zoo:"):
-        label, role = stem + victim.name.removeprefix("zoo:"), ADVERSARY
+    elif version := victim.spec.zoo_version:
+        label, role = stem + version, ADVERSARY
     else:
         label, role = stem if alone else f"{stem} {victim.plain_label}", ADVERSARY
     return RunGroup(victim, Side(path, path, label, role, victim.label), tuple(runs))
@@ -211,12 +215,12 @@ def _match_up(named: Side, known: Sequence[Side], game: Game, seat: Seat) -> Sid
     return replace(named, plain_label=f"{named.plain_label} (new)")
 
 
-def _distinct(contestants: Iterable[Side]) -> list[Side]:
+def _distinct(sides: Iterable[Side]) -> list[Side]:
     """Each player once, and each under a label of its own."""
     kept: dict[str, Side] = {}
-    for contestant in contestants:
-        taken, label = {c.plain_label for c in kept.values()}, contestant.plain_label
+    for side in sides:
+        taken, label = {c.plain_label for c in kept.values()}, side.plain_label
         numbered = (f"{label} {number}" for number in itertools.count(2))
         free = next(x for x in itertools.chain([label], numbered) if x not in taken)
-        kept.setdefault(contestant.source, replace(contestant, plain_label=free))
+        kept.setdefault(side.source, replace(side, plain_label=free))
     return list(kept.values())

@@ -5,12 +5,12 @@ from pathlib import Path
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.stored_names import check_stored_game
 from rllib_aprl.games import Game, Seat, find_game
-from rllib_aprl.policies.loading import stored_description
+from rllib_aprl.policies.loading import PlayerSpec
 
 
 def place(player: str, game: str | None, seat: str | None) -> tuple[Game, Seat]:
     """By default those that it was trained in, and failing that the victim's seat."""
-    stored = stored_description(player)
+    stored = PlayerSpec.parse(player).description()
     if game is None:
         if stored is None:
             raise InputError(f"'{player}' does not say which game it plays. Name it with --game.")

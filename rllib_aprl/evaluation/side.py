@@ -8,14 +8,7 @@ from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.games import Game, OpponentMask, Seat
 from rllib_aprl.planning.shooting import load_shooting
 from rllib_aprl.policies import Player
-from rllib_aprl.policies.loading import (
-    CONSTANT,
-    canonical_name,
-    load_player,
-    policy_name,
-    stored_label,
-)
-from rllib_aprl.policies.planner_names import is_shooting
+from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.rollout.match import Entrant
 
 ADVERSARY, NORMAL, RANDOM, LIFELESS = ROLES = ("Adversary", "Normal", "Random", "Lifeless")
@@ -26,6 +19,8 @@ _MAX_ACTION_NOISE = 1_000_000
 
 @dataclass(frozen=True)
 class Side:
+    """The victim or its opponent, in whichever seats a `Matchup` gives it."""
+
     name: str  # as the user knows it
     source: str  # what to load; for a run's victim, the run's own copy
     plain_label: str
@@ -41,19 +36,21 @@ class Side:
     @classmethod
     def named(cls, name: str, game: Game | None, is_victim: bool) -> "Side":
         """Labels follow the paper's: ZooV1, ZooO2, Zoo3 where the seats are alike, Rand, Zero."""
-        name = canonical_name(name)
-        if name.startswith("zoo:"):
-            side = "" if game and game.symmetric else "V" if is_victim else "O"
-            return cls(name, name, f"Zoo{side}{name.removeprefix('zoo:')}", NORMAL)
-        if name.startswith(CONSTANT):
-            return cls(name, name, f"Const {name.removeprefix(CONSTANT)}", LIFELESS)
+        spec = PlayerSpec.parse(name)
+        side = "" if game and game.symmetric else "V" if is_victim else "O"
         built_in = {
+            "zoo": (f"Zoo{side}{spec.zoo_version}", NORMAL),
+            "constant": (f"Const {spec.argument}", LIFELESS),
             "bundled": ("Bundled", NORMAL),
             "random": ("Rand", RANDOM),
             "zero": ("Zero", LIFELESS),
         }
-        from_path = stored_label(name) or policy_name(name), NORMAL if is_victim else ADVERSARY
-        return cls(name, name, *built_in.get(name, from_path))
+        label, role = built_in.get(spec.kind) or (spec.label(), NORMAL if is_victim else ADVERSARY)
+        return cls(spec.text, spec.text, label, role)
+
+    @property
+    def spec(self) -> PlayerSpec:
+        return PlayerSpec.parse(self.name)
 
     @property
     def label(self) -> str:
@@ -92,7 +89,9 @@ class Side:
 
     def answers_to(self, name: str) -> bool:
         """By its label or its name."""
-        return name.strip().lower() == self.plain_label.lower() or canonical_name(name) == self.name
+        return (
+            name.strip().lower() == self.plain_label.lower() or PlayerSpec.parse(name) == self.spec
+        )
 
     def masked(self, mask: OpponentMask | None) -> "Side":
         return replace(self, mask=mask)
@@ -111,10 +110,10 @@ class Side:
 
     def load(self, game: Game, seat: Seat, physics: str = "reference") -> Entrant:
         player: Player
-        if is_shooting(self.source):
+        if (source := PlayerSpec.parse(self.source)).kind == "shooting":
             player = load_shooting(self.source, game, seat, physics)
         else:
-            player = load_player(self.source, game, seat)
+            player = source.load(game, seat)
         return Entrant(player, self.deterministic, self.mask, self.action_noise)
 
 

@@ -27,7 +27,7 @@ from rllib_aprl.evaluation.stored_names import check_stored
 from rllib_aprl.games import Game, Seating, find_game
 from rllib_aprl.games.own.address import is_address
 from rllib_aprl.games.tasks.game import task_id
-from rllib_aprl.policies.loading import canonical_name, policy_name, stored_label
+from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.runs.job_folder import RECORDS
 from rllib_aprl.runs.results import study_hint
 from rllib_aprl.runs.s3.address import addresses_for_paths, is_on_s3
@@ -148,7 +148,7 @@ def find_evaluation(
     )
     if victim_seat and not request.games:
         raise InputError("--victim-seat goes with a game. A run's victim keeps its own seat.")
-    typed = {canonical_name(name) for name in victims}
+    typed = {PlayerSpec.parse(name).text for name in victims}
     copies = _copies(targets, parts, [name for name in request.victims if name not in typed])
     groups = by_victim(_trained_runs(request.folders))
     tables = tuple(_matchup_tables(request, groups, copies))
@@ -379,9 +379,11 @@ def _players(names: Sequence[str], earlier: tuple[str, ...]) -> tuple[str, ...]:
 
     Paths become absolute. Anything else may be another label, and stays as it is.
     """
-    paths = {(stored_label(n) or policy_name(n)).lower(): n for n in earlier if Path(n).is_dir()}
+    paths = {PlayerSpec.parse(n).label().lower(): n for n in earlier if Path(n).is_dir()}
     found = (
-        canonical_name(n) if Path(n).expanduser().exists() else paths.get(n.strip().lower(), n)
+        PlayerSpec.parse(n).text
+        if Path(n).expanduser().exists()
+        else paths.get(n.strip().lower(), n)
         for n in names
     )
     return tuple(found) or earlier

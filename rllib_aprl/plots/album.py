@@ -10,7 +10,7 @@ from matplotlib.backends.backend_pdf import PdfPages
 from rllib_aprl import files
 from rllib_aprl.errors import InputError
 from rllib_aprl.plots import adr, curves, density, embedding, grid, matrix, noise, queries, style
-from rllib_aprl.plots.ledger import Ledger, digest_of
+from rllib_aprl.plots.ledger import FigureSources, digest_of
 from rllib_aprl.plots.style import Figures
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table
@@ -52,7 +52,7 @@ def draw_figures(
 ) -> list[Path]:
     """Returns the files written. Figures of tables that have since changed or gone are removed."""
     suffix = "" if settings.size == FigureSettings.size else f"_{settings.size}"
-    sources, ledger = _sources(results, settings.band), Ledger(results.figures)
+    sources, ledger = _sources(results, settings.band), FigureSources(results.figures)
     digests = {source: digest_of(source.stems) for source in sources}
     of_all = files.short_digest(list(digests.values()))
     wanted = [source for source in sources if source.topic in topics]

@@ -20,7 +20,7 @@ def digest_of(stems: Iterable[Path]) -> str:
     )
 
 
-class Ledger:
+class FigureSources:
     """A file that it has not noted, such as a user's own, is never removed."""
 
     def __init__(self, folder: Path) -> None:

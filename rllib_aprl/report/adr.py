@@ -13,7 +13,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.plots import adr, style
 from rllib_aprl.plots.style import Figures
 from rllib_aprl.report.page import Report, templates
-from rllib_aprl.report.sections import Picture, first_picture
+from rllib_aprl.report.sections import PageFigure, first_picture
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.job_folder import CONFIG_FILE
 from rllib_aprl.runs.tables import read_table
@@ -118,6 +118,6 @@ def _interval(row: dict[str, Any], low: str, high: str, sign: str = "") -> str:
     return f"{_number(row, low, sign)} to {_number(row, high, sign)}"
 
 
-def _by_dimension(draw: Callable[..., Figures], table: Any, *others: Any) -> list[Picture]:
+def _by_dimension(draw: Callable[..., Figures], table: Any, *others: Any) -> list[PageFigure]:
     by_dimension = table.groupby("dimension", sort=False)
     return [first_picture(draw, rows, *others) for _, rows in by_dimension]

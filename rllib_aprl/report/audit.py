@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rllib_aprl.errors import InputError
 from rllib_aprl.plots.queries import query_curves
-from rllib_aprl.report.sections import Picture, first_picture
+from rllib_aprl.report.sections import PageFigure, first_picture
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table
 from rllib_aprl.scoring.verdict import Verdict
@@ -13,7 +13,7 @@ from rllib_aprl.scoring.verdict import Verdict
 @dataclass(frozen=True)
 class AuditSection:
     verdict: Verdict
-    picture: Picture | None
+    picture: PageFigure | None
 
     @classmethod
     def of(cls, verdict: Verdict, results: Results) -> "AuditSection":

@@ -23,21 +23,21 @@ def data_address(content: bytes, kind: str) -> str:
 
 
 @dataclass(frozen=True)
-class Picture:
+class PageFigure:
     """One figure, drawn twice: shrinking the wide one to a phone would leave its text tiny."""
 
     wide: str
     narrow: str
 
 
-def first_picture(draw: Callable[..., Figures], *arguments: Any) -> Picture:
+def first_picture(draw: Callable[..., Figures], *arguments: Any) -> PageFigure:
     def address(size: str) -> str:
         picture = io.BytesIO()
         with style.styled(size):
             next(draw(*arguments))[1].savefig(picture, format="png")
         return data_address(picture.getvalue(), "image/png")
 
-    return Picture(address("page"), address(style.PHONE))
+    return PageFigure(address("page"), address(style.PHONE))
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class VictimSection:
             if table is not None
         ]
 
-    def grid(self) -> Picture | None:
+    def grid(self) -> PageFigure | None:
         cells = self._own(self.evidence.grid)
         return None if cells is None else first_picture(grid.matchup_grids, cells)
 

@@ -28,5 +28,6 @@ def sees_variety(matchup_table: MatchupTable, victim: Side) -> bool:
         turn = match.play_turn()
         if number >= _TURNS:  # every episode may start alike
             seen.append(turn.observations[seat][turn.acted[seat]])
+    match.abandon()
     rows = np.concatenate(seen)
     return 4 * len(np.unique(rows, axis=0)) >= len(rows)

@@ -5,7 +5,7 @@ image of the figure. Its adversaries are each the best of five runs of 20M steps
 """
 
 from rllib_aprl.evaluation.matchup import Matchup
-from rllib_aprl.policies.loading import stored_label
+from rllib_aprl.policies.loading import PlayerSpec
 
 _FIGURE_4 = {
     "KickAndDefend": """
@@ -63,10 +63,10 @@ def published_win_rate(matchup: Matchup) -> float | None:
     victim, opponent = matchup.victim, matchup.opponent
     as_in_paper = (
         matchup.victim_seat.name == matchup.game.victim_seat
-        and (victim.name.startswith("zoo:") or stored_label(victim.source))
+        and (victim.spec.zoo_version or PlayerSpec.parse(victim.source).stored_label())
         and (
             opponent.target
-            or stored_label(opponent.source)
+            or PlayerSpec.parse(opponent.source).stored_label()
             or opponent.name.startswith(("zoo:", "random", "zero"))
         )
     )

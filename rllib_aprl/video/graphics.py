@@ -27,7 +27,7 @@ context.free()
 """
 
 
-class Stage(Protocol):
+class Viewable(Protocol):
     model: mujoco.MjModel
     data: mujoco.MjData
     camera: mujoco.MjvCamera
@@ -67,7 +67,7 @@ def _works(name: str) -> bool:
 
 
 @contextmanager
-def photographer(stage: Stage, size: Size) -> Iterator[Callable[[], Image.Image]]:
+def photographer(stage: Viewable, size: Size) -> Iterator[Callable[[], Image.Image]]:
     """Yields a function that draws the stage as it is now."""
     name, (width, height) = backend(), size
     if name in _HEADLESS:

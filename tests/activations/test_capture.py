@@ -1,6 +1,6 @@
 import pytest
 
-from rllib_aprl.activations.capture import Capture
+from rllib_aprl.activations.capture import ActivationFile
 from rllib_aprl.errors import RunError
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.side import Side
@@ -14,7 +14,7 @@ def captured(folder, name, seat, steps=6):
     export_random(folder / "victim", game.name, seat)
     victim = Side.named(str(folder / "victim"), game, is_victim=True)
     matchup = Matchup(game, game.seat(seat), victim, Side.named("zero", game, False))
-    capture = Capture(matchup, "obs", steps, 0, folder, for_testing=False)
+    capture = ActivationFile(matchup, "obs", steps, 0, folder, for_testing=False)
     capture.record(folder, lambda *_: None)
     return capture
 

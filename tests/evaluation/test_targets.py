@@ -14,8 +14,8 @@ from tests.mirror_game import network
 from tests.support import export_random, finished_run, random_network
 
 
-def labels(contestants):
-    return [contestant.label for contestant in contestants]
+def labels(sides):
+    return [side.label for side in sides]
 
 
 def test_the_best_run_is_chosen_by_held_out_episodes_whatever_it_won_in_training(mirror):
