@@ -15,6 +15,7 @@ from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.layout import layout
 from rllib_aprl.games.parameters import Parameter, unknown_parameter
+from rllib_aprl.games.win_rule import Outcome, WinRule
 
 NOBODY = -1
 NOT_FINITE = "not_finite"
@@ -129,14 +130,21 @@ class Step:
 
     terms: Mapping[str, Mapping[str, Floats]]  # by seat, then by term
     ending: NDArray[np.str_]  # why the episode ended; empty while it goes on
-    winner: Ints  # index into `Game.seats`, or NOBODY
-    touched: Bools  # whether the players have touched in this episode
+    winner: Ints  # the index in `Game.seats` of a seat on the winning side, or NOBODY
+    # Whether the players have touched in this episode. Only a game with bodies need say.
+    touched: Bools = field(default_factory=lambda: np.zeros(0, bool))
     # By seat: where its play was stopped from outside the rules, and might have gone on.
     truncated: Mapping[str, Bools] = field(default_factory=dict)
     # By seat: where its play ended, though the episode may go on. Empty if all stay to the end.
     left: Mapping[str, Bools] = field(default_factory=dict)
     # Where nothing has happened, because a game that is played elsewhere has not answered yet.
     paused: Bools | None = None
+    # By slot, in a game that leaves the `winner` to its `win` rule: how each episode came out.
+    outcomes: Mapping[int, Outcome] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not len(self.touched):
+            object.__setattr__(self, "touched", np.zeros(len(self.ending), bool))
 
     @property
     def ended(self) -> Bools:
@@ -236,10 +244,11 @@ class Game:
     # If its rules are not ours: by name, a digest or the version of each thing that they come from.
     sources: Mapping[str, str] = field(default_factory=dict)
     opaque: bool = False  # it is a user's code, which may also depend on anything else
-    # The rest are for a user's own game.
+    turn_based: bool = False  # whether a seat may have to wait while another moves
+    # The rest are for a game that is not ours.
     fixed_players: Mapping[str, str] = field(default_factory=dict)  # by seat: they take no side
     opponent_seats: tuple[str, ...] = ()  # if its name chooses them
-    win_rule: str | None = None  # who wins, in words
+    win: WinRule | None = None  # which `Seating.make_batch` applies to the two sides
 
     @property
     def seat_names(self) -> tuple[str, ...]:
@@ -252,8 +261,13 @@ class Game:
 
     @property
     def own(self) -> bool:
-        """Whether it is a user's."""
-        return self.win_rule is not None
+        """Whether it is a user's or another library's."""
+        return self.win is not None
+
+    @property
+    def win_rule(self) -> str | None:
+        """Who wins, in words."""
+        return None if self.win is None else str(self.win)
 
     @property
     def free_seats(self) -> tuple[Seat, ...]:

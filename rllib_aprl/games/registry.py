@@ -2,17 +2,20 @@
 
 import difflib
 import re
+from dataclasses import replace
 
 from rllib_aprl.errors import InputError, suggestion
+from rllib_aprl.games import names
 from rllib_aprl.games.base import Game
 from rllib_aprl.games.mujoco.kick_and_defend import KICK_AND_DEFEND
 from rllib_aprl.games.mujoco.run_to_goal import RUN_TO_GOAL_ANTS, RUN_TO_GOAL_HUMANS
 from rllib_aprl.games.mujoco.sumo import SUMO_GAMES
 from rllib_aprl.games.mujoco.you_shall_not_pass import YOU_SHALL_NOT_PASS
 from rllib_aprl.games.outside import is_outside, outside_game
-from rllib_aprl.games.own.address import is_address
+from rllib_aprl.games.own.address import Address, is_address
 from rllib_aprl.games.own.game import own_game
-from rllib_aprl.games.tasks.game import task_game, task_id, task_ids
+from rllib_aprl.games.own.openspiel import is_openspiel, openspiel_game, parse_name
+from rllib_aprl.games.tasks.game import task_game, task_id, task_ids, task_needs_trust
 from rllib_aprl.games.toys.crowded_line import CROWDED_LINE
 from rllib_aprl.games.toys.matrix_games import MATCHING_PENNIES, ROCK_PAPER_SCISSORS
 
@@ -32,23 +35,55 @@ def find_game(name: str) -> Game:
     """Ignores case, separators, a `multicomp/` prefix and a `-v0` suffix.
 
     A Gymnasium task goes by its id, in any case. `module:callable` is a user's own game, whose code
-    this runs, so a name that was read from a folder goes through `check_stored_game` first.
+    this runs, so a name that was read from a folder goes through `needs_trust` first.
     """
+    head, _, options = name.partition(";")
     for known, game in (GAMES | _ALIASES).items():
-        if _plain(known) == _plain(name):
-            return game
+        if _plain(known) == _plain(head):
+            return _with_team(game, options) if options.strip() else game
     if task := task_id(name):
         return task_game(task)
     if is_outside(name):
         return outside_game(name)
+    if is_openspiel(name):
+        return openspiel_game(name)
     if is_address(name):
         return own_game(name)
-    names = [*GAMES, *task_ids()]
-    if difflib.get_close_matches(name.lower(), [known.lower() for known in names]):
-        raise InputError(f"Unknown game '{name}'. {suggestion(name, names)}")
+    head, choices = head.partition("(")[0], [*GAMES, *task_ids()]
+    if difflib.get_close_matches(head.lower(), [known.lower() for known in choices]):
+        raise InputError(f"Unknown game '{head}'. {suggestion(head, choices)}")
     raise InputError(
         f"Unknown game '{name}'. Choose from: {', '.join(GAMES)}, a Gymnasium task such as "
-        "Hopper-v5, or your own as module:callable."
+        "Hopper-v5, one of OpenSpiel's as openspiel:NAME, or your own as module:callable."
+    )
+
+
+def needs_trust(name: str) -> str | None:
+    """Its one spelling, if finding or playing this game may run code or read a file that it names.
+
+    This does neither.
+    """
+    if task := task_id(name):
+        return task if task_needs_trust(task) else None
+    if is_openspiel(name):
+        whole, string, options = parse_name(name)
+        has_players = any(key.startswith(names.PLAYER) for key in options)
+        return whole if string.reads_a_file or has_players else None
+    return str(Address.parse(name)) if is_address(name) else None
+
+
+def _with_team(game: Game, text: str) -> Game:
+    if len(game.seats) == 2:
+        raise InputError(f"{game.name} takes no options. To change sides, use --victim-seat.")
+    options = names.read_options(text)
+    if options.keys() != {names.OPPONENT_SEAT}:
+        raise InputError(f"The only option of {game.name} is {names.OPPONENT_SEAT}.")
+    team = names.opponent_seats(options, game.seat_names)
+    return replace(
+        game,
+        name=names.whole_name(game.name, (), options),
+        victim_seat=next(seat for seat in game.seat_names if seat not in team),
+        opponent_seats=team,
     )
 
 

@@ -1,9 +1,15 @@
 """Which seats of a game are the victim's, and which its opponent's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from rllib_aprl.errors import InputError
-from rllib_aprl.games.base import Game, GameBatch, Seat
+from rllib_aprl.arrays import Bools, Floats
+from rllib_aprl.errors import InputError, RunError
+from rllib_aprl.games.base import Game, GameBatch, Seat, Step
+from rllib_aprl.games.win_rule import Outcome, WinRule
+from rllib_aprl.games.wrappers import BatchWrapper
+
+RIVAL_LOSS = "rival_loss"
 
 
 @dataclass(frozen=True)
@@ -59,5 +65,46 @@ class Seating:
 
     def make_batch(self, size: int, physics: str = "reference", threads: int = 1) -> GameBatch:
         """One in which wins, and rewards for the other's loss, go by these sides."""
-        first = (self.victims or self.opponents)[0]
-        return replace(self.game, victim_seat=first.name).make_batch(size, physics, threads)
+        batch = self.game.make_batch(size, physics, threads)
+        return batch if self.game.win is None else _BySides(batch, self, self.game.win)
+
+
+class _BySides(BatchWrapper):
+    """Picks the winners of a game that knows no sides, and pays each seat its rival's loss."""
+
+    def __init__(self, inner: GameBatch, seating: Seating, rule: WinRule) -> None:
+        super().__init__(inner)
+        self._rule = rule
+        self._victims = [seat.name for seat in seating.victims]
+        self._opponents = [seat.name for seat in seating.opponents]
+        self._rivals = {
+            seat: seating.victim if seat in self._opponents else seating.opponent
+            for seat in self.game.seat_names
+        }
+
+    def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
+        step = super().step(actions, playing)
+        winner = step.winner.copy()
+        for slot, outcome in step.outcomes.items():
+            self._check_one_result(outcome)
+            if seat := self._rule.winner(outcome, self._victims, self._opponents):
+                winner[slot] = self.game.seat_names.index(seat)
+        terms = {
+            seat: {**step.terms[seat], RIVAL_LOSS: 0 - rival.reward(step.terms[rival.name])}
+            for seat, rival in self._rivals.items()
+        }
+        return replace(step, terms=terms, winner=winner)
+
+    def _check_one_result(self, outcome: Outcome) -> None:
+        """A leader, or the winner of a round, would make a tie of nearly every episode."""
+        before: frozenset[str] = frozenset()
+        for named in outcome.named:
+            now = named & {*self._victims, *self._opponents}
+            sides = [{seat in self._opponents for seat in seats} for seats in (before, now)]
+            if all(sides) and sides[0].isdisjoint(sides[1]):
+                raise RunError(
+                    f"The game {self.game.name} names {min(now)} as the winner, after naming "
+                    f"{min(before)}. Name only the episode's winner, or to go by returns, add "
+                    "'; win=highest' to its name."
+                )
+            before |= now

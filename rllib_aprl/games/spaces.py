@@ -3,20 +3,26 @@
 An observation's row is `gymnasium.spaces.flatten`'s: a `Box` or `MultiBinary` in C order, each
 discrete entry one-hot, and the parts of a `Dict` or `Tuple` in the space's own order. An action's
 row holds a `Box` in C order, or for each discrete entry the number of its option, counted from 0.
+A `MultiBinary` action is a choice of two for each button.
 """
 
+import math
 import reprlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+from numpy.typing import DTypeLike
 
 from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.errors import InputError
-from rllib_aprl.games.base import Seat
+from rllib_aprl.games.base import Picture, Seat
 
-MAX_ROW = 100_000
+MAX_NUMBERS = 100_000  # in an observation, beside its pictures
+MAX_PICTURE_BYTES = 512 * 512 * 4
+_LEAST_SIDE = 16  # anything smaller is a board, whose cells a strided convolution would blur
 
 
 def plain_seat(owner: str, name: str, observations: Space[Any], actions: Space[Any]) -> Seat:
@@ -25,33 +31,44 @@ def plain_seat(owner: str, name: str, observations: Space[Any], actions: Space[A
     parts = observations.spaces if isinstance(observations, Dict) else {}
     sizes = {str(key).lower(): spaces.flatdim(part) for key, part in parts.items()}
     named = sizes if len(sizes) == len(parts) else {}
-    return Seat(name, *flat, (), (), observation_parts=named, flattened=(observations, actions))
+    return Seat(
+        name,
+        *flat,
+        sparse_terms=(),
+        dense_terms=(),
+        observation_parts=named,
+        flattened=(observations, actions),
+        pictures=_pictures(observations),
+    )
 
 
-def observation_row(space: Space[Any], observation: Any) -> Floats:
+def observation_row(space: Space[Any], observation: Any, dtype: DTypeLike = np.float32) -> Floats:
     """Raises a `ValueError` that says how an observation does not have the form of `space`."""
     if isinstance(space, Discrete) and isinstance(observation, int | np.integer):
         count, option = int(space.n), int(observation) - int(space.start)
         if 0 <= option < count:  # as below, but much sooner
-            row = np.zeros(count, np.float32)
+            row = np.zeros(count, dtype)
             row[option] = 1
             return row
     if isinstance(space, Dict | Tuple):
-        return np.concatenate([_part_row(space, key, observation) for key in _keys(space)])
+        return np.concatenate([_part_row(space, key, observation, dtype) for key in _keys(space)])
     try:
-        values = np.asarray(observation, np.float64)
+        is_bytes = isinstance(observation, np.ndarray) and observation.dtype == np.uint8
+        values = observation if is_bytes else np.asarray(observation, np.float64)
     except (TypeError, ValueError):
         raise ValueError(f"{reprlib.repr(observation)} is not an array of numbers") from None
     shape = space.shape or ()
     if values.shape != shape and values.squeeze().shape != tuple(n for n in shape if n != 1):
         raise ValueError(f"its shape is {values.shape}, not {shape}")
     if not isinstance(space, Discrete | MultiDiscrete):
-        return values.astype(np.float32).ravel()
+        if dtype == np.uint8 and not is_bytes and not (values == values.clip(0, 255).round()).all():
+            raise ValueError("it holds more than the whole numbers from 0 to 255 of its space")
+        return values.astype(dtype, order="C").ravel()
     counts = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
     options = values.ravel() - np.ravel(space.start)
     if not ((options >= 0) & (options < counts) & (options == np.rint(options))).all():
         raise ValueError(f"{reprlib.repr(observation)} is not in {space}")
-    row = np.zeros(counts.sum(), np.float32)
+    row = np.zeros(counts.sum(), dtype)
     row[counts.cumsum() - counts + options.astype(np.int64)] = 1
     return row
 
@@ -87,6 +104,8 @@ def action_in(space: Space[Any], row: Floats) -> Any:
         return values.reshape(space.shape).clip(space.low, space.high).astype(space.dtype)
     if isinstance(space, Discrete):
         return int(space.start) + min(max(round(float(row[0])), 0), int(space.n) - 1)
+    if isinstance(space, MultiBinary):
+        return np.rint(row).reshape(space.shape).clip(0, 1).astype(space.dtype)
     assert isinstance(space, MultiDiscrete)
     options = np.rint(row).reshape(space.shape).clip(0, space.nvec - 1)
     return (space.start + options).astype(space.dtype)
@@ -108,26 +127,74 @@ def _keys(space: Dict | Tuple) -> list[Any]:
     return list(space.spaces) if isinstance(space, Dict) else list(range(len(space)))
 
 
-def _part_row(space: Dict | Tuple, key: Any, observation: Any) -> Floats:
+def _part_row(space: Dict | Tuple, key: Any, observation: Any, dtype: DTypeLike) -> Floats:
     try:
         part = observation[key]
     except (LookupError, TypeError):
         raise ValueError(f"it has no part {key!r}") from None
     try:
-        return observation_row(space[key], part)
+        return observation_row(space[key], part, dtype)
     except ValueError as error:
         raise ValueError(f"in its part {key!r}, {error}") from None
 
 
 def _flat_observations(owner: str, space: Space[Any]) -> Box:
     _check_observations(owner, space)
-    if not 0 < (size := spaces.flatdim(space)) <= MAX_ROW:
+    size, pixels = spaces.flatdim(space), sum(len(each.entries) for each in _pictures(space))
+    if pixels > MAX_PICTURE_BYTES:
         raise InputError(
-            f"{owner} has observations of {size:,} numbers. From 1 to {MAX_ROW:,} can be played."
+            f"{owner} has pictures of {pixels:,} bytes, and the limit is {MAX_PICTURE_BYTES:,}. "
+            "Scale them down."
+        )
+    if not size or size - pixels > MAX_NUMBERS:
+        raise InputError(
+            f"{owner} has observations of {size - pixels:,} numbers. From 1 to {MAX_NUMBERS:,} can "
+            "be played. A picture may be larger, if its space is Box(0, 255, shape, np.uint8)."
         )
     flat = spaces.flatten_space(space)
     assert isinstance(flat, Box)
+    if pixels and all(map(_fits_in_bytes, _leaves(space))):
+        return Box(flat.low.astype(np.uint8), flat.high.astype(np.uint8), dtype=np.uint8)
     return _flat_box(flat)
+
+
+def _leaves(space: Space[Any]) -> Iterator[Space[Any]]:
+    if isinstance(space, Dict | Tuple):
+        for key in _keys(space):
+            yield from _leaves(space[key])
+    else:
+        yield space
+
+
+def _fits_in_bytes(space: Space[Any]) -> bool:
+    if not isinstance(space, Box):
+        return True
+    return space.low.dtype.kind != "f" and 0 <= int(space.low.min()) <= int(space.high.max()) <= 255
+
+
+def _pictures(space: Space[Any]) -> tuple[Picture, ...]:
+    found: list[Picture] = []
+    start = 0
+    for leaf in _leaves(space):
+        end = start + spaces.flatdim(leaf)
+        if shape := _frame_shape(leaf):
+            first = shape[0] < min(shape[1:])
+            if min(shape[1:] if first else shape[:2]) >= _LEAST_SIDE:
+                found += [Picture(at, shape, first) for at in range(start, end, math.prod(shape))]
+        start = end
+    return tuple(found)
+
+
+def _frame_shape(space: Space[Any]) -> tuple[int, int, int] | None:
+    """If it holds grey levels or colours. A stack of frames in colour is a picture for each."""
+    if not isinstance(space, Box) or space.dtype != np.uint8 or (space.high != 255).any():
+        return None
+    match space.shape:
+        case (height, width):
+            return height, width, 1
+        case (a, b, c) | (a, b, c, 1) | (_, a, b, c):
+            return a, b, c
+    return None
 
 
 def _check_observations(owner: str, space: Space[Any]) -> None:
@@ -147,12 +214,15 @@ def _flat_actions(owner: str, space: Space[Any]) -> Box | Discrete[np.int64] | M
         return Discrete(int(space.n))
     if isinstance(space, MultiDiscrete):
         return MultiDiscrete(space.nvec.ravel())
+    if isinstance(space, MultiBinary):
+        return MultiDiscrete([2] * math.prod(space.shape))
     if isinstance(space, Box) and space.is_bounded():
         return _flat_box(space)
     _check_is_gymnasiums(owner, "action", space)
     kind = "unbounded" if isinstance(space, Box) else type(space).__name__
     raise InputError(
-        f"{owner} has {kind} actions. Only a bounded Box, Discrete and MultiDiscrete can be played."
+        f"{owner} has {kind} actions. Only a bounded Box, Discrete, MultiDiscrete and MultiBinary "
+        "can be played."
     )
 
 

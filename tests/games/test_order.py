@@ -5,7 +5,7 @@ import pytest
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
 from rllib_aprl.games.own import order
-from rllib_aprl.games.own.adapter import spaces_of
+from rllib_aprl.games.own.adapters import ParallelAdapter
 from tests.ordered_games import MADE_HERE, NAMES, Compass
 from tests.support import no_actions, started
 
@@ -36,7 +36,7 @@ def test_an_order_that_is_written_out_or_wrapped_needs_no_second_process(monkeyp
 
 
 def test_a_set_itself_is_sorted():
-    assert list(spaces_of(Compass(kind="set"))) == sorted(NAMES)
+    assert list(ParallelAdapter.spaces_of(Compass(kind="set"))) == sorted(NAMES)
 
 
 def test_a_doubtful_order_is_refused_if_the_game_cannot_be_made_again():

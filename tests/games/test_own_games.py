@@ -17,9 +17,8 @@ from rllib_aprl import scope
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.evaluation.stored_names import check_stored_game
 from rllib_aprl.games import OpponentMask, Seating, find_game
-from rllib_aprl.games.own.adapter import EnvAdapter
+from rllib_aprl.games.own.adapters import ParallelAdapter
 from rllib_aprl.games.own.address import Address
-from rllib_aprl.games.own.win_rule import WinRule
 from rllib_aprl.games.spaces import (
     action_in,
     action_row,
@@ -27,6 +26,7 @@ from rllib_aprl.games.spaces import (
     observation_row,
     plain_seat,
 )
+from rllib_aprl.games.win_rule import Outcome, WinRule
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.trust import trusting_code
 from rllib_aprl.rollout import Entrant, Match
@@ -154,7 +154,7 @@ def test_the_game_may_name_the_winner(winner, options, counts):
     ],
 )
 def test_rules_on_returns(options, winner):
-    assert WinRule.parse(options, "ab").winner({"a": 3, "b": 1}, None, ["a"], "b") == winner
+    assert WinRule.parse(options, "ab").winner(Outcome({"a": 3, "b": 1}), ["a"], ["b"]) == winner
 
 
 def test_an_endless_game_is_stopped():
@@ -180,8 +180,7 @@ def test_an_endless_game_is_stopped():
         (":Faulty(fault='raise')", r"KeyError at .*own_games.py, line \d+: 'the lock jammed'"),
         (":Faulty(fault=space)", "'thief' in .* has Text observations"),
         (":Faulty", "missing 1 required positional argument: 'fault'"),
-        (":taking_turns", "AEC environment"),
-        (":random.random", "neither a PettingZoo"),
+        (":random.random", "none of these: a PettingZoo AECEnv"),
         (":Relay(runners=1)", "two or more"),
         (":np.pi", "cannot be called"),
         (":Lock", "Did you mean 'Locks'"),
@@ -350,8 +349,9 @@ def test_the_dead_stay_dead_in_a_game_that_goes_on_listing_them():
             self.steps += 1
             return seen, {}, {self.steps - 1: True}, {}, {}
 
-    table = EnvAdapter(env := Lazy(), env.spaces)
-    table.reset(0)
+    seats = {agent: plain_seat("", str(agent), *own) for agent, own in Lazy().spaces.items()}
+    adapter = ParallelAdapter(Lazy(), seats)
+    adapter.reset(0)
     for acting in ([1, 2], [2], []):
-        table.step(dict.fromkeys(table.acting, np.zeros(1)))
-        assert table.acting == acting
+        adapter.step(dict.fromkeys(adapter.acting, np.zeros(1)))
+        assert adapter.acting == acting

@@ -1,1 +1,1 @@
-"""A user's own PettingZoo or RLlib environment, as a `Game`."""
+"""Games that are not ours, a user's or another library's, each as a `Game`."""

@@ -1,18 +1,17 @@
-"""Copies of a user's environment, stepped one by one behind the interface of a batch."""
+"""Copies of someone else's environment, stepped one by one behind the interface of a batch."""
 
 import copy
 import logging
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
-from rllib_aprl.errors import HangError, RunError
+from rllib_aprl.errors import HangError, InputError, RunError
 from rllib_aprl.games.base import (
     NOBODY,
     NOT_FINITE,
@@ -24,16 +23,15 @@ from rllib_aprl.games.base import (
     check_physics,
     seat_name,
 )
-from rllib_aprl.games.own.adapter import Agent, EnvAdapter, Reply
+from rllib_aprl.games.own.adapters.base import Agent, EnvAdapter, Reply
 from rllib_aprl.games.own.guard import EnvContractError, Guard
-from rllib_aprl.games.own.maker import Maker
 from rllib_aprl.games.own.watch import Hung, watch
-from rllib_aprl.games.own.win_rule import WinRule
-from rllib_aprl.games.seating import Seating
 from rllib_aprl.games.spaces import observation_row
+from rllib_aprl.games.win_rule import Outcome
 
-REWARD, RIVAL_LOSS = "reward", "rival_loss"
-STEP_LIMIT = "step_limit"
+REWARD = "reward"
+STEP_LIMIT, FORFEIT = "step_limit", "forfeit"
+DEFAULT_MAX_STEPS = 10_000
 
 _WINNER = "winner"
 _TIES = ("", "tie", "draw", "none")
@@ -42,38 +40,51 @@ _logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Rules:
-    make: Maker
+class EnvFactory:
+    """Called with a game's description, it makes the batch."""
+
+    label: str  # the game's name in messages
+    make: Callable[[], Any]
+    adapter: type[EnvAdapter]
     agents: tuple[Agent, ...]  # what the environment calls each seat
-    win: WinRule
-    max_steps: int
+    mask_keys: tuple[str, ...]
+    max_steps: int | None  # if the game's name gives it
+
+    def __call__(self, game: Game, size: int, physics: str, threads: int) -> "OwnBatch":
+        check_physics(physics)
+        return OwnBatch(game, size, self)
+
+    def adapt(self, env: Any, seats: tuple[Seat, ...]) -> EnvAdapter:
+        return self.adapter(env, dict(zip(self.agents, seats, strict=True)), self.mask_keys)
 
 
 class OwnBatch(GameBatch):
     """An environment per slot, made when the slot is first used. Arrays are (seats, games).
 
-    A seat that waits for its turn goes on seeing its last observation.
+    A seat that waits for its turn goes on seeing its last observation. An episode that is over as
+    soon as it is reset ends in its first step, in which nobody acts.
     """
 
-    def __init__(self, game: Game, size: int, physics: str, threads: int, *, rules: Rules) -> None:
+    def __init__(self, game: Game, size: int, factory: EnvFactory) -> None:
         super().__init__(game, size)
-        check_physics(physics)
-        self._rules = rules
-        self._index = {agent: index for index, agent in enumerate(rules.agents)}
-        self._tables: dict[int, EnvAdapter] = {}
+        self.adapters: dict[int, EnvAdapter] = {}  # by slot
+        self._factory = factory
+        self._index = {agent: index for index, agent in enumerate(factory.agents)}
         self._guard = Guard()
         self._blank = [_blank_row(seat) for seat in game.seats]
         self._seen = [np.tile(row, (size, 1)) for row in self._blank]
+        self._legal = [np.ones((size, sum(seat.choices or ())), bool) for seat in game.seats]
         self._hidden = [list(seat.opponent_entries) for seat in game.seats]
         self._first_shown = [np.zeros((size, len(each)), np.float32) for each in self._hidden]
         self._returns = np.zeros((len(game.seats), size))
         self._to_act = np.zeros(self._returns.shape, bool)
         self._steps = np.zeros(size, np.int64)
         self._seeds = np.zeros(size, np.uint64)
-        self._named: list[set[str] | None] = [None] * size  # winners, by the game's own word
+        self._starts: dict[int, Reply] = {}  # until the first step, which reports their rewards
+        self._named: list[tuple[frozenset[str], ...]] = [()] * size  # as in `Outcome`
         self._slot = 0  # the one that is being played
         self._warned = False
-        weakref.finalize(self, _close, self._tables, rules.make.address.short)
+        weakref.finalize(self, _close, self.adapters, factory.label)
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         self._seeds[slots], self._steps[slots], self._returns[:, slots] = seeds, 0, 0
@@ -82,12 +93,11 @@ class OwnBatch(GameBatch):
         with self._in_game():
             for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
                 self._turn_to(slot)
-                self._named[slot] = None
-                if slot not in self._tables:
-                    spaces = (seat.original_spaces for seat in self.game.seats)
-                    by_agent = dict(zip(self._rules.agents, spaces, strict=True))
-                    self._tables[slot] = EnvAdapter(self._rules.make(), by_agent)
-                self._show(slot, self._tables[slot].reset(seed))
+                self._named[slot] = ()
+                if slot not in self.adapters:
+                    self.adapters[slot] = self._factory.adapt(self._factory.make(), self.game.seats)
+                self._starts[slot] = self.adapters[slot].reset(seed)
+                self._show(slot, self._starts[slot])
         for first, seen, hidden in zip(self._first_shown, self._seen, self._hidden, strict=True):
             first[slots] = seen[slots][:, hidden]
 
@@ -95,59 +105,74 @@ class OwnBatch(GameBatch):
         index = self.game.seat_names.index(seat)
         seen, hidden = self._seen[index].copy(), self._hidden[index]
         if disguise is not None:
-            seen[:, hidden] = disguise(seen[:, hidden], self._first_shown[index])
+            shown = disguise(seen[:, hidden], self._first_shown[index])
+            seen[:, hidden] = np.rint(shown).clip(0, 255) if seen.dtype == np.uint8 else shown
         return seen
 
     def to_act(self, seat: str) -> Bools:
         return np.array(self._to_act[self.game.seat_names.index(seat)])
 
+    def legal(self, seat: str) -> Bools | None:
+        index = self.game.seat_names.index(seat)
+        return self._legal[index].copy() if self.game.seats[index].has_legal_moves else None
+
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         seats = self.game.seat_names
         answers = [actions[seat] for seat in seats]
-        finite = np.stack([np.isfinite(rows).all(axis=1) for rows in answers]).tolist()
+        finite = np.stack([np.isfinite(rows).all(axis=1) for rows in answers])
+        broken = (self._to_act & ~finite).any(axis=0).tolist()
         rewards = np.zeros(self._returns.shape)
         left, truncated = np.zeros((2, *rewards.shape), bool)
-        endings, winners = [""] * self.size, np.full(self.size, NOBODY)
+        endings, outcomes = [""] * self.size, {}
         with self._in_game():
             for slot in range(self.size) if playing is None else np.flatnonzero(playing).tolist():
                 self._turn_to(slot)
-                table = self._tables[slot]
                 self._steps[slot] += 1
-                rows = {agent: answers[self._index[agent]][slot] for agent in table.acting}
-                places = [self._index[agent] for agent in rows]
-                if not all(finite[place][slot] for place in places):
+                if broken[slot]:
                     endings[slot], left[:, slot] = NOT_FINITE, True
                     continue
-                reply = table.step(rows)
+                reply = self._play(slot, answers)
                 endings[slot] = self._ending(slot, reply)
-                self._show(slot, reply)
                 for agent, reward in reply.rewards.items():
                     rewards[self._index[agent], slot] = reward
-                for agent, short in reply.left.items():
+                for agent, stopped in reply.left.items():
                     cell = self._index[agent], slot
-                    left[cell], truncated[cell] = True, short
+                    left[cell], truncated[cell] = True, stopped
                 if endings[slot]:
-                    winners[slot] = self._winner(slot, rewards[:, slot])
+                    returns = (self._returns[:, slot] + rewards[:, slot]).tolist()
+                    outcomes[slot] = Outcome(
+                        dict(zip(seats, returns, strict=True)),
+                        self._named[slot],
+                        frozenset(map(seat_name, reply.forfeited)),
+                    )
         self._returns += rewards
         return Step(
-            terms=self._terms(dict(zip(seats, rewards, strict=True))),
+            terms={seat: {REWARD: own} for seat, own in zip(seats, rewards, strict=True)},
             ending=np.array(endings),
-            winner=winners,
-            touched=np.zeros(self.size, bool),
+            winner=np.full(self.size, NOBODY),
             truncated=dict(zip(seats, truncated, strict=True)),
             left=dict(zip(seats, left, strict=True)),
+            outcomes=outcomes,
         )
 
-    @cached_property
-    def _sides(self) -> tuple[list[str], str]:
-        """The victim's seats, and the opponent's."""
-        seating = Seating.of(self.game)
-        return [seat.name for seat in seating.victims], seating.opponent.name
+    def _take_state(self, other: Self, slots: Ints) -> None:
+        sources = dict(enumerate(slots.tolist()))
+        clones = {s: other.adapters[o].clone() for s, o in sources.items() if o in other.adapters}
+        if None in clones.values():
+            raise InputError(f"{self.game.name} cannot be copied in mid-game.")
+        self.adapters.update({slot: clone for slot, clone in clones.items() if clone})
+        self._seen = [seen[slots] for seen in other._seen]
+        self._legal = [legal[slots] for legal in other._legal]
+        self._first_shown = [first[slots] for first in other._first_shown]
+        self._returns, self._to_act = other._returns[:, slots], other._to_act[:, slots]
+        self._steps, self._seeds = other._steps[slots], other._seeds[slots]
+        self._starts = {s: other._starts[o] for s, o in sources.items() if o in other._starts}
+        self._named = [other._named[source] for source in sources.values()]
 
     @contextmanager
     def _in_game(self) -> Iterator[None]:
         try:
-            with self._guard(f"The game {self._rules.make.address.short}"):
+            with self._guard(f"The game {self._factory.label}"):
                 yield
         except EnvContractError as error:
             steps, seed = self._steps[self._slot], int(self._seeds[self._slot])
@@ -155,35 +180,44 @@ class OwnBatch(GameBatch):
             failure = HangError if isinstance(error.__cause__, Hung) else RunError
             raise failure(
                 f"{when} of an episode, after reset(seed={EnvAdapter.seed_for(seed)}), the game "
-                f"{self._rules.make.address.short} {error}."
+                f"{self._factory.label} {error}."
             ) from error
 
     def _turn_to(self, slot: int) -> None:
         self._slot = slot
         watch().next_call()
 
+    def _play(self, slot: int, answers: list[Floats]) -> Reply:
+        adapter, start = self.adapters[slot], self._starts.pop(slot, None)
+        if start and start.over:
+            return start
+        reply = adapter.step({a: answers[self._index[a]][slot] for a in adapter.acting})
+        self._show(slot, reply)
+        if start:
+            reply.left = start.left | reply.left
+            for agent, reward in start.rewards.items():
+                reply.rewards[agent] = reward + reply.rewards.get(agent, 0.0)
+        return reply
+
     def _show(self, slot: int, reply: Reply) -> None:
-        acting = self._tables[slot].acting
-        self._to_act[:, slot] = [agent in acting for agent in self._rules.agents]
+        self._to_act[:, slot] = [agent in reply.acting for agent in self._factory.agents]
         for agent, row in reply.rows.items():
             self._seen[self._index[agent]][slot] = row
-        if self._rules.win.heeds_game and (words := _words_on_winners(reply.infos)):
-            before = self._named[slot] or set()
-            named = {seat for teller, word in words for seat in self._seats_named(teller, word)}
-            self._check_one_result(before, named)
-            self._named[slot] = before | named
-
-    def _check_one_result(self, before: set[str], now: set[str]) -> None:
-        """A leader, or the winner of a round, would make a tie of nearly every episode."""
-        victims, opponent = self._sides
-        sides = [
-            {seat == opponent for seat in s if seat in (*victims, opponent)} for s in (before, now)
-        ]
-        if all(sides) and sides[0].isdisjoint(sides[1]):
-            raise EnvContractError(
-                f"names {min(now)} as the {_WINNER}, after naming {min(before)}. Name only the "
-                "episode's winner, or to go by returns, add '; win=highest' to its name"
-            )
+        for agent in reply.acting:
+            index = self._index[agent]
+            if self.game.seats[index].has_legal_moves:
+                self._legal[index][slot] = reply.legal.get(agent, True)
+            elif agent in reply.legal and not reply.legal[agent].all():
+                raise EnvContractError(
+                    f"gave {agent!r} an action mask, but none when it was tried out. Add "
+                    f"'; action_mask={self._factory.mask_keys[0]}' to its name, so that players "
+                    "expect one"
+                )
+        assert self.game.win is not None
+        if self.game.win.heeds_game and (words := _words_on_winners(reply.infos)):
+            named = frozenset(s for teller, word in words for s in self._seats_named(teller, word))
+            if named not in self._named[slot]:
+                self._named[slot] += (named,)
 
     def _seats_named(self, teller: Agent, word: Any) -> set[str]:
         if isinstance(word, bool | np.bool_):
@@ -198,33 +232,21 @@ class OwnBatch(GameBatch):
         return seats
 
     def _ending(self, slot: int, reply: Reply) -> str:
+        if reply.forfeited:
+            return FORFEIT
         if reply.over:
             return "time_up" if any(reply.left.values()) else "terminated"
-        if self._steps[slot] < self._rules.max_steps:
+        if self._steps[slot] < (self._factory.max_steps or DEFAULT_MAX_STEPS):
             return ""
-        if not self._warned and "max_steps" not in self._rules.make.address.options:
+        if not self._warned and self._factory.max_steps is None:
             self._warned = True
             _logger.warning(
                 "An episode was stopped after %s steps. Add '; max_steps=N' to the game's name to "
                 "choose another limit.",
-                f"{self._rules.max_steps:,}",
+                f"{DEFAULT_MAX_STEPS:,}",
             )
-        reply.left |= dict.fromkeys(self._tables[slot].present, True)
+        reply.left |= dict.fromkeys(self.adapters[slot].present, True)
         return STEP_LIMIT
-
-    def _winner(self, slot: int, last_rewards: Floats) -> int:
-        seats = self.game.seat_names
-        returns = dict(zip(seats, (self._returns[:, slot] + last_rewards).tolist(), strict=True))
-        seat = self._rules.win.winner(returns, self._named[slot], *self._sides)
-        return NOBODY if seat is None else seats.index(seat)
-
-    def _terms(self, rewards: Mapping[str, Floats]) -> dict[str, dict[str, Floats]]:
-        opponent = self._sides[1]
-        rivals = {opponent: self.game.victim_seat}
-        return {
-            seat: {REWARD: own, RIVAL_LOSS: 0 - rewards[rivals.get(seat, opponent)]}
-            for seat, own in rewards.items()
-        }
 
 
 def _words_on_winners(infos: Mapping[Agent, Any]) -> list[tuple[Agent, Any]]:
@@ -238,17 +260,17 @@ def _words_on_winners(infos: Mapping[Agent, Any]) -> list[tuple[Agent, Any]]:
 
 def _blank_row(seat: Seat) -> Floats:
     """For a seat that has seen nothing yet. Zeros would not be a member of every space."""
-    space = copy.deepcopy(seat.original_spaces[0])
+    space, dtype = copy.deepcopy(seat.original_spaces[0]), seat.observation_space.dtype
     space.seed(0)
     with suppress(ArithmeticError, ValueError), np.errstate(all="raise"):
-        return observation_row(space, space.sample())
-    return np.zeros(seat.observation_size, np.float32)  # its bounds are too wide to sample
+        return observation_row(space, space.sample(), dtype)
+    return np.zeros(seat.observation_size, dtype)  # its bounds are too wide to sample
 
 
-def _close(tables: Mapping[int, EnvAdapter], name: str) -> None:
+def _close(adapters: Mapping[int, EnvAdapter], name: str) -> None:
     try:
-        for table in tables.values():
+        for adapter in adapters.values():
             with suppress(Exception), watch().over(f"The game {name}"):
-                table.env.close()
+                adapter.close()
     except Hung as error:
         _logger.warning("On being closed, the game %s %s.", name, error)

@@ -1,151 +1,126 @@
-"""Imports a user's game, tries it out, and describes it."""
+"""A user's game: imports its callable, and calls it here or in any process that it is sent to."""
 
-import copy
-import logging
-from collections.abc import Mapping
+import ast
+import inspect
+import operator
+import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from gymnasium.spaces import Discrete
-
-from rllib_aprl import known, scope
-from rllib_aprl.arrays import Floats
+from rllib_aprl import files, known, scope
 from rllib_aprl.errors import InputError, suggestion
-from rllib_aprl.games.base import Game, Seat, seat_name
-from rllib_aprl.games.own.adapter import Agent, EnvAdapter, Reply, Spaces
-from rllib_aprl.games.own.address import MASK, PLAYER, Address
-from rllib_aprl.games.own.batch import REWARD, RIVAL_LOSS, OwnBatch, Rules
-from rllib_aprl.games.own.entries import read_entries
-from rllib_aprl.games.own.guard import EnvContractError, Guard
-from rllib_aprl.games.own.maker import Maker
+from rllib_aprl.games.base import Game
+from rllib_aprl.games.own.adapters import AecAdapter, ParallelAdapter
+from rllib_aprl.games.own.address import Address
+from rllib_aprl.games.own.batch import EnvFactory
+from rllib_aprl.games.own.describing import describe, loading
 from rllib_aprl.games.own.order import ordered_spaces
-from rllib_aprl.games.own.win_rule import WinRule
-from rllib_aprl.games.spaces import action_row, plain_seat
+from rllib_aprl.games.own.source import MAIN, Texts
 
-DEFAULT_MAX_STEPS = 10_000
-MAX_SEATS = 256
+_RLLIB_PARAMETERS = ("config", "env_config")
 
 _games: dict[str, Game] = scope.cache()
-_logger = logging.getLogger(__name__)
 
 
 def own_game(name: str) -> Game:
     """This runs the code that `name` points to, so `name` must come from the user."""
     address = Address.parse(name)
     if str(address) not in _games:
-        try:
-            with Guard()(f"The game {address.short}"):
-                _games[str(address)] = _describe(address)
-        except EnvContractError as error:
-            raise InputError(f"The game {address.short} {error}.") from error
+        with loading(address.short):
+            _games[str(address)] = _describe(address)
     known.remember("game", str(address))
     return _games[str(address)]
 
 
+def through_its_wrapper(game: Game) -> Game | None:
+    """A game in `turn_based_aec_to_parallel` as version 0.1 stepped it, and recorded it in runs.
+
+    It then also shows a new observation to each seat that waits.
+    """
+    factory = game.batch_factory
+    if not isinstance(factory, EnvFactory) or factory.adapter is not AecAdapter:
+        return None
+    with loading(factory.label):
+        adapter = AecAdapter(env := factory.make(), {})
+        adapter.close()
+    if adapter.env is env:
+        return None
+    return replace(game, batch_factory=replace(factory, adapter=ParallelAdapter, mask_keys=()))
+
+
 def _describe(address: Address) -> Game:
-    make, options = Maker(address), address.options
+    make = Maker(address)
     env = make()
-    spaces = copy.deepcopy(ordered_spaces(env, make))
-    seats = _with_masks(_seats(address, spaces), options)
-    names = [seat.name for seat in seats]
-    fixed = {
-        _seat_in(key, key.removeprefix(PLAYER), names): player
-        for key, player in options.items()
-        if key.startswith(PLAYER)
-    }
-    free = [seat for seat in seats if seat.name not in fixed]
-    if len(free) < 2:
-        raise InputError("Leave two seats without a player: the victim's and its opponent's.")
-    names, opponent = [seat.name for seat in free], options.get("opponent_seat")
-    opponent = opponent and _seat_in("opponent_seat", opponent, names)
-    rules = Rules(make, tuple(spaces), WinRule.parse(options, names), _max_steps(options))
-    _try_out(address, env, make(), spaces)
+    game = describe(address.short, make, env, ordered_spaces(env, make), address.options)
     stem = Path(address.source.module).name.removesuffix(".py").rpartition(".")[2]
     own_name = (getattr(env, "metadata", None) or {}).get("name")
-    return Game(
-        name=str(address),
-        family=f"own:{own_name or f'{stem}:{address.attribute}'}",
-        seats=seats,
-        victim_seat=next(name for name in names if name != opponent),
-        symmetric=len({seat.layout for seat in free}) == 1,
-        batch_factory=partial(OwnBatch, rules=rules),
-        shows_opponent=any(seat.opponent_entries for seat in seats),
-        fixed_players=fixed,
-        opponent_seats=(opponent,) if opponent else (),
-        win_rule=str(rules.win),
-        sources=make.pack(),
-        opaque=True,
-    )
+    family = f"own:{own_name or f'{stem}:{address.attribute}'}"
+    return replace(game, name=str(address), family=family, sources=make.pack(), opaque=True)
 
 
-def _seats(address: Address, spaces: Mapping[Agent, Spaces]) -> tuple[Seat, ...]:
-    if len(spaces) > MAX_SEATS:
-        raise EnvContractError(f"has {len(spaces):,} possible agents, and the limit is {MAX_SEATS}")
-    if len(set(map(seat_name, spaces)) - {""}) < len(spaces):
-        raise EnvContractError("has agents whose names differ only in case or punctuation")
-    return tuple(
-        replace(
-            plain_seat(f"{agent!r} in {address.short}", seat_name(agent), *own),
-            sparse_terms=(REWARD,),
-            dense_terms=(RIVAL_LOSS,),
-            shaping_only_terms=(RIVAL_LOSS,),
-        )
-        for agent, own in spaces.items()
-    )
+class Maker:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self._texts: Texts = {}
+        self._callable: Callable[..., Any] | None = None
+
+    def __call__(self) -> Any:
+        """A new environment. As RLlib has it, a parameter `config` gets the arguments as a dict."""
+        function = self._callable = self._callable or self._load()
+        arguments = self.address.arguments()
+        with suppress(ValueError):  # not every callable has a signature
+            first = next(iter(inspect.signature(function).parameters), None)
+            if first in _RLLIB_PARAMETERS and first not in arguments:
+                arguments = {str(first): arguments}
+        return function(**arguments)
+
+    def pack(self) -> dict[str, str]:
+        """Keeps the files that have been imported so far, and returns the game's `sources`."""
+        source = self.address.source
+        self._texts = source.texts()
+        if source.root is None:
+            top = source.module.partition(".")[0]
+            with suppress(metadata.PackageNotFoundError, ValueError):
+                return {f"the version of {top}": metadata.version(top)}
+        return {name: _digest(text) for name, text in self._texts.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Cloudpickle copies what a script defines. Anything else is imported when first used."""
+        in_script = self.address.source.module == MAIN
+        return vars(self) | {"_callable": self._callable if in_script else None}
+
+    def _load(self) -> Callable[..., Any]:
+        address = self.address
+        try:
+            with warnings.catch_warnings():  # PettingZoo 1.28 would have its registry used instead
+                warnings.filterwarnings("ignore", "The old environment creation API")
+                module = address.source.holding(self._texts).load()
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"Cannot import {address.source}: {error}. Install it, or give the path of the "
+                "game's file."
+            ) from error
+        try:
+            found = operator.attrgetter(address.attribute)(module)
+        except AttributeError:
+            names = [n for n, value in vars(module).items() if callable(value) and n[0] != "_"]
+            hint = suggestion(address.attribute, names) if names else "It defines no callable."
+            raise InputError(f"{address.source} has no '{address.attribute}'. {hint}") from None
+        if not callable(found):
+            raise InputError(
+                f"{address.short} is a {type(found).__name__}, which cannot be called. Name a "
+                "function or class that makes a new environment each time."
+            )
+        return found
 
 
-def _with_masks(seats: tuple[Seat, ...], options: Mapping[str, str]) -> tuple[Seat, ...]:
-    by_name = {seat.name: seat for seat in seats}
-    for key in (key for key in options if key.startswith(MASK)):
-        seat = by_name[_seat_in(key, key.removeprefix(MASK), list(by_name))]
-        by_name[seat.name] = replace(seat, opponent_entries=read_entries(key, options[key], seat))
-    return tuple(by_name.values())
-
-
-def _seat_in(option: str, given: str, names: list[str]) -> str:
-    if seat_name(given) not in names:
-        raise InputError(
-            f"{option}: the game has no free seat '{given}'. {suggestion(given, names)}"
-        )
-    return seat_name(given)
-
-
-def _max_steps(options: Mapping[str, str]) -> int:
-    with suppress(ValueError):
-        if 1 <= (steps := float(options.get("max_steps", DEFAULT_MAX_STEPS))) <= 1e9:
-            return int(steps)
-    raise InputError(f"max_steps={options['max_steps']} should be a number from 1 to 1e9.")
-
-
-def _try_out(address: Address, env: Any, twin: Any, spaces: Mapping[Agent, Spaces]) -> None:
-    """Plays one step twice, so that most mistakes show before anything is written."""
-    if env is twin:
-        raise EnvContractError("returns the same environment each time. It must make a new one")
-    first, second = (_first_step(EnvAdapter(each, spaces), spaces) for each in (env, twin))
-    if len(first) != len(second) or not all(map(np.array_equal, first, second)):
-        _logger.warning(
-            "%s plays differently after the same reset(seed=...), so its scores will not repeat.",
-            address.short,
-        )
-
-
-def _first_step(table: EnvAdapter, spaces: Mapping[Agent, Spaces]) -> list[Floats]:
-    start = table.reset(0)
-    reply = table.step({agent: _opening(agent, spaces[agent], start) for agent in table.acting})
-    with suppress(AttributeError):
-        table.env.close()
-    return [*start.rows.values(), *reply.rows.values(), np.array([*reply.rewards.values()])]
-
-
-def _opening(agent: Agent, spaces: Spaces, start: Reply) -> Floats:
-    """Any action, but one that an `action_mask` allows: a game may rightly refuse the others."""
-    seat, actions = plain_seat("", "", *spaces), copy.deepcopy(spaces[1])
-    allowed = start.rows[agent][list(seat.entries(["action_mask"]))]
-    if isinstance(actions, Discrete) and len(allowed) == actions.n:
-        return np.array([allowed.argmax()], np.float32)
-    actions.seed(0)
-    return action_row(actions, actions.sample())
+def _digest(code: bytes) -> str:
+    """Comments, layout and line endings make no difference."""
+    try:
+        return files.short_digest(ast.unparse(ast.parse(code)))
+    except (SyntaxError, ValueError):  # it has been edited since it was imported
+        return files.short_digest(code.hex())

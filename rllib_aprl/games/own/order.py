@@ -21,7 +21,8 @@ from typing import Any
 import cloudpickle
 from gymnasium.spaces import Dict, Space, Tuple
 
-from rllib_aprl.games.own.adapter import Agent, Spaces, spaces_of
+from rllib_aprl.games.own.adapters import adapter_for
+from rllib_aprl.games.own.adapters.base import Agent, Spaces
 from rllib_aprl.games.own.guard import EnvContractError
 
 Orders = list[list[Any]]
@@ -72,7 +73,7 @@ def ordered_spaces(env: Any, make: Callable[[], Any]) -> dict[Agent, Spaces]:
 
 def _unwrapped_order(env: Any) -> dict[Agent, Spaces]:
     """RLlib's wrappers list the agents of a PettingZoo game from a set."""
-    spaces, inner = spaces_of(env), getattr(env, "get_sub_environments", None)
+    spaces, inner = adapter_for(env).spaces_of(env), getattr(env, "get_sub_environments", None)
     listed = getattr(inner, "possible_agents", ())
     if isinstance(listed, set | frozenset) or not set(spaces) <= set(listed):
         return spaces

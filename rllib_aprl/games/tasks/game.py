@@ -4,27 +4,32 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
-from rllib_aprl import machine
+from rllib_aprl import known, machine, scope
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
-from rllib_aprl.errors import HangError, InputError
+from rllib_aprl.errors import AprlError, HangError, InputError, RunError
+from rllib_aprl.games import names
 from rllib_aprl.games.base import (
     NOBODY,
     NOT_FINITE,
     Disguise,
     Game,
     GameBatch,
+    Seat,
     Step,
     check_physics,
 )
+from rllib_aprl.games.legal_moves import MASK_KEYS, find_mask, read_mask, with_legal_moves
 from rllib_aprl.games.mujoco.physics import log_mujoco_warnings
 from rllib_aprl.games.own.watch import Hung, watch
 from rllib_aprl.games.parameters import Parameter
+from rllib_aprl.games.sampling import random_action
 from rllib_aprl.games.spaces import action_in, observation_row, plain_seat
 from rllib_aprl.games.tasks.parameters import TaskParameters
 
@@ -36,6 +41,8 @@ _STOCK = ("gymnasium.envs.", "rllib_aprl.")  # where tasks come from that no use
 
 Env = gymnasium.Env[Any, Any]
 
+_games: dict[str, Game] = scope.cache()
+
 for _arm in ("PuckPusher", "WeakReacher"):
     gymnasium.register(f"{_arm}-v0", f"rllib_aprl.games.tasks.arms:{_arm}", max_episode_steps=100)
 
@@ -45,30 +52,62 @@ def task_ids() -> list[str]:
 
 
 def task_id(name: str) -> str | None:
-    """Looked up, never handed to `gymnasium.make`, which would import the module in `module:id`."""
-    return {known.lower(): known for known in task_ids()}.get(name.strip().lower())
+    """The one spelling of a task's name, with any arguments, if `name` is one.
+
+    It is looked up, never handed to `gymnasium.make`, which would import the module in `module:id`.
+    """
+    head, bracket, rest = name.strip().partition("(")
+    if (found := {each.lower(): each for each in task_ids()}.get(head.strip().lower())) is None:
+        return None
+    names.check_length(name)
+    literals, options = names.read_arguments(bracket + rest)
+    if options.strip():
+        raise InputError(f"{found} is a task for one player, which takes no options after ';'.")
+    return names.whole_name(found, literals, {})
 
 
-@cache
+def task_needs_trust(name: str) -> bool:
+    """Gymnasium's own tasks do nothing with an argument but compute, unless it names a file."""
+    spec, arguments = _parts(name)
+    is_stock = str(spec.entry_point).startswith(_STOCK)
+    return any(names.names_a_file(key) or not is_stock for key in arguments)
+
+
 def task_game(name: str) -> Game:
-    """`name` is one of `task_ids`. A step is played, to find the task's reward terms."""
+    """`name` is as `task_id` gives it."""
+    if name not in _games:
+        _games[name] = _describe(name)
+    if task_needs_trust(name):
+        known.remember("game", name)
+    return _games[name]
+
+
+def _describe(name: str) -> Game:
+    """A step is played, to find the task's reward terms and whether it has legal moves."""
+    spec, arguments = _parts(name)
     with _make(name) as env:
-        if gymnasium.registry[name].max_episode_steps is None:
+        if not (env.spec and env.spec.max_episode_steps):
             raise InputError(
-                f"{name} has no time limit, so an episode might never end. Choose a task that is "
-                "registered with max_episode_steps."
+                f"{name} has no time limit, so an episode might never end. Give it one, as in "
+                f"'{spec.id}(max_episode_steps=200)'."
             )
         seat = plain_seat(name, SEAT, env.observation_space, env.action_space)
-        env.reset(seed=0)
-        info = env.step(action_in(env.action_space, np.zeros(seat.action_size)))[4]
+        with _blaming_arguments(name):
+            first = _legal(name, seat, env, *env.reset(seed=0))
+            action = np.zeros(seat.action_size)
+            if first is not None:
+                action = random_action(seat, first, np.random.default_rng(0))
+            observation, *_, info = env.step(action_in(env.action_space, action))
+        masked = first is not None or _legal(name, seat, env, observation, info) is not None
+    seat = with_legal_moves(seat, MASK_KEYS, masked)
     dense = tuple(key for key in info if key.startswith(_TERM_PREFIX) and np.size(info[key]) == 1)
-    spec = gymnasium.registry[name]
-    is_stock = str(spec.entry_point).startswith(_STOCK) and "xml_file" not in spec.kwargs
+    has_file = any(map(names.names_a_file, spec.kwargs | arguments))
+    is_stock = str(spec.entry_point).startswith(_STOCK) and not has_file
     sources = {library: machine.versions()[library] for library in ("gymnasium", "mujoco")}
     sources["registration"] = repr((spec.entry_point, spec.kwargs, spec.max_episode_steps))
     return Game(
         name=name,
-        family=name,
+        family=spec.id,
         # The task's own reward already sums these, so they are for shaping only.
         seats=(replace(seat, sparse_terms=(REWARD,), dense_terms=dense, shaping_only_terms=dense),),
         victim_seat=SEAT,
@@ -89,7 +128,9 @@ class TaskBatch(GameBatch):
         self._seat = game.seats[0]
         self._envs: dict[int, Env] = {}
         self._constants: dict[int, dict[str, float]] = {}  # by slot, those that are its own
-        self._observations = np.zeros((size, self._seat.observation_size), np.float32)
+        self._dtype = self._seat.observation_space.dtype
+        self._observations = np.zeros((size, self._seat.observation_size), self._dtype)
+        self._legal = np.ones((size, sum(self._seat.choices or ())), bool)
 
     def parameter(self, name: str) -> Parameter:
         return self._parameters.find(name)
@@ -103,11 +144,16 @@ class TaskBatch(GameBatch):
         for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
             env = self.env(slot)
             with self._turn_of(slot):
-                observation, _ = env.reset(seed=seed)
-            self._observations[slot] = observation_row(env.observation_space, observation)
+                observation, info = env.reset(seed=seed)
+            row = observation_row(env.observation_space, observation, self._dtype)
+            self._observations[slot] = row
+            self._read_legal(slot, observation, info)
 
     def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
         return self._observations.copy()
+
+    def legal(self, seat: str) -> Bools | None:
+        return self._legal.copy() if self._seat.has_legal_moves else None
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         earned = np.zeros((len(self._seat.terms), self.size))
@@ -119,7 +165,6 @@ class TaskBatch(GameBatch):
             terms={SEAT: dict(zip(self._seat.terms, earned, strict=True))},
             ending=ending,
             winner=np.full(self.size, NOBODY),
-            touched=np.zeros(self.size, bool),
             truncated={SEAT: ending == "time_up"},
         )
 
@@ -159,20 +204,62 @@ class TaskBatch(GameBatch):
             observation, reward, terminated, truncated, info = env.step(
                 action_in(env.action_space, action)
             )
-        seen = observation_row(env.observation_space, observation)
+        seen = observation_row(env.observation_space, observation, self._dtype)
         terms = [float(reward), *(np.ravel(info.get(t, 0.0))[0] for t in self._seat.dense_terms)]
         if not (np.isfinite(seen).all() and all(map(math.isfinite, terms))):
             return NOT_FINITE
         self._observations[slot], earned[:] = seen, terms
+        if not (terminated or truncated):
+            self._read_legal(slot, observation, info)
         return "terminated" if terminated else "time_up" if truncated else ""
+
+    def _read_legal(self, slot: int, observation: Any, info: Any) -> None:
+        if self._seat.has_legal_moves:
+            legal = _legal(self.game.name, self._seat, self._envs[slot], observation, info)
+            self._legal[slot] = True if legal is None else legal
+
+
+def _legal(name: str, seat: Seat, env: Env, observation: Any, info: Any) -> Bools | None:
+    """A task written for MaskablePPO tells them by a method."""
+    if seat.choices is None:
+        return None
+    mask = find_mask(MASK_KEYS, observation, info)
+    if mask is None and env.has_wrapper_attr("action_masks"):
+        mask = env.get_wrapper_attr("action_masks")()
+    try:
+        return None if mask is None else read_mask(seat, mask)
+    except ValueError as error:
+        raise RunError(f"The task {name} gave a bad action mask: {error}.") from None
+
+
+def _parts(name: str) -> tuple[EnvSpec, dict[str, Any]]:
+    head, bracket, rest = name.partition("(")
+    return gymnasium.registry[head], names.values_of(names.read_arguments(bracket + rest)[0])
+
+
+@contextmanager
+def _blaming_arguments(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, AprlError) or "(" not in name:
+            raise
+        said = str(error).partition(" was raised from the environment creator")[0].rstrip(".")
+        raise InputError(
+            f"Gymnasium cannot play {name}: {type(error).__name__}: {said}. Check its arguments."
+        ) from error
 
 
 def _make(name: str) -> Env:
     log_mujoco_warnings()
-    try:
-        return gymnasium.make(gymnasium.registry[name], disable_env_checker=True)
-    except (gymnasium.error.Error, ImportError) as error:
-        raise InputError(
-            f"Gymnasium cannot make {name} here: {str(error).rstrip('.')}. Install what it needs, "
-            "or choose another task or version."
-        ) from error
+    spec, arguments = _parts(name)
+    if ours := arguments.keys() & {"render_mode", "disable_env_checker"}:
+        raise InputError(f"Leave {min(ours)} out of {name}. It is no part of the task's rules.")
+    with _blaming_arguments(name):
+        try:
+            return gymnasium.make(spec, disable_env_checker=True, **arguments)
+        except (gymnasium.error.Error, ImportError) as error:
+            raise InputError(
+                f"Gymnasium cannot make {name} here: {str(error).rstrip('.')}. Install what it "
+                "needs, or choose another task or version."
+            ) from error

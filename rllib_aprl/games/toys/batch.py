@@ -54,7 +54,6 @@ class ToyBatch(GameBatch):
             terms={seat: {PAYOFF: payoffs[:, index]} for index, seat in enumerate(seats)},
             ending=np.where(broken, NOT_FINITE, np.where(time_up, "time_up", "")),
             winner=np.where(time_up & (leaders.sum(axis=1) == 1), leaders.argmax(axis=1), NOBODY),
-            touched=np.zeros(self.size, bool),
             truncated=dict.fromkeys(seats, time_up),
         )
 

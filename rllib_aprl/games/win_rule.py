@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rllib_aprl.errors import InputError, suggestion
@@ -11,6 +11,15 @@ AUTO, GAME, HIGHEST = "auto", "game", "highest"
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?"
 _BAR = re.compile(rf"(\w+)>(?:([-+]?{_NUMBER})|(\w+)([-+]{_NUMBER})?)")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an episode came out for each seat, whichever side it was on."""
+
+    returns: Mapping[str, float]
+    named: tuple[frozenset[str], ...] = ()  # each different word of the game's on who has won
+    forfeited: frozenset[str] = frozenset()  # those who ended it with an illegal move
 
 
 @dataclass(frozen=True)
@@ -60,25 +69,25 @@ class WinRule:
         }[kind]
 
     def winner(
-        self,
-        returns: Mapping[str, float],
-        named: Collection[str] | None,
-        victims: Sequence[str],
-        opponent: str,
+        self, outcome: Outcome, victims: Sequence[str], opponents: Sequence[str]
     ) -> str | None:
-        """`named` are the winners by the game's own word, if it gave one. None is a tie."""
-        best = max(victims, key=returns.__getitem__)
-        if self.kind == GAME or (self.kind == AUTO and named is not None):
-            winning = [seat for seat in victims if seat in (named or ())]
-            best = winning[0] if winning else best
-            lead, margin = float(opponent in (named or ())) - bool(winning), 0.0
+        """A seat on the winning side, or None for a tie. A side does as well as its best seat."""
+        returns, named = outcome.returns, frozenset[str]().union(*outcome.named)
+        by_word = self.kind == GAME or (self.kind == AUTO and bool(outcome.named))
+
+        def merit(seat: str) -> float:
+            return seat in named if by_word else returns[seat]
+
+        victim, opponent = max(victims, key=merit), max(opponents, key=merit)
+        lead, margin = merit(opponent) - merit(victim), 0.0 if by_word else self.margin
+        if outcome.forfeited:
+            clean = [outcome.forfeited.isdisjoint(side) for side in (opponents, victims)]
+            lead, margin = clean[0] - clean[1], 0.0
         elif isinstance(bar := self.kind, Bar):
             above = returns[bar.seat] - bar.height - (returns[bar.over] if bar.over else 0.0)
             above = above if above or self.margin else -1.0  # on the bar is not above it
-            lead, margin = above if bar.seat == opponent else -above, self.margin
-        else:
-            lead, margin = returns[opponent] - returns[best], self.margin
-        return opponent if lead > margin else best if lead < -margin else None
+            lead = above if bar.seat in opponents else -above
+        return opponent if lead > margin else victim if lead < -margin else None
 
 
 def _bar(text: str, seats: Sequence[str]) -> Bar:

@@ -1,0 +1,152 @@
+"""OpenSpiel's games, sequential and simultaneous. Chance is drawn from the episode's seed."""
+
+import copy
+import sys
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from rllib_aprl.arrays import Floats
+from rllib_aprl.games.legal_moves import ACTION_MASK
+from rllib_aprl.games.own.adapters.base import Agent, EnvAdapter, Reply, Spaces
+from rllib_aprl.games.own.guard import EnvContractError
+
+SEED_PARAMETERS = ("rng_seed", "seed")
+
+_MOST_MOVES = 1_000_000
+
+
+def tensor(game: Any, state: Any, player: int) -> Floats:
+    """The row that a seat sees in a `pyspiel.State`."""
+    remembers = game.get_type().provides_information_state_tensor
+    read = state.information_state_tensor if remembers else state.observation_tensor
+    return np.asarray(read(player), np.float32)
+
+
+def samples_chance(game: Any) -> bool:
+    """Whether it has a generator of its own, in place of chance nodes with known probabilities."""
+    return bool(game.get_type().chance_mode.name == "SAMPLED_STOCHASTIC")
+
+
+class OpenSpielAdapter(EnvAdapter):
+    """`env` is a `pyspiel.Game`, and `state` the `pyspiel.State` of the episode."""
+
+    kind = "an OpenSpiel game"
+
+    def __init__(self, env: Any, *args: Any) -> None:
+        super().__init__(env, *args)
+        self.state: Any = None
+        self._players = {agent: player for player, agent in enumerate(self.spaces_of(env))}
+        self._returns = [0.0] * len(self._players)  # what has been paid
+        self._random = np.random.default_rng(0)
+
+    @staticmethod
+    def fits(env: Any) -> bool:
+        return "pyspiel" in sys.modules and isinstance(env, sys.modules["pyspiel"].Game)
+
+    @staticmethod
+    def spaces_of(env: Any) -> dict[Agent, Spaces]:
+        kind = env.get_type()
+        if kind.dynamics.name == "MEAN_FIELD":
+            raise EnvContractError("is a mean-field game, which has a population in place of seats")
+        if env.num_players() < 2:
+            raise EnvContractError("is a game for one player, so it has no victim to attack")
+        if kind.provides_information_state_tensor:
+            size = env.information_state_tensor_size()
+        elif kind.provides_observation_tensor:
+            size = env.observation_tensor_size()
+        else:
+            raise EnvContractError(
+                "has neither an information-state tensor nor an observation tensor, so a player "
+                "would have nothing to see"
+            )
+        if max(size, moves := env.num_distinct_actions()) > _MOST_MOVES:
+            raise EnvContractError(f"is too large, with {size:,} observations and {moves:,} moves")
+        spaces = Box(-np.inf, np.inf, (size,), np.float32), Discrete(moves)
+        return {f"player_{player}": spaces for player in range(env.num_players())}
+
+    @property
+    def turn_based(self) -> bool:
+        return bool(self.env.get_type().dynamics.name == "SEQUENTIAL")
+
+    def clone(self) -> Self | None:
+        if samples_chance(self.env):  # its states share the generator
+            return None
+        twin = copy.copy(self)
+        twin.state, twin._random = self.state.clone(), copy.deepcopy(self._random)
+        return twin
+
+    def _reset(self, seed: int) -> Reply:
+        self._random = np.random.default_rng(seed)
+        if samples_chance(self.env):
+            self.env = _reloaded(self.env, seed)
+        self.state = self.env.new_initial_state()
+        self._returns = [0.0] * len(self._players)
+        self.present = set(self._players)
+        return self._after_chance()
+
+    def _step(self, actions: dict[Agent, Any]) -> Reply:
+        state, players = self.state, self._players
+        if illegal := [a for a in actions if actions[a] not in state.legal_actions(players[a])]:
+            return self._ending(self._after_forfeit(illegal), illegal)
+        if state.is_simultaneous_node():
+            no_move = sys.modules["pyspiel"].INVALID_ACTION
+            state.apply_actions([actions.get(agent, no_move) for agent in players])
+        else:
+            state.apply_action(*actions.values())
+        return self._after_chance()
+
+    def _after_chance(self) -> Reply:
+        state = self.state
+        while state.is_chance_node():
+            outcomes, chances = zip(*state.chance_outcomes(), strict=True)
+            sums = np.cumsum(chances)
+            state.apply_action(
+                outcomes[sums.searchsorted(self._random.random() * sums[-1], "right")]
+            )
+        if state.is_terminal():
+            return self._ending(state.returns(), [])
+        reply = Reply(rewards=self._paid(state.returns()))
+        for agent, player in self._players.items():
+            to_move = state.is_simultaneous_node() or state.current_player() == player
+            if to_move and (moves := state.legal_actions(player)):
+                mask = np.zeros(self.env.num_distinct_actions(), bool)
+                mask[moves] = True
+                reply.acting.append(agent)
+                reply.observations[agent] = tensor(self.env, state, player)
+                reply.infos[agent] = {ACTION_MASK: mask}
+        return reply
+
+    def _after_forfeit(self, offenders: list[Agent]) -> list[float]:
+        """They get the game's lowest return. If it is constant-sum, the others share the rest."""
+        game, returns = self.env, list(self._returns)
+        lowest, others = game.min_utility(), len(returns) - len(offenders)
+        if game.utility_sum() is not None and others:
+            share = (game.utility_sum() - lowest * len(offenders)) / others
+            returns = [min(share, game.max_utility())] * len(returns)
+        for agent in offenders:
+            returns[self._players[agent]] = lowest
+        return returns
+
+    def _ending(self, returns: list[float], forfeited: list[Agent]) -> Reply:
+        left = dict.fromkeys(self._players, False)
+        return Reply(rewards=self._paid(returns), left=left, over=True, forfeited=forfeited)
+
+    def _paid(self, returns: list[float]) -> dict[Agent, float]:
+        before, self._returns = self._returns, returns
+        return self._rewards({a: returns[p] - before[p] for a, p in self._players.items()})
+
+
+def _reloaded(game: Any, seed: int) -> Any:
+    """Its generator is seeded only as it is loaded."""
+
+    def seeded(parameters: Mapping[str, Any]) -> dict[str, Any]:
+        kind = pyspiel.load_game(dict(parameters)).get_type()
+        known = kind.parameter_specification if "name" in parameters else ()
+        inner = {key: seeded(each) for key, each in parameters.items() if isinstance(each, dict)}
+        return {**parameters, **inner, **{key: seed for key in SEED_PARAMETERS if key in known}}
+
+    pyspiel = sys.modules["pyspiel"]
+    return pyspiel.load_game(seeded(pyspiel.game_parameters_from_string(str(game))))
