@@ -142,7 +142,7 @@ def _load(string: GameString) -> Any:
     parameters = _typed(pyspiel, string)
     try:
         with _without_native_errors():
-            game = pyspiel.load_game(parameters)
+            game = pyspiel.load_game(parameters.pop("name"), parameters)
     except (RuntimeError, LookupError, ValueError, TypeError) as error:
         said = " ".join(str(error).split()).rstrip(".")
         raise InputError(f"OpenSpiel cannot load {string}: {said}.") from error

@@ -3,6 +3,7 @@
 import copy
 import sys
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -140,13 +141,17 @@ class OpenSpielAdapter(EnvAdapter):
 
 
 def _reloaded(game: Any, seed: int) -> Any:
-    """Its generator is seeded only as it is loaded."""
+    """Its generator is seeded only as it is loaded. A parameter may be another game."""
 
-    def seeded(parameters: Mapping[str, Any]) -> dict[str, Any]:
-        kind = pyspiel.load_game(dict(parameters)).get_type()
-        known = kind.parameter_specification if "name" in parameters else ()
-        inner = {key: seeded(each) for key, each in parameters.items() if isinstance(each, dict)}
-        return {**parameters, **inner, **{key: seed for key in SEED_PARAMETERS if key in known}}
+    def seeded(name: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        inner = {k: seeded(v["name"], v) for k, v in parameters.items() if isinstance(v, dict)}
+        return {**parameters, **inner, **dict.fromkeys(_seed_parameters(name), seed)}
 
-    pyspiel = sys.modules["pyspiel"]
-    return pyspiel.load_game(seeded(pyspiel.game_parameters_from_string(str(game))))
+    name = game.get_type().short_name
+    return sys.modules["pyspiel"].load_game(name, seeded(name, game.get_parameters()))
+
+
+@cache
+def _seed_parameters(name: str) -> list[str]:
+    kinds = (kind for kind in sys.modules["pyspiel"].registered_games() if kind.short_name == name)
+    return [key for kind in kinds for key in SEED_PARAMETERS if key in kind.parameter_specification]
