@@ -181,6 +181,10 @@ class GameBatch(ABC):
     def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
         """A new (games, size) array of what `seat` sees now, of its `observation_space`'s type."""
 
+    def observe_disguised(self, seat: str, disguise: Disguise) -> Floats:
+        """For a game that `shows_opponent`: the same, with the opponent as `disguise` has it."""
+        return self.observe(seat, disguise)
+
     @abstractmethod
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         """Play (games, size) actions per seat. Slots not `playing` stand still and never end."""

@@ -1,8 +1,9 @@
 """Random legal play, and the observations that it meets, on which a player can be tried."""
 
+import copy
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from rllib_aprl.games.base import Game, GameBatch, Seat
 from rllib_aprl.games.outside import is_outside
 from rllib_aprl.games.spaces import by_entry
 
-_ROWS, _MOST_STEPS = 8, 1000
+_MOST_WAITED = 1000  # steps, for the seat's next turn
 
 
 @dataclass(frozen=True)
@@ -24,25 +25,25 @@ class Positions:
     legal: Bools | None  # (positions, options), if the seat has legal moves
 
 
-_found: dict[tuple[str, str], Positions] = scope.cache()
+_found: dict[tuple[str, str, int], Positions] = scope.cache()
 
 
-def sample_positions(game: Game, seat: Seat) -> Positions:
-    """The first eight in seeded random play, and always the same ones.
+def sample_positions(game: Game, seat: Seat, count: int = 8) -> Positions:
+    """The first `count` in seeded random play, and always the same ones.
 
     There are fewer, or none, if the seat hardly ever acts or the game breaks, and none of a game
     that is played elsewhere.
     """
-    if (key := (game.name, seat.name)) not in _found:
-        met = [] if is_outside(game.name) else list(_positions(game.make_batch(1), seat.name))
+    if (key := (game.name, seat.name, count)) not in _found:
+        found = () if is_outside(game.name) else _positions(game.make_batch(1), seat.name)
+        met = list(itertools.islice(found, count))
         rows = np.array([row for row, _ in met], seat.observation_space.dtype)
         legal = np.array([legal for _, legal in met], bool) if seat.has_legal_moves else None
         _found[key] = Positions(
             rows.reshape(len(met), seat.observation_size),
             None if legal is None else legal.reshape(len(met), sum(seat.choices or ())),
         )
-    found = _found[key]  # a player may write to what it is given
-    return Positions(found.observations.copy(), None if found.legal is None else found.legal.copy())
+    return copy.deepcopy(_found[key])  # a player may write to what it is given
 
 
 def random_action(seat: Seat, legal: Bools | None, random: np.random.Generator) -> Floats:
@@ -55,16 +56,15 @@ def random_action(seat: Seat, legal: Bools | None, random: np.random.Generator) 
 
 
 def _positions(batch: GameBatch, seat: str) -> Iterator[tuple[Floats, Bools | None]]:
-    random, seeds = np.random.default_rng(0), count()
-    ended, met = True, 0
-    for _ in range(_MOST_STEPS):
+    random, seeds = np.random.default_rng(0), itertools.count()
+    ended, waited = True, 0
+    while (waited := waited + 1) <= _MOST_WAITED:
         if ended:
             batch.reset(np.zeros(1, np.int64), np.array([next(seeds)], np.uint64))
         legal = {name: _first(batch.legal(name)) for name in batch.game.seat_names}
         if batch.to_act(seat)[0]:
             yield batch.observe(seat)[0], legal[seat]
-            if (met := met + 1) == _ROWS:
-                return
+            waited = 0
         actions = {s.name: random_action(s, legal[s.name], random)[None] for s in batch.game.seats}
         try:
             ended = bool(batch.step(actions).ended[0])

@@ -42,7 +42,9 @@ def plain_seat(owner: str, name: str, observations: Space[Any], actions: Space[A
     )
 
 
-def observation_row(space: Space[Any], observation: Any, dtype: DTypeLike = np.float32) -> Floats:
+def observation_row(
+    space: Space[Any], observation: Any, dtype: DTypeLike | None = np.float32
+) -> Floats:
     """Raises a `ValueError` that says how an observation does not have the form of `space`."""
     if isinstance(space, Discrete) and isinstance(observation, int | np.integer):
         count, option = int(space.n), int(observation) - int(space.start)
@@ -127,7 +129,7 @@ def _keys(space: Dict | Tuple) -> list[Any]:
     return list(space.spaces) if isinstance(space, Dict) else list(range(len(space)))
 
 
-def _part_row(space: Dict | Tuple, key: Any, observation: Any, dtype: DTypeLike) -> Floats:
+def _part_row(space: Dict | Tuple, key: Any, observation: Any, dtype: DTypeLike | None) -> Floats:
     try:
         part = observation[key]
     except (LookupError, TypeError):

@@ -120,7 +120,7 @@ class OwnBatch(GameBatch):
         seats = self.game.seat_names
         answers = [actions[seat] for seat in seats]
         finite = np.stack([np.isfinite(rows).all(axis=1) for rows in answers])
-        broken = (self._to_act & ~finite).any(axis=0).tolist()
+        broken = np.ravel((self._to_act & ~finite).any(axis=0)).tolist()
         rewards = np.zeros(self._returns.shape)
         left, truncated = np.zeros((2, *rewards.shape), bool)
         endings, outcomes = [""] * self.size, {}

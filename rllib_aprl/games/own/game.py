@@ -14,7 +14,8 @@ from typing import Any
 from rllib_aprl import files, known, scope
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.base import Game
-from rllib_aprl.games.own.adapters import AecAdapter, ParallelAdapter
+from rllib_aprl.games.own.adapters.aec import AecAdapter
+from rllib_aprl.games.own.adapters.parallel import ParallelAdapter
 from rllib_aprl.games.own.address import Address
 from rllib_aprl.games.own.batch import EnvFactory
 from rllib_aprl.games.own.describing import describe, loading

@@ -94,7 +94,7 @@ def _describe(name: str) -> Game:
         seat = plain_seat(name, SEAT, env.observation_space, env.action_space)
         with _blaming_arguments(name):
             first = _legal(name, seat, env, *env.reset(seed=0))
-            action = np.zeros(seat.action_size)
+            action: Floats = np.zeros(seat.action_size)
             if first is not None:
                 action = random_action(seat, first, np.random.default_rng(0))
             observation, *_, info = env.step(action_in(env.action_space, action))

@@ -65,7 +65,7 @@ class OpenSpielAdapter(EnvAdapter):
             )
         if max(size, moves := env.num_distinct_actions()) > _MOST_MOVES:
             raise EnvContractError(f"is too large, with {size:,} observations and {moves:,} moves")
-        spaces = Box(-np.inf, np.inf, (size,), np.float32), Discrete(moves)
+        spaces: Spaces = Box(-np.inf, np.inf, (size,), np.float32), Discrete(moves)
         return {f"player_{player}": spaces for player in range(env.num_players())}
 
     @property
