@@ -49,6 +49,8 @@ class Player(ABC):
     opaque: bool = False
     # True of networks, because a matrix product's rounding depends on its number of rows.
     rounds_by_batch: bool = False
+    # False if its memory is a handle to state that lies elsewhere, so that only one copy can go on.
+    can_branch: bool = True
 
     @abstractmethod
     def act(
@@ -82,7 +84,7 @@ class Player(ABC):
         return self.blank_memory(len(episodes))
 
     def forget(self, memory: Floats) -> None:
-        """These memories will not be used again, so a server can let go of what they refer to."""
+        """These memories will not be used again, so it can let go of what they refer to."""
         return
 
     def member(self, memory: Floats) -> int | None:
@@ -114,9 +116,22 @@ def of_games(
     return observations[games], memory[games], dice and Dice(dice.keys[games]), own_legal
 
 
-def check_activations(player: Player, name: str, keys: Iterable[str]) -> None:
+def legal_shown(seat: Seat, observations: Floats) -> Bools | None:
+    """The legal moves that the rows themselves show, if the seat's rows do."""
+    if seat.legal_entries is None or seat.choices is None:
+        return None
+    return any_if_none(observations[:, seat.legal_entries] != 0, seat.choices)
+
+
+def any_if_none(legal: Bools, choices: tuple[int, ...]) -> Bools:
+    """A mask that allows nothing restricts nothing."""
+    entries = by_entry(legal, choices)
+    return np.hstack([each | ~each.any(axis=1, keepdims=True) for each in entries])
+
+
+def check_activations(player: object, name: str, keys: Iterable[str]) -> None:
     for key in keys:
-        if not player.activation_keys:
+        if not isinstance(player, Player) or not player.activation_keys:
             raise InputError(f"'{name}' is not a network, so it has no activations to capture.")
         if key not in player.activation_keys:
             raise InputError(

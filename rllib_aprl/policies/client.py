@@ -43,6 +43,7 @@ class PolicyClient:
         observations: ArrayLike,
         episodes: ArrayLike | None = None,
         *,
+        legal: ArrayLike | None = None,
         steps: ArrayLike | None = None,
         seeds: ArrayLike | None = None,
         deterministic: bool = False,
@@ -51,13 +52,16 @@ class PolicyClient:
     ) -> Answer:
         """A recurrent policy needs `episodes`: 0 to begin one, and then the id in the answer.
 
+        `legal` is (rows, options), and is needed where the rows do not show the legal moves.
         While the server is away the request is repeated. With `episodes` that is safe only if
         `steps` counts each one's actions so far, so otherwise it is sent once. If the rows are only
         some of a `batch` of games, a network's sums are rounded as they would be for them all.
         """
         given = {"episodes": episodes, "steps": steps, "deterministic": deterministic, "clip": clip}
         arrays = {name: np.asarray(value) for name, value in given.items() if value is not None}
-        arrays["observations"] = np.asarray(observations, np.float32)
+        arrays["observations"] = _rows(observations)
+        if legal is not None:
+            arrays["legal"] = np.asarray(legal, bool)
         if seeds is not None:
             arrays["seeds"] = np.asarray(seeds, np.uint64)
         repeatable = episodes is None or steps is not None
@@ -131,3 +135,9 @@ class PolicyClient:
         if not whole or (episodes.astype(np.int64) >> wire.EPISODE_BITS).any():
             raise RunError(f"{address} did not answer with an episode's id for each row.")
         return Answer(actions, episodes.astype(np.int64))
+
+
+def _rows(observations: ArrayLike) -> NDArray[Any]:
+    """Pictures travel as bytes."""
+    rows = np.asarray(observations)
+    return rows if rows.dtype == np.uint8 else rows.astype(np.float32)

@@ -24,6 +24,7 @@ class Pool(Player):
         self._in_turns = in_turns
         self.memory_size = 1 + max(member.memory_size for member in members)
         self.opaque = any(member.opaque for member in members)
+        self.can_branch = all(member.can_branch for member in members)
 
     def first_memory(self, episodes: Ints, dice: Dice) -> Floats:
         memory = self.blank_memory(len(episodes))
@@ -76,11 +77,12 @@ class NoiseBall(Player):
         self._bounds = [epsilon * bound for bound in seat.action_bounds]
         self.memory_size = base.memory_size + corrector.memory_size
         self.opaque = base.opaque
+        self.can_branch = base.can_branch
 
     def act(
         self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
     ) -> Decision:
-        return self.act_among(len(observations), observations, memory, dice)
+        return self.act_among(len(observations), observations, memory, dice, legal)
 
     def act_among(
         self,
@@ -91,11 +93,15 @@ class NoiseBall(Player):
         legal: Bools | None = None,
     ) -> Decision:
         base_memory, own_memory = np.split(memory, [self.base.memory_size], axis=1)
-        proposal = self.base.act_among(games, observations, base_memory, dice)
+        proposal = self.base.act_among(games, observations, base_memory, dice, legal)
         seen = np.concatenate([observations, proposal.actions], axis=1, dtype=np.float32)
         own = self.corrector.act_among(games, seen, own_memory, dice and dice.fork("correction"))
         actions = (proposal.actions + np.clip(own.actions, *self._bounds)).astype(np.float32)
-        return Decision(actions, np.hstack([proposal.memory, own.memory]), learned=(seen, own))
+        memory = np.hstack([proposal.memory, own.memory])
+        return Decision(actions, memory, learned=(seen, own), lost=proposal.lost)
+
+    def forget(self, memory: Floats) -> None:
+        self.base.forget(memory[:, : self.base.memory_size])
 
     def fingerprint(self) -> str:
         parts = [self.base.fingerprint(), self.corrector.fingerprint(), self.epsilon]

@@ -9,6 +9,7 @@ from pathlib import Path
 from rllib_aprl import runs
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
+from rllib_aprl.games.sampling import sample_positions
 from rllib_aprl.policies import built_in, exported, planner_names, remote
 from rllib_aprl.policies.base import Player
 from rllib_aprl.policies.built_in import CONSTANT, plain_name, player_names, weightless_player
@@ -22,6 +23,8 @@ from rllib_aprl.policies.importers import (
     sb_statistics,
     stable_baselines,
 )
+from rllib_aprl.policies.importers.python_player import PythonPlayer
+from rllib_aprl.policies.importers.python_trial import check_answers
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.runs.results import study_hint
 from rllib_aprl.runs.s3 import address
@@ -124,7 +127,10 @@ class PlayerSpec:
         _check_exists(path)
         for stored in FORMATS:
             if isinstance(stored, Stored) and stored.recognises(path):
-                return stored.load(path, game, seat)
+                player = stored.load(path, game, seat)
+                if isinstance(player, PythonPlayer):
+                    check_answers(player, sample_positions(game, seat))
+                return player
         raise InputError(f"{path} is not {_titles(Stored)}.{_near_miss(path)}")
 
 
@@ -239,6 +245,14 @@ FORMATS: tuple[Named | Stored, ...] = (
         python_object.LIVE_PATTERN,
         python_object.load_handed_in,
         str,
+        python_object.short,
+    ),
+    Named(
+        "bot",
+        "bot:file.py:name",
+        python_object.BOT_PATTERN,
+        python_object.load,
+        python_object.canonical,
         python_object.short,
     ),
     Named(

@@ -12,11 +12,12 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies import wire
-from rllib_aprl.policies.base import Decision, Player, actions_in_words
+from rllib_aprl.policies.base import Decision, Player, actions_in_words, of_games
 from rllib_aprl.policies.client import PolicyClient
 from rllib_aprl.policies.connection import RefusalError, read_patience
 
 _HALF = 1 << (wire.EPISODE_BITS // 2)
+_ROW_EXTRAS, _HEADER_BYTES = 24, 4096  # a row's seed, id and step; and the names of the arrays
 # A server that forgets more often than this would keep a score from ever ending.
 _MOST_LOSSES, _LOSS_SECONDS = 10, 600
 
@@ -37,6 +38,7 @@ class RemotePlayer(Player):
         self._address = client.connection.address
         self._losses: list[float] = []
         self.memory_size = 3 * client.description.recurrent
+        self.can_branch = not self.memory_size
 
     def act(
         self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
@@ -51,10 +53,31 @@ class RemotePlayer(Player):
         dice: Dice | None,
         legal: Bools | None = None,
     ) -> Decision:
-        # A simulation that is blowing up may show numbers that a server would refuse.
-        seen = np.nan_to_num(observations).clip(-wire.LARGEST_NUMBER, wire.LARGEST_NUMBER)
+        if self._client.description.has_legal_moves is None:
+            legal = None
+        row_bytes = observations[0].nbytes + (0 if legal is None else legal.shape[1]) + _ROW_EXTRAS
+        most = min(wire.MAX_ROWS, (wire.MAX_BYTES[wire.BINARY] - _HEADER_BYTES) // row_bytes)
+        rows = np.arange(len(observations))
+        parts = [
+            self._ask(games, *of_games(part, observations, memory, dice, legal))
+            for part in np.split(rows, rows[most::most])
+        ]
+        return Decision(
+            np.concatenate([part.actions for part in parts]),
+            np.concatenate([part.memory for part in parts]),
+            lost=np.concatenate([part.lost for part in parts]) if self.memory_size else None,
+        )
+
+    def _ask(
+        self, games: int, seen: Floats, memory: Floats, dice: Dice | None, legal: Bools | None
+    ) -> Decision:
+        if seen.dtype != np.uint8:
+            # A simulation that is blowing up may show numbers that a server would refuse.
+            seen = np.nan_to_num(seen).clip(-wire.LARGEST_NUMBER, wire.LARGEST_NUMBER)
         seeds, mean = (None, True) if dice is None else (dice.keys, False)
-        ask = partial(self._client.act, seeds=seeds, deterministic=mean, clip=False, batch=games)
+        ask = partial(
+            self._client.act, legal=legal, seeds=seeds, deterministic=mean, clip=False, batch=games
+        )
         if not self.memory_size:
             answer = ask(seen)
             return Decision(answer.actions.astype(np.float32), memory)
@@ -101,6 +124,8 @@ def remote_player(address: str, game: Game, seat: Seat) -> RemotePlayer:
             hint = "" if isinstance(error, RefusalError) else " Start `rllib_aprl serve` there."
             raise InputError(f"{error}{hint}") from error
     _check_fit(address, client.description, game, seat)
+    if seat.has_legal_moves and client.description.has_legal_moves is None:
+        _check_needs_no_mask(address, seat)
     _reached.add(address)
     known.remember("server", address)
     return RemotePlayer(client)
@@ -116,6 +141,14 @@ def _ids(memory: Floats) -> Ints:
 
 def _in_words(observations: int, actions: int, choices: tuple[int, ...] | None) -> str:
     return f"observations of size {observations} and {actions_in_words(choices or actions)}"
+
+
+def _check_needs_no_mask(address: str, seat: Seat) -> None:
+    old = f"{address} is too old a server to be told the legal moves"
+    if seat.legal_entries is None:
+        raise InputError(f"{old}, and '{seat.name}' does not see them. Upgrade rllib_aprl there.")
+    if address not in _reached:
+        _logger.warning("%s. Its player must read them from its observations.", old)
 
 
 def _check_fit(address: str, served: wire.Description, game: Game, seat: Seat) -> None:

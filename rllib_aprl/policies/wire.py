@@ -17,6 +17,7 @@ TOKEN_VARIABLE = "RLLIB_APRL_TOKEN"
 
 MAX_BYTES = {JSON: 4 << 20, BINARY: 32 << 20}  # JSON takes many times its size once it is parsed
 MAX_ROWS = 16_384
+MAX_NUMBERS = 32 << 20  # in the rows that a player is asked about at once
 LARGEST_NUMBER = 1e12  # its square still fits a float32, as running statistics need
 BATCH_HEADER = "Batch-Size"  # not a field, which an older server would refuse
 NO_EPISODE = 0
@@ -53,6 +54,12 @@ class Description(BaseModel):
     choices: tuple[int, ...] | None = Field(description="For discrete actions, each entry's.")
     action_low: list[float | None] = Field(description="null where there is no bound.")
     action_high: list[float | None]
+    has_legal_moves: bool | None = Field(
+        default=None, description="Whether the game allows only some options in a position."
+    )  # None from a server that is too old to take `legal`
+    legal_entries: tuple[int, int] | None = Field(
+        default=None, description="The start and stop of the entries of a row that show those."
+    )
     recurrent: bool = Field(description="Whether actions depend on the episode so far.")
     fingerprint: str = Field(pattern=r"^[0-9a-f]*$", description="Changes with the policy.")
     limits: Limits

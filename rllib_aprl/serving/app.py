@@ -46,6 +46,8 @@ def describe(
         choices=seat.choices,
         action_low=low,
         action_high=high,
+        has_legal_moves=seat.has_legal_moves,
+        legal_entries=(shown.start, shown.stop) if (shown := seat.legal_entries) else None,
         recurrent=recurrent,
         fingerprint=fingerprint,
         limits=limits,

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
-from rllib_aprl.arrays import Floats, Ints
+from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.games import Seat
+from rllib_aprl.games.spaces import by_entry
 from rllib_aprl.policies import wire
+from rllib_aprl.policies.base import legal_shown
 from rllib_aprl.serving.messages import Message
 from rllib_aprl.serving.refusal import RequestError, invalid
 
@@ -32,10 +34,28 @@ class Body:
         return name in self._arrays
 
     def observations(self, seat: Seat) -> Floats:
-        return self.numbers("observations", seat.observation_size).astype(np.float32)
+        """Bytes stay bytes, where the game's rows are."""
+        rows = self.numbers("observations", seat.observation_size)
+        return rows if rows.dtype == seat.observation_space.dtype else rows.astype(np.float32)
+
+    def legal(self, seat: Seat, observations: Floats) -> Bools | None:
+        """Those that were sent, or else those that the rows show."""
+        if "legal" not in self:
+            return legal_shown(seat, observations)
+        if seat.choices is None:
+            raise invalid("This seat's actions are continuous, so leave legal out.")
+        legal = self._take("legal", "biu", "booleans", sum(seat.choices))
+        if not np.isin(legal, (0, 1)).all():
+            raise invalid("legal must hold booleans, or 1 and 0.")
+        for allowed in by_entry(legal, seat.choices):
+            if not (some := allowed.any(axis=1)).all():
+                raise invalid(f"legal[{some.argmin()}] allows no move. Ask only who is to move.")
+        return legal.astype(bool)
 
     def numbers(self, name: str, *width: int) -> Floats:
         values = self._take(name, "fiub", "numbers", *width)
+        if values.dtype == np.uint8:
+            return values
         with np.errstate(over="ignore", invalid="ignore"):
             sound = np.abs(values.astype(np.float32, copy=False)) <= wire.LARGEST_NUMBER
         if not sound.all():

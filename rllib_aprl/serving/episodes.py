@@ -26,10 +26,19 @@ def fresh_id(taken: Container[int]) -> int:
 
 
 class EpisodeTable:
-    """A request's ids are `recall`ed, and then `store`d if all went well."""
+    """A request's ids are `recall`ed, and then `store`d if all went well.
 
-    def __init__(self, limits: wire.Limits, clock: Callable[[], float] = time.monotonic) -> None:
+    `forget` is told each memory that is dropped, as a batch of one.
+    """
+
+    def __init__(
+        self,
+        limits: wire.Limits,
+        clock: Callable[[], float] = time.monotonic,
+        forget: Callable[[Floats], None] = lambda memory: None,
+    ) -> None:
         self.limits = limits
+        self._forget = forget
         self._clock = clock
         self._open: OrderedDict[int, _Episode] = OrderedDict()  # the longest silent comes first
 
@@ -68,6 +77,8 @@ class EpisodeTable:
         now, stored = self._clock(), []
         for row, given in enumerate(ids):
             id_ = given or fresh_id(self._open)
+            if given and not steps[row]:  # its first step again, which began anew
+                self._drop(given)
             # Copies, since a view would keep its whole batch alive.
             self._open[id_] = _Episode(steps[row] + 1, before[row].copy(), after[row].copy(), now)
             self._open.move_to_end(id_)
@@ -78,7 +89,10 @@ class EpisodeTable:
         self._expire()
         self._check_known(ids)
         for id_ in ids:
-            del self._open[id_]
+            self._drop(id_)
+
+    def _drop(self, id_: int) -> None:
+        self._forget(self._open.pop(id_).after[None])
 
     def _check_known(self, ids: list[int]) -> None:
         if unknown := [id_ for id_ in ids if id_ not in self._open]:
@@ -87,4 +101,4 @@ class EpisodeTable:
     def _expire(self) -> None:
         oldest_kept = self._clock() - self.limits.expiry
         while self._open and next(iter(self._open.values())).used < oldest_kept:
-            self._open.popitem(last=False)
+            self._drop(next(iter(self._open)))

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 _Entry = TypeVar("_Entry")
 # Listing every mistake in a large body would take far more memory than the body does.
 _List = Annotated[list[_Entry], Field(fail_fast=True)]
+_Bit = Annotated[int, Field(ge=0, le=1)]
 _Whole = Annotated[int, Field(ge=0, lt=1 << 64)]
 
 Observations = Annotated[
@@ -24,6 +25,10 @@ class Message(BaseModel):
 
 class Act(Message):
     observations: Observations
+    legal: _List[_List[bool | _Bit]] | None = Field(
+        default=None,
+        description="For each row, which options are allowed. By default, those that it shows.",
+    )
     episodes: Episodes | None = None
     steps: _List[_Whole] | None = Field(
         default=None,

@@ -7,7 +7,7 @@ import re
 import numpy as np
 from fastapi import FastAPI, Request, Response
 
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies import Decision, Player, wire
@@ -28,7 +28,9 @@ def policy_app(
     fingerprint = hashlib.sha256(player.fingerprint().encode()).hexdigest()
     recurrent = player.memory_size > 0
     app = new_app(describe("policy", game, seat, limits, recurrent, fingerprint), token)
-    episodes = EpisodeTable(limits)
+    episodes = EpisodeTable(limits, forget=player.forget)
+    # A network fills its batch up to this with copies of rows, which for pictures are large.
+    most_rows = min(wire.MAX_ROWS, wire.MAX_NUMBERS // seat.observation_size)
     served = _ServedPlayer(player, seat, episodes)
 
     @app.post("/v1/act", **documented(messages.Act, messages.Actions))
@@ -40,7 +42,7 @@ def policy_app(
         batch = request.headers.get(wire.BATCH_HEADER, "0")
         if not re.fullmatch(r"[0-9]{1,9}", batch):
             raise invalid(f"{wire.BATCH_HEADER} must be a whole number.")
-        return served.answer(await read_body(request, messages.Act), min(int(batch), wire.MAX_ROWS))
+        return served.answer(await read_body(request, messages.Act), min(int(batch), most_rows))
 
     @app.post("/v1/end", **documented(messages.End, messages.Ended))
     async def end(request: Request) -> Response:
@@ -61,6 +63,7 @@ class _ServedPlayer:
     def answer(self, body: Body, batch: int) -> Response:
         observations = body.observations(self._seat)
         rows, clip = len(observations), body.switch("clip", True)
+        legal = body.legal(self._seat, observations)
         if "seeds" in body:
             dice = Dice(body.whole_numbers("seeds"))
         else:
@@ -74,12 +77,12 @@ class _ServedPlayer:
                     f"{cause}, so send episodes too: for each row, 0 to begin one, and then the id "
                     "in the answer."
                 )
-            decision = self._decide(batch, observations, memory, noise)
+            decision = self._decide(batch, observations, memory, noise, legal)
             return body.answer(actions=playable(decision.actions, self._seat, clip))
         ids = body.episodes().tolist()
         claimed = body.whole_numbers("steps").tolist() if "steps" in body else None
         steps = self._episodes.recall(ids, claimed, memory)
-        decision = self._decide(batch, observations, memory.copy(), noise)
+        decision = self._decide(batch, observations, memory.copy(), noise, legal)
         if decision.lost is not None and decision.lost.any():  # this player is served in its turn
             lost = np.array(ids)[decision.lost].tolist()
             self._episodes.end(lost)
@@ -90,10 +93,15 @@ class _ServedPlayer:
         )
 
     def _decide(
-        self, batch: int, observations: Floats, memory: Floats, dice: Dice | None
+        self,
+        batch: int,
+        observations: Floats,
+        memory: Floats,
+        dice: Dice | None,
+        legal: Bools | None,
     ) -> Decision:
         try:
-            decision = self._player.act_among(batch, observations, memory, dice)
+            decision = self._player.act_among(batch, observations, memory, dice, legal)
         except Exception as error:
             # What went wrong is the owner's to know, as it may tell of the policy.
             _logger.warning("The player failed: %r", error)

@@ -17,37 +17,43 @@ import torch
 from rllib_aprl.errors import InputError
 from rllib_aprl.games.own.source import Source
 
+Maker = Callable[[], Any]
+Remake = Callable[[Source], tuple[Any, Maker | None]]
+
 _MAX_OBJECTS_SEARCHED = 100_000
 
 
 class Parcel:
     """The object travels whole, with its classes. If it cannot be pickled, `remake` makes it anew.
 
-    Unpickling this runs the user's code, as they have allowed by the time that it exists.
+    `maker` makes another like it, where the user named a class or a factory. Unpickling this runs
+    the user's code, as they have allowed by the time that it exists.
     """
 
     def __init__(
         self,
         content: Any,
         source: Source,
-        remake: Callable[[Source], Any] | None = None,
+        remake: Remake | None = None,
         fingerprint: str | None = None,
+        maker: Maker | None = None,
     ) -> None:
         self.content = content
-        self._source = source
+        self.maker = maker
+        self.source = source
         self._remake = remake
         self.fingerprint = fingerprint or _fingerprint(content)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, (self._packed, self._source, self._texts, self._remake, self.fingerprint)
+        return _unpack, (self._packed, self.source, self._texts, self._remake, self.fingerprint)
 
     @cached_property
     def _texts(self) -> dict[str, bytes]:
-        return dict(self._source.texts())
+        return dict(self.source.texts())
 
     @cached_property
     def _packed(self) -> bytes | None:
-        own = {Path(self._source.root or "", name) for name in self._texts}
+        own = {Path(self.source.root or "", name) for name in self._texts}
         modules = [
             module
             for name, module in list(sys.modules.items())
@@ -59,7 +65,7 @@ class Parcel:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return bytes(cloudpickle.dumps(self.content))
+            return bytes(cloudpickle.dumps((self.content, self.maker)))
         except Exception as error:  # whatever the object's own methods raise
             if self._remake is not None:
                 return None
@@ -76,14 +82,14 @@ def _unpack(
     packed: bytes | None,
     source: Source,
     texts: dict[str, bytes],
-    remake: Callable[[Source], Any],
+    remake: Remake,
     fingerprint: str,
 ) -> Parcel:
     source = source.holding(texts)
     if source.root is not None and str(source.root) not in sys.path:
         sys.path.append(str(source.root))  # for what it imports only as it plays
-    content = remake(source) if packed is None else pickle.loads(packed)
-    parcel = Parcel(content, source, remake, fingerprint)
+    content, maker = remake(source) if packed is None else pickle.loads(packed)
+    parcel = Parcel(content, source, remake, fingerprint, maker)
     vars(parcel).update(_packed=packed, _texts=texts)
     return parcel
 
@@ -93,11 +99,11 @@ def _fingerprint(content: Any) -> str:
 
     Stored runs know their victims by it. Two objects with equal digests may still play differently.
     """
-    own = getattr(content, "fingerprint", None)
+    own = None if inspect.isclass(content) else getattr(content, "fingerprint", None)
     own = own() if callable(own) else own
     if own is not None and own != type(content).__name__:  # which a plain `Player` answers
         return hashlib.sha256(str(own).encode()).hexdigest()
-    maker = content if inspect.isroutine(content) else type(content)
+    maker = content if inspect.isroutine(content) or inspect.isclass(content) else type(content)
     digest = hashlib.sha256(getattr(maker, "__qualname__", "").encode())
     file = getattr(inspect.getmodule(maker), "__file__", None)
     if file and Path(file).is_file():

@@ -1,102 +1,127 @@
-"""Plays a seat with a user's own Python object."""
+"""Plays all of a seat's games with one Python object, and watches that it hides no state."""
 
-import inspect
-from collections.abc import Callable
+import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import torch
 
 from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import AprlError, InputError, RunError
 from rllib_aprl.games import Seat
-from rllib_aprl.games.own.guard import EnvContractError, Guard, seed_global_streams
+from rllib_aprl.games.own.guard import Guard
 from rllib_aprl.policies.base import Decision, Player
-from rllib_aprl.policies.importers.answers import (
-    MAX_MEMORY,
-    checked_actions,
-    rows_of,
-    trial_observations,
-)
 from rllib_aprl.policies.importers.parcel import Parcel
-from rllib_aprl.policies.network_player import torch_threads
+from rllib_aprl.policies.importers.python_forms import (
+    BatchForm,
+    Question,
+    running,
+    seed_everything,
+)
+from rllib_aprl.policies.importers.python_state import CopyError, Snapshot
 
-_TRIAL_GAMES = 3
-_FORM = "act(observations), which may also take `memory` and `dice`"
+# In play, watching may take this many seconds of processor time, and then this share of it.
+_FIRST_SECONDS, _SHARE = 2.0, 0.03
+_REPEATS = 4
+_TOLERANCE = 1e-5
 
 
 class PythonPlayer(Player):
-    """The object is a function of the observations, or has one called `act`."""
-
     opaque = True
 
     def __init__(self, parcel: Parcel, seat: Seat, name: str) -> None:
         self._parcel = parcel
-        self._seat = seat
         self._name = name
         self._guard = Guard()
-        if not callable(self._function):
-            raise InputError(f"{name} is not a player: it has no method {_FORM}.")
-        self._wants = _extra_parameters(self._function)
-        self.memory_size = getattr(parcel.content, "memory_size", 0)
-        if not isinstance(self.memory_size, int) or not 0 <= self.memory_size <= MAX_MEMORY:
-            raise InputError(f"The memory_size of {name} must be from 0 to {MAX_MEMORY:,}.")
-        if self.memory_size and "memory" not in self._wants:
-            raise InputError(f"{name} has a memory_size, so its `act` must take `memory`.")
-        is_module = isinstance(self._function, torch.nn.Module)
-        self.rounds_by_batch = getattr(parcel.content, "rounds_by_batch", is_module)
-        seen, dice = trial_observations(seat, _TRIAL_GAMES), Dice.from_seed(0)
-        self._decide(seen, self.blank_memory(len(seen)), dice.fork(range(len(seen))), InputError)
+        self._form = BatchForm(parcel.content, seat, name)
+        self._watch = StateWatch(self._form, name)
+        self.memory_size = self._form.memory_size
+        self.rounds_by_batch = getattr(parcel.content, "rounds_by_batch", self._form.takes_tensors)
+        self.can_branch = getattr(parcel.content, "can_branch", True)
 
     def act(
         self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
     ) -> Decision:
-        return self._decide(observations, memory, dice, RunError)
+        question = Question(observations, memory, dice, legal)
+        if self._watch.finds_state(self._parcel.content, question):
+            raise InputError(
+                f"{self._name} has begun to answer by what it was asked before, and one object "
+                "plays many games at once. Give it the attribute `stateful = True`, so that each "
+                "game gets a copy of it, or keep that state in `memory`."
+            )
+        return self.decide(question, RunError)
+
+    def decide(self, question: Question, failure: type[AprlError]) -> Decision:
+        with running(self._guard, self._name, failure):
+            return self._form.answer(self._parcel.content, question)
+
+    def forget(self, memory: Floats) -> None:
+        if isinstance(self._parcel.content, Player):
+            self._parcel.content.forget(memory)
 
     def fingerprint(self) -> str:
         return self._parcel.fingerprint
 
-    @property
-    def _function(self) -> Any:
-        content = self._parcel.content
-        return getattr(content, "act", content)
 
-    def _decide(
-        self, observations: Floats, memory: Floats, dice: Dice | None, failure: type[AprlError]
-    ) -> Decision:
-        seen: Any = np.array(observations, np.float32)
-        offered: dict[str, Any] = {"memory": memory.copy(), "dice": dice}
-        guard = self._guard(f"The player {self._name}")
+class StateWatch:
+    """Finds out whether what an object has stored since its first call changes its answers.
+
+    It asks only copies, with their generators seeded alike. So a cache, a counter of calls or a
+    generator is no state, and the object itself plays as if it were not watched.
+    """
+
+    def __init__(self, form: BatchForm, name: str) -> None:
+        self._form, self._name = form, name
+        self._guard = Guard()
+        self._calls = 0
+        self._baseline: Snapshot | None = None
+        self._began, self._spent = time.process_time(), 0.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._form, self._name)
+
+    def finds_state(self, content: Any, question: Question) -> bool:
+        """Call it before each question."""
+        self._calls += 1
+        began = time.process_time()
+        if self._calls == 1 or self._spent > _FIRST_SECONDS + _SHARE * (began - self._began):
+            return False
         try:
-            with guard, torch.random.fork_rng([]), torch_threads(1), torch.no_grad():
-                if dice is not None:  # for an object that samples without them
-                    seed_global_streams(seed := int(dice.keys.sum()) % 2**32)
-                    torch.default_generator.manual_seed(seed)
-                if isinstance(self._function, torch.nn.Module):
-                    seen, offered["memory"] = torch.from_numpy(seen), torch.tensor(memory)
-                answer = self._function(seen, **{key: offered[key] for key in self._wants})
-        except EnvContractError as error:
-            raise failure(f"{self._name} {error}.") from error
-        try:
-            return self._decision(answer, memory)
-        except (TypeError, ValueError) as error:
-            raise failure(f"{self._name} cannot play '{self._seat.name}': {error}.") from error
+            now = Snapshot(content)
+            first = self._baseline = self._baseline or now
+            return (
+                self.differ(first, now, question)
+                and self.repeats(first, question)
+                and self.repeats(now, question)
+            )
+        except CopyError:
+            return False
+        finally:
+            self._spent += time.process_time() - began
 
-    def _decision(self, answer: Any, memory: Floats) -> Decision:
-        games = len(memory)
-        if isinstance(answer, Decision):
-            answer = (answer.actions, answer.memory) if self.memory_size else answer.actions
-        if self.memory_size:
-            if not isinstance(answer, tuple) or len(answer) != 2:
-                raise ValueError("it has a memory, so it must return (actions, memory)")
-            answer, memory = answer[0], rows_of(answer[1], games, self.memory_size, "its memories")
-        return Decision(checked_actions(answer, games, self._seat), memory)
+    def differ(self, first: Snapshot, second: Snapshot, question: Question) -> bool:
+        if first.data == second.data:
+            return False
+        return not _alike(self._answer(first, question), self._answer(second, question))
+
+    def repeats(self, snapshot: Snapshot, question: Question, times: int = _REPEATS) -> bool:
+        """False if it draws from something that no seed reaches."""
+        first = self._answer(snapshot, question)
+        return all(_alike(first, self._answer(snapshot, question)) for _ in range(times))
+
+    def _answer(self, snapshot: Snapshot, question: Question) -> Floats | None:
+        """None if it fails."""
+        dice = question.dice or Dice.from_seed(self._calls)
+        copy = snapshot.copy(int(dice.keys[0]))
+        with suppress(InputError), running(self._guard, self._name, InputError), copy.in_place():
+            seed_everything(dice)
+            decision = self._form.answer(copy.content, question)
+            return np.hstack([decision.actions, decision.memory])
+        return None
 
 
-def _extra_parameters(function: Callable[..., Any]) -> tuple[str, ...]:
-    try:
-        names = list(inspect.signature(getattr(function, "forward", function)).parameters)
-    except ValueError:  # not every callable has a signature
-        return ()
-    return tuple(name for name in names[1:] if name in ("memory", "dice"))
+def _alike(first: Floats | None, second: Floats | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return np.allclose(first, second, rtol=_TOLERANCE, atol=_TOLERANCE)

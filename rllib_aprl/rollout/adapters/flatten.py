@@ -6,10 +6,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games.single import BySeat
+from rllib_aprl.rollout.adapters.curry import as_parallel
 
 Env = gymnasium.Env[Any, Any]
 Transition = tuple[Any, float, bool, bool, dict[str, Any]]
@@ -33,13 +34,13 @@ class _Flattened(Env):
 class FlattenSingleton(_Flattened):
     """A game with one agent, as an ordinary environment."""
 
-    def __init__(self, env: ParallelEnv) -> None:
+    def __init__(self, env: ParallelEnv | AECEnv) -> None:
         if len(env.possible_agents) != 1:
             raise InputError(
                 f"FlattenSingleton needs one agent, and this game has {env.possible_agents}. "
                 "Fix the others with Curry, or control them all with FlattenAll."
             )
-        super().__init__(env)
+        super().__init__(as_parallel(env))
         (self.agent,) = env.possible_agents
         self.observation_space = env.observation_space(self.agent)
         self.action_space = env.action_space(self.agent)
@@ -105,6 +106,11 @@ class FlattenAll(_Flattened):
     """
 
     def __init__(self, env: ParallelEnv, reduce: Callable[[list[float]], float] = sum) -> None:
+        if isinstance(env, AECEnv):
+            raise InputError(
+                "FlattenAll moves every agent at once, but in an AEC environment they take turns. "
+                "Fix all but one with Curry, and use FlattenSingleton."
+            )
         super().__init__(env)
         self._reduce = reduce
         agents = env.possible_agents

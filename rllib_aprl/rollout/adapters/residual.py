@@ -28,7 +28,12 @@ class Residual(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def __init__(
         self, env: Env, base: Players, epsilon: float, *, deterministic: bool = False
     ) -> None:
-        # So that `env.spec` can make it again. Players keep no state, so they need no copying.
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(
+                f"Residual needs a Gymnasium environment, not a {type(env).__name__}. Make one of "
+                "a game with FlattenSingleton(Curry(...))."
+            )
+        # So that `env.spec` can make it again. A player serves many games, so it needs no copying.
         RecordConstructorArgs.__init__(
             self, base=base, epsilon=epsilon, deterministic=deterministic, _disable_deepcopy=True
         )
@@ -50,7 +55,7 @@ class Residual(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     ) -> tuple[Floats, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._base.begin(seed)
-        self._proposal, _ = self._base.act(observation)
+        self._proposal, _ = self._base.act(observation, info)
         return self._with_proposal(observation), info
 
     def step(self, action: Any) -> Transition:
@@ -59,7 +64,7 @@ class Residual(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             action_in(self.env.action_space, total)
         )
         if not (terminated or truncated):
-            self._proposal, _ = self._base.act(observation)
+            self._proposal, _ = self._base.act(observation, info)
         return self._with_proposal(observation), float(reward), terminated, truncated, info
 
     def _with_proposal(self, observation: Any) -> Floats:

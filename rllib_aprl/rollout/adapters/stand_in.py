@@ -1,23 +1,27 @@
 """A frozen player inside an environment that someone else steps."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
 
-from rllib_aprl.arrays import Floats
+from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
+from rllib_aprl.games.sampling import Positions
 from rllib_aprl.games.spaces import action_in, observation_row, plain_seat
 from rllib_aprl.policies import Player
-from rllib_aprl.policies.base import check_activations
-from rllib_aprl.policies.loading import canonical_name, load_player, weightless_player
+from rllib_aprl.policies.base import any_if_none, check_activations
+from rllib_aprl.policies.built_in import weightless_player
+from rllib_aprl.policies.importers.python_object import player_from
+from rllib_aprl.policies.loading import PlayerSpec
 
-Named = Player | str | Path
-Players = Named | Sequence[Named]  # one, or a pool
+Players = object  # a `Player`, a name, a path or a user's own object; or a sequence of them
 
 
 class StandIn:
@@ -35,6 +39,7 @@ class StandIn:
         """`spaces` are the observations' and the actions'. `game` is None unless it is ours."""
         self._observation_space, self._action_space = spaces
         self.seat = plain_seat(f"'{seat}'", seat, *spaces)
+        self._own_seat = _seat_in(game, self.seat) or self.seat
         self._deterministic = deterministic
         self._capture = [capture] if isinstance(capture, str) else list(capture)
         names = (
@@ -42,16 +47,18 @@ class StandIn:
         )
         if not names:
             raise InputError(f"The pool for '{seat}' is empty. Give at least one player.")
-        self._pool = [_loaded(name, game, self.seat) for name in names]
+        self._pool: list[Any] = [_loaded(name, game, self.seat) for name in names]
         for name, player in zip(names, self._pool, strict=True):
             label = type(name).__name__ if name is player else str(name)
             check_activations(player, label, self._capture)
         self._episodes = np.random.default_rng()
+        self._memory: Floats | None = None  # until the episode's first move
         self._draw()
 
     def begin(self, seed: int | None) -> None:
         """Draw a member of the pool for a new episode, with a blank memory."""
-        self._pool[self.member].forget(self._memory)
+        if self._memory is not None:
+            self._pool[self.member].forget(self._memory)
         if seed is not None:
             # Forked, so that the draws have nothing to do with the start that `seed` also picks.
             self._episodes = np.random.default_rng(Dice.from_seed(seed).fork(self.seat.name).keys)
@@ -60,37 +67,70 @@ class StandIn:
     def _draw(self) -> None:
         self.member = int(self._episodes.integers(len(self._pool)))
         self._dice = Dice(self._episodes.integers(1 << 64, size=1, dtype=np.uint64))
-        self._memory = self._pool[self.member].blank_memory(1)
+        self._memory = None
         self._steps = 0
 
-    def act(self, observation: Any) -> tuple[Any, dict[str, Floats]]:
+    def act(self, observation: Any, info: Mapping[str, Any]) -> tuple[Any, dict[str, Floats]]:
         """An action in the environment's own space, and the activations that were asked for."""
-        player = self._pool[self.member]
         seen = observation_row(self._observation_space, observation)[None]
+        legal = self._legal(observation, info)
+        if not isinstance(player := self._pool[self.member], Player):
+            # Only now is there a position to try it on.
+            player = player_from(player, self._own_seat, Positions(seen, legal))
+            self._pool[self.member] = player
+        memory = player.blank_memory(1) if self._memory is None else self._memory
         dice = None if self._deterministic else self._dice.fork(self._steps)
-        decision = player.act(seen, self._memory, dice)
+        told = {"legal": legal} if _takes_legal(type(player)) else {}
+        decision = player.act(seen, memory, dice, **told)
         self._memory, self._steps = decision.memory, self._steps + 1
         inner = player.activations(seen, decision) if self._capture else {}
         captured = {key: inner[key][0].copy() for key in self._capture}
         return action_in(self._action_space, decision.actions[0]), captured
 
+    def _legal(self, observation: Any, info: Mapping[str, Any]) -> Bools | None:
+        if (choices := self.seat.choices) is None:
+            return None
+        for holder in (observation, info):
+            if isinstance(holder, Mapping) and (mask := holder.get("action_mask")) is not None:
+                allowed = np.hstack([np.ravel(part) for part in mask]) != 0
+                if allowed.size == sum(choices):
+                    return any_if_none(allowed[None], choices)
+        return np.ones((1, sum(choices)), bool)
 
-def _loaded(name: Named, game: Game | None, seat: Seat) -> Player:
-    if isinstance(name, Player):
-        return name
+
+@cache
+def _takes_legal(kind: type[Player]) -> bool:
+    """A user's subclass need not."""
+    return "legal" in inspect.signature(kind.act).parameters
+
+
+def _seat_in(game: Game | None, seat: Seat) -> Seat | None:
+    """The game's own seat, unless a wrapper has changed its sizes."""
+    if game is None:
+        return None
+    own = game.seat(seat.name)
+    same = (own.observation_size, own.action_size) == (seat.observation_size, seat.action_size)
+    return own if same else None
+
+
+def _loaded(name: object, game: Game | None, seat: Seat) -> object:
     if not isinstance(name, str | Path):
-        raise InputError(f"A {type(name).__name__} cannot play. Give a Player, or a player's name.")
-    if player := weightless_player(canonical_name(str(name)), seat):
+        if callable(name) or hasattr(name, "act") or hasattr(name, "predict"):
+            return name
+        raise InputError(
+            f"A {type(name).__name__} cannot play. Give a Player, a bot, or a player's name."
+        )
+    spec = PlayerSpec.parse(name)
+    if player := weightless_player(spec.text, seat):
         return player
     if game is None:
         raise InputError(
             f"'{name}' can be loaded only into a game from make_game. For another environment "
-            "give a Player, zero, random or constant:A,B,..."
+            "give a Player, a bot, zero, random or constant:A,B,..."
         )
-    own = game.seat(seat.name)
-    if (own.observation_size, own.action_size) != (seat.observation_size, seat.action_size):
+    if (own := _seat_in(game, seat)) is None:
         raise InputError(
             f"'{name}' needs {game.name}'s own observations and actions, and a wrapper has changed "
             "them. Put that wrapper outside this adapter, or give a Player."
         )
-    return load_player(str(name), game, own)
+    return spec.load(game, own)

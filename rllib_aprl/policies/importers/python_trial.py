@@ -1,0 +1,172 @@
+"""Tries a user's object on real positions, and so chooses how it is played, or refuses it."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from rllib_aprl.dice import Dice
+from rllib_aprl.errors import InputError
+from rllib_aprl.games import Seat
+from rllib_aprl.games.own.guard import Guard
+from rllib_aprl.games.sampling import Positions
+from rllib_aprl.policies.importers.messages import tell_once
+from rllib_aprl.policies.importers.parcel import Parcel
+from rllib_aprl.policies.importers.python_forms import (
+    BOT_PREFIX,
+    BatchForm,
+    BotForm,
+    Question,
+    running,
+)
+from rllib_aprl.policies.importers.python_per_game import PerGamePlayer
+from rllib_aprl.policies.importers.python_player import PythonPlayer, StateWatch
+from rllib_aprl.policies.importers.python_state import Copy, CopyError, Snapshot, is_ours
+
+POSITIONS = 128  # that a trial can use
+
+_ROWS, _FIRST_CALLS = 4, 8
+# Of the search for hidden state. What it misses, the player's own watch finds in play.
+_MOST_CALLS, _MOST_SECONDS = 256, 5.0
+
+
+class Verdict(Enum):
+    BATCHED = auto()
+    STATEFUL = auto()  # batched in form, but each game needs a copy
+    BOT = auto()
+
+    def player(self, parcel: Parcel, seat: Seat, name: str) -> PythonPlayer | PerGamePlayer:
+        if self is Verdict.BATCHED:
+            return PythonPlayer(parcel, seat, name)
+        form = BotForm if self is Verdict.BOT else BatchForm
+        return PerGamePlayer(parcel, form(parcel.content, seat, name), name)
+
+
+def check_answers(player: PythonPlayer | PerGamePlayer, positions: Positions) -> None:
+    """Refuses a player that fails at a seat's first position."""
+    if len(positions.observations):
+        question = _question(positions, [0, 0, 0], player.memory_size)
+        player.forget(player.decide(question, InputError).memory)
+
+
+def try_out(parcel: Parcel, seat: Seat, name: str, is_bot: bool, positions: Positions) -> Verdict:
+    """Unless `is_bot`, the object is batched if it can be."""
+
+    def checked(verdict: Verdict) -> Verdict:
+        check_answers(verdict.player(parcel, seat, name), positions)
+        return verdict
+
+    content = parcel.content
+    can_be_batched = callable(getattr(content, "act", content))
+    if is_bot or not can_be_batched or getattr(content, "batched", None) is False:
+        return checked(Verdict.BOT)
+    if getattr(content, "stateful", None) is True:
+        return checked(Verdict.STATEFUL)
+    if is_ours(type(content).__module__):
+        return checked(Verdict.BATCHED)
+    form = BatchForm(content, seat, name)
+    try:
+        hides_state = _BatchTrial(form, name, positions).hides_state(content)
+    except CopyError:
+        _warn_unchecked(f"{name} cannot be copied")
+        return checked(Verdict.BATCHED)
+    except InputError as as_batch:
+        if form.surely_batched:
+            raise
+        try:
+            checked(Verdict.BOT)
+        except InputError as as_bot:
+            raise InputError(f"Given a batch of rows, {as_batch} As a bot, {as_bot}") from as_batch
+        tell_once(
+            f"{name} does not answer a batch of rows, so it is played as a bot, on the game's own "
+            f"observations. To say so, name it as {BOT_PREFIX}…, or set `batched = False` on it.",
+            logging.WARNING,
+        )
+        return Verdict.BOT
+    if not hides_state:
+        return Verdict.BATCHED
+    tell_once(f"{name} keeps state between calls, so each game is played by a copy of it.")
+    return checked(Verdict.STATEFUL)
+
+
+def _warn_unchecked(reason: str) -> None:
+    tell_once(
+        f"{reason}, so it may keep state unseen. One object plays many games at once: if it "
+        f"remembers anything of a game, write it as a bot, and name its class as {BOT_PREFIX}…",
+        logging.WARNING,
+    )
+
+
+class _BatchTrial:
+    """Only copies are asked, so the trial leaves nothing behind in the object or its module."""
+
+    def __init__(self, form: BatchForm, name: str, positions: Positions) -> None:
+        self._form, self._name, self._positions = form, name, positions
+        self._guard, self._watch = Guard(), StateWatch(form, name)
+
+    def hides_state(self, content: Any) -> bool:
+        if not len(self._positions.observations):
+            return False
+        start, size = Snapshot(content), self._form.memory_size
+        # One action may happen to look like a batch's, but not for two sizes of batch.
+        self._ask(start.copy(0), _question(self._positions, [0, 0], size))
+        self._ask(copy := start.copy(0), opening := _question(self._positions, [0, 0, 0], size))
+        # A first call may load weights or make a generator, so later ones are held against it.
+        first = self._snapshot(copy)
+        if first.coroutines:
+            return True
+        if not self._watch.repeats(first, opening, 1):
+            _warn_unchecked(f"{self._name} does not answer alike when it is seeded alike")
+        changes = self._snapshot(start.copy(0)).data != first.data
+        unused = start if changes and len(first.generators) <= len(start.generators) else first
+        began = time.process_time()
+        for calls, question in enumerate(self._questions()):
+            now = self._snapshot(copy)
+            if self._watch.differ(first, now, question) or (
+                calls < _FIRST_CALLS and self._watch.differ(unused, first, question)
+            ):
+                return True
+            try:
+                self._ask(copy, question, may_not_know=True)
+            except InputError:
+                if changes:  # it may have noticed that these games are not its own
+                    return True
+                raise
+            seen_all = (calls + 1) * _ROWS >= len(self._positions.observations)
+            if (seen_all and now.data == first.data) or time.process_time() - began > _MOST_SECONDS:
+                break
+        return False
+
+    def _questions(self) -> Iterator[Question]:
+        """Each row goes through the positions in the order of play, from a start of its own.
+
+        A blank memory goes only with the first.
+        """
+        count = 1 if self._form.memory_size else len(self._positions.observations)
+        starts = np.arange(_ROWS) * -(-count // _ROWS)
+        for call in range(_MOST_CALLS):
+            yield _question(self._positions, (starts + call) % count, self._form.memory_size, call)
+
+    def _ask(self, copy: Copy, question: Question, may_not_know: bool = False) -> None:
+        """A table of positions need not hold those that its own moves never lead to."""
+        unknown = (KeyError,) if may_not_know else ()
+        with running(self._guard, self._name, InputError), copy.in_place(), suppress(*unknown):
+            self._form.answer(copy.content, question)
+
+    @staticmethod
+    def _snapshot(copy: Copy) -> Snapshot:
+        with copy.in_place():
+            return Snapshot(copy.content)
+
+
+def _question(positions: Positions, rows: Any, memory_size: int, seed: int = 0) -> Question:
+    return Question(
+        positions.observations[rows],
+        np.zeros((len(rows), memory_size), np.float32),
+        Dice.from_seed(seed).fork(np.arange(len(rows))),
+        None if positions.legal is None else positions.legal[rows],
+    )
