@@ -206,7 +206,7 @@ def test_pettingzoo_accepts_them():
         (lambda: Curry(make_game("CartPole-v1"), "player", "zero"), "only agent left"),
         (lambda: Curry(Leavers(), "late", "zoo:1"), "only into a game from make_game"),
         (lambda: against([]), "pool for 'left' is empty"),
-        (lambda: against(print), "Give a Player"),
+        (lambda: against(3), "Give a Player"),
         (lambda: against("zero", capture=["obs"]), "no activations"),
         (lambda: FlattenSingleton(make_game(HANDS)), "one agent"),
         (lambda: FlattenAll(Leavers(early=Box(0, 1))), "spaces Box, Discrete"),

@@ -4,6 +4,8 @@ import hashlib
 import inspect
 import pickle
 import sys
+import uuid
+import weakref
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +23,9 @@ Maker = Callable[[], Any]
 Remake = Callable[[Source], tuple[Any, Maker | None]]
 
 _MAX_OBJECTS_SEARCHED = 100_000
+
+# Unpickling a class in a process that has it would overwrite its methods and attributes there.
+_here: "weakref.WeakValueDictionary[str, Parcel]" = weakref.WeakValueDictionary()
 
 
 class Parcel:
@@ -43,9 +48,12 @@ class Parcel:
         self.source = source
         self._remake = remake
         self.fingerprint = fingerprint or _fingerprint(content)
+        self._key = uuid.uuid4().hex
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, (self._packed, self.source, self._texts, self._remake, self.fingerprint)
+        _here[self._key] = self
+        parts = self._packed, self.source, self._texts, self._remake, self.fingerprint
+        return _unpack, (self._key, *parts)
 
     @cached_property
     def _texts(self) -> dict[str, bytes]:
@@ -79,18 +87,22 @@ class Parcel:
 
 
 def _unpack(
+    key: str,
     packed: bytes | None,
     source: Source,
     texts: dict[str, bytes],
     remake: Remake,
     fingerprint: str,
 ) -> Parcel:
+    if (parcel := _here.get(key)) is not None:
+        return parcel
     source = source.holding(texts)
     if source.root is not None and str(source.root) not in sys.path:
         sys.path.append(str(source.root))  # for what it imports only as it plays
     content, maker = remake(source) if packed is None else pickle.loads(packed)
     parcel = Parcel(content, source, remake, fingerprint, maker)
-    vars(parcel).update(_packed=packed, _texts=texts)
+    vars(parcel).update(_key=key, _packed=packed, _texts=texts)
+    _here[key] = parcel
     return parcel
 
 

@@ -103,6 +103,12 @@ def test_players_reach_a_process_that_lacks_their_files(players, tmp_path):
     assert done.stdout.decode().splitlines()[-1:] == ["[33.0, 33.0, 33.0]"], done.stderr
 
 
+def test_sending_a_player_to_its_own_process_leaves_its_class_alone():
+    act = Always.act
+    pickle.loads(pickle.dumps(handed_in(Always(1))))
+    assert Always.act is act
+
+
 class Counter:
     memory_size = 1
 
