@@ -1,4 +1,4 @@
-"""Plays a pairing until the victim has taken enough steps, keeping its activations on disk."""
+"""Plays a matchup until the victim has taken enough steps, keeping its activations on disk."""
 
 import math
 from collections.abc import Sequence

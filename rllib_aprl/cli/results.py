@@ -1,4 +1,4 @@
-"""What the evaluation commands have in common: finding their subject, and showing tables."""
+"""What the evaluation commands have in common: finding what they are about, and showing tables."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -66,7 +66,7 @@ class Matchup:
         return entrants
 
     def load_players(self) -> None:
-        """They are kept, and so go with the pairing to a machine that could not load them."""
+        """They are kept, and so go with the matchup to a machine that could not load them."""
         _ = self.entrants
 
     @property
@@ -76,7 +76,7 @@ class Matchup:
 
     @cached_property
     def key(self) -> str:
-        """Equal for pairings that play the same episodes, whatever their players are called."""
+        """Equal for matchups that play the same episodes, whatever their players are called."""
         versions = machine.versions()
         # Nothing else is sure to tell two such players apart.
         names = [s.source for seat, s in self.sides.items() if self.entrants[seat].player.opaque]
@@ -95,7 +95,7 @@ class Matchup:
 
     @property
     def labels(self) -> dict[str, str]:
-        """The columns that name this pairing in a table."""
+        """The columns that name this matchup in a table."""
         return {
             "game": self.game.name,
             "victim_seat": self.victim_seat.name,

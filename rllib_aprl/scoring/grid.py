@@ -1,4 +1,4 @@
-"""The generalisation grid: a pairing's results as two parameters of the physics change."""
+"""The generalisation grid: a matchup's results as two parameters of the physics change."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -48,7 +48,7 @@ class GridSettings:
     def __post_init__(self) -> None:
         check_range("points", self.points, 2, MAX_GRID_POINTS)
         check_range("episodes", self.episodes, 1, MAX_EPISODES)
-        check_size(self.points**2 * self.episodes, "Each pairing")
+        check_size(self.points**2 * self.episodes, "Each matchup")
         scoring_stream(self.seed)
         if len(self.scales) != 2 or len(self.vary) > 2:
             raise InputError(

@@ -1,4 +1,4 @@
-"""Records a pairing's episodes as videos, or one moment of it as a picture."""
+"""Records a matchup's episodes as videos, or one moment of it as a picture."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -83,7 +83,7 @@ def save_still(
 
 
 class _Shoot:
-    """One pairing's episodes in sequence, with the score running on from file to file."""
+    """One matchup's episodes in sequence, with the score running on from file to file."""
 
     def __init__(
         self,

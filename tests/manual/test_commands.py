@@ -97,6 +97,7 @@ def workspace(command, line, mirror, request, monkeypatch):
         boto3.client("s3").create_bucket(Bucket="my-bucket")
     if line[0] in ("video", "still") or "video=true" in line:
         request.getfixturevalue("graphics")
+        monkeypatch.setattr("mujoco.mjr_render", lambda *_: None)  # the tests of videos see frames
     if line[0] in ("train", "defend", "audit", "adr"):
         request.getfixturevalue("ray_cluster")
     # Rendering takes longer than all the rest, and the tests of the plots look at each figure.
