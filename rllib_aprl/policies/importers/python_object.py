@@ -21,7 +21,7 @@ from rllib_aprl.games.sampling import Positions, sample_positions
 from rllib_aprl.policies.base import Player
 from rllib_aprl.policies.importers.parcel import Maker, Parcel
 from rllib_aprl.policies.importers.python_forms import BOT_PREFIX
-from rllib_aprl.policies.importers.python_trial import Verdict, try_out
+from rllib_aprl.policies.importers.python_trial import POSITIONS, Verdict, try_out
 from rllib_aprl.policies.trust import check_trusted
 
 PREFIX, LIVE_PREFIX = "python:", "object:"
@@ -102,7 +102,7 @@ def _made(parcel: Parcel, seat: Seat, name: str) -> Parcel:
 
 def _tried(parcel: Parcel, game: Game, seat: Seat, name: str, shown: str) -> Player:
     if (key := (name, game.name, seat.name)) not in _verdicts:
-        positions = sample_positions(game, seat)
+        positions = sample_positions(game, seat, POSITIONS)
         _verdicts[key] = try_out(parcel, seat, shown, _is_bot(name), positions)
     return _verdicts[key].player(parcel, seat, shown)
 
