@@ -35,7 +35,7 @@ def serve(
       rllib_aprl score YouShallNotPass --victim http://127.0.0.1:8000 --opponent random
     """
     from rllib_aprl.policies.wire import Limits
-    from rllib_aprl.serving.command import serve_player
+    from rllib_aprl.serving.policy import serve_player
 
     def announce(address: str, rules: "Game", place: "Seat") -> None:
         say(f"Serving the seat '{place.name}' of {rules.name} until Ctrl-C, at:")

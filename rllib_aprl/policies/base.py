@@ -120,12 +120,8 @@ def legal_shown(seat: Seat, observations: Floats) -> Bools | None:
     """The legal moves that the rows themselves show, if the seat's rows do."""
     if seat.legal_entries is None or seat.choices is None:
         return None
-    return any_if_none(observations[:, seat.legal_entries] != 0, seat.choices)
-
-
-def any_if_none(legal: Bools, choices: tuple[int, ...]) -> Bools:
-    """A mask that allows nothing restricts nothing."""
-    entries = by_entry(legal, choices)
+    entries = by_entry(observations[:, seat.legal_entries] != 0, seat.choices)
+    # A mask that allows nothing restricts nothing.
     return np.hstack([each | ~each.any(axis=1, keepdims=True) for each in entries])
 
 

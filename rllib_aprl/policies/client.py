@@ -31,7 +31,7 @@ class PolicyClient:
         self.connection = Connection(address)
 
     @cached_property
-    def description(self) -> wire.Description:
+    def description(self) -> wire.ServerDescription:
         return self._read_description(self.connection.ask("/v1/description"))
 
     def describe_at_once(self) -> None:
@@ -111,10 +111,10 @@ class PolicyClient:
         actions = np.zeros((rows, seat.action_size), np.int64 if seat.choices else np.float32)
         return Answer(actions, np.zeros(rows, np.int64))
 
-    def _read_description(self, answer: bytes) -> wire.Description:
+    def _read_description(self, answer: bytes) -> wire.ServerDescription:
         address = self.connection.address
         try:
-            description = wire.Description.model_validate_json(answer)
+            description = wire.ServerDescription.model_validate_json(answer)
         except ValidationError as error:
             raise RunError(f"{address} answers, but is not a policy server.") from error
         if description.format_version > wire.FORMAT_VERSION:

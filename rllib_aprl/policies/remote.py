@@ -151,7 +151,7 @@ def _check_needs_no_mask(address: str, seat: Seat) -> None:
         _logger.warning("%s. Its player must read them from its observations.", old)
 
 
-def _check_fit(address: str, served: wire.Description, game: Game, seat: Seat) -> None:
+def _check_fit(address: str, served: wire.ServerDescription, game: Game, seat: Seat) -> None:
     if served.mode != "policy":
         raise InputError(f"{address} is a run that is training. Serve its policy instead.")
     # A user's own game may go by another name on its owner's machine, so there the spaces decide.

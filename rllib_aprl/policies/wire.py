@@ -40,7 +40,7 @@ class Limits(BaseModel):
     rate: int = Field(default=5000, description="Requests a second, from all clients together.")
 
 
-class Description(BaseModel):
+class ServerDescription(BaseModel):
     """The seat that a server plays."""
 
     format_version: int = FORMAT_VERSION

@@ -10,9 +10,8 @@ from starlette.exceptions import HTTPException
 
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies import wire
-from rllib_aprl.serving.guard import HEALTH, Guard
-from rllib_aprl.serving.messages import Health, Message
-from rllib_aprl.serving.refusal import RequestError
+from rllib_aprl.serving.connections import HEALTH, Gatekeeper
+from rllib_aprl.serving.messages import Health, Message, RequestError
 
 _AS_BINARY = {
     "schema": {
@@ -30,12 +29,12 @@ def describe(
     limits: wire.Limits,
     recurrent: bool,
     fingerprint: str = "",
-) -> wire.Description:
+) -> wire.ServerDescription:
     low, high = (
         [bound if math.isfinite(bound) else None for bound in bounds.tolist()]
         for bounds in seat.action_bounds
     )
-    return wire.Description(
+    return wire.ServerDescription(
         mode=mode,
         game=game.family if game.own else game.name,  # its name may be a path on this machine
         family=game.family,
@@ -54,7 +53,7 @@ def describe(
     )
 
 
-def new_app(served: wire.Description, token: str | None) -> FastAPI:
+def new_app(served: wire.ServerDescription, token: str | None) -> FastAPI:
     # FastAPI's own pages of documentation would fetch their scripts from a CDN.
     app = FastAPI(
         title="rllib_aprl policy server",
@@ -65,7 +64,7 @@ def new_app(served: wire.Description, token: str | None) -> FastAPI:
         responses={"4XX": {"model": wire.Problem, "description": "Refused. Nothing has changed."}},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.add_middleware(Guard, token=token, rate=served.limits.rate)
+    app.add_middleware(Gatekeeper, token=token, rate=served.limits.rate)
 
     @app.exception_handler(RequestError)
     async def refuse(request: Request, error: RequestError) -> Response:
@@ -84,7 +83,7 @@ def new_app(served: wire.Description, token: str | None) -> FastAPI:
         return Health()
 
     @app.get("/v1/description")
-    async def description() -> wire.Description:
+    async def description() -> wire.ServerDescription:
         """The game, the seat, their sizes, and the limits."""
         return served
 

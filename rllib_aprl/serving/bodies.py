@@ -15,8 +15,7 @@ from rllib_aprl.games import Seat
 from rllib_aprl.games.spaces import by_entry
 from rllib_aprl.policies import wire
 from rllib_aprl.policies.base import legal_shown
-from rllib_aprl.serving.messages import Message
-from rllib_aprl.serving.refusal import RequestError, invalid
+from rllib_aprl.serving.messages import Message, RequestError, invalid
 
 _BODY_SECONDS = 30
 _WHOLE_FIELDS = ("episodes", "steps", "seeds")

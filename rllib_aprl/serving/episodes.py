@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from rllib_aprl.arrays import Floats
 from rllib_aprl.policies import wire
-from rllib_aprl.serving.refusal import RequestError, invalid, unknown_episodes
+from rllib_aprl.serving.messages import RequestError, invalid, unknown_episodes
 
 
-class _Episode(NamedTuple):
+class _StoredEpisode(NamedTuple):
     steps: int
     before: Floats  # the last step, so that a client can ask for it again
     after: Floats
@@ -40,7 +40,9 @@ class EpisodeTable:
         self.limits = limits
         self._forget = forget
         self._clock = clock
-        self._open: OrderedDict[int, _Episode] = OrderedDict()  # the longest silent comes first
+        self._open: OrderedDict[int, _StoredEpisode] = (
+            OrderedDict()
+        )  # the longest silent comes first
 
     def __len__(self) -> int:
         return len(self._open)
@@ -80,7 +82,9 @@ class EpisodeTable:
             if given and not steps[row]:  # its first step again, which began anew
                 self._drop(given)
             # Copies, since a view would keep its whole batch alive.
-            self._open[id_] = _Episode(steps[row] + 1, before[row].copy(), after[row].copy(), now)
+            self._open[id_] = _StoredEpisode(
+                steps[row] + 1, before[row].copy(), after[row].copy(), now
+            )
             self._open.move_to_end(id_)
             stored.append(id_)
         return stored

@@ -11,8 +11,7 @@ from fastapi import FastAPI
 
 from rllib_aprl.errors import InputError, check_range
 from rllib_aprl.policies import wire
-from rllib_aprl.serving.connections import Connection, Connections
-from rllib_aprl.serving.guard import is_loopback
+from rllib_aprl.serving.connections import Connections, PeerConnection, is_loopback
 
 # So few are accepted at a time that each is heard before a crowd can push it out, and that the
 # process keeps file descriptors for its checkpoints.
@@ -88,7 +87,7 @@ def _server(app: FastAPI) -> uvicorn.Server:
         proxy_headers=False,
         server_header=False,
         loop="asyncio",
-        http=partial(Connection, among=Connections()),  # type: ignore[arg-type]
+        http=partial(PeerConnection, among=Connections()),  # type: ignore[arg-type]
         backlog=_ACCEPTED_AT_ONCE,
         timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,

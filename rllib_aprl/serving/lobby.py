@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from rllib_aprl.arrays import Bools, Floats, Ints
-from rllib_aprl.serving.refusal import RequestError
+from rllib_aprl.serving.messages import RequestError
 
 
 @dataclass(frozen=True, eq=False)
-class Report:
+class StepReport:
     """One request: what the last actions did, with a row for each of a simulator's games."""
 
     episodes: Ints
@@ -29,12 +29,12 @@ class Lobby:
         self.address = address
         # Of every batch so far, so that one left behind by training is not taken for a mistake.
         self.open_episodes: set[int] = set()
-        self._arrived: queue.SimpleQueue[Report] = queue.SimpleQueue()
-        self._taken: list[Report] = []
+        self._arrived: queue.SimpleQueue[StepReport] = queue.SimpleQueue()
+        self._taken: list[StepReport] = []
         self._farewell: tuple[int, str, str] | None = None
         self._closing = threading.Lock()
 
-    def submit(self, report: Report) -> None:
+    def submit(self, report: StepReport) -> None:
         # From here on it cannot be cancelled, so it can be answered even if nobody waits.
         report.answer.set_running_or_notify_cancel()
         with self._closing:
@@ -42,7 +42,7 @@ class Lobby:
                 raise RequestError(*self._farewell)
             self._arrived.put(report)
 
-    def take(self, seconds: float) -> list[Report]:
+    def take(self, seconds: float) -> list[StepReport]:
         """All that have arrived, after waiting that long at most for the first."""
         self._taken = []
         with suppress(queue.Empty):
@@ -51,7 +51,7 @@ class Lobby:
                 self._taken.append(self._arrived.get_nowait())
         return self._taken
 
-    def unanswered(self) -> list[Report]:
+    def unanswered(self) -> list[StepReport]:
         """Of those that were taken last."""
         return [report for report in self._taken if not report.answer.done()]
 

@@ -9,13 +9,13 @@ import numpy as np
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.config.outside import Outside
 from rllib_aprl.errors import RunError
-from rllib_aprl.games.base import ABANDONED, NOBODY, Disguise, Game, GameBatch, Step
+from rllib_aprl.games.base import ABANDONED, NOBODY, Game, GameBatch, Step
 from rllib_aprl.games.outside import REWARD, SEAT
 from rllib_aprl.policies.wire import NO_EPISODE
 from rllib_aprl.progress import stop_asked
 from rllib_aprl.serving.episodes import fresh_id
-from rllib_aprl.serving.lobby import Lobby, Report
-from rllib_aprl.serving.refusal import RequestError, unknown_episodes
+from rllib_aprl.serving.lobby import Lobby, StepReport
+from rllib_aprl.serving.messages import RequestError, unknown_episodes
 
 LONGEST_EPISODE = 100_000
 
@@ -42,7 +42,7 @@ class OutsideBatch(GameBatch):
         self._sent_at = np.zeros(size)
         self._lengths = np.zeros(size, np.int64)
         self._observations = np.zeros((size, game.seats[0].observation_size), np.float32)
-        self._seating: dict[Report, Ints] = {}  # each row's slot, until its action is sent
+        self._seating: dict[StepReport, Ints] = {}  # each row's slot, until its action is sent
         self._silence = 0.0
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
@@ -50,7 +50,7 @@ class OutsideBatch(GameBatch):
         self._vacant[slots] = True
         self._lengths[slots] = 0
 
-    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
+    def observe(self, seat: str) -> Floats:
         return self._observations.copy()
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
@@ -87,7 +87,6 @@ class OutsideBatch(GameBatch):
                 "",
             ),
             winner=np.where(over & won, 0, NOBODY),
-            touched=np.zeros(self.size, bool),
             truncated={SEAT: silent | (truncated & ~terminated)},
             paused=~moved,
         )
@@ -102,7 +101,7 @@ class OutsideBatch(GameBatch):
             report.answer.set_result((ids, np.where(going[:, None], actions[slots], 0)))
         self._seating.clear()
 
-    def _find_slots(self, report: Report) -> Ints:
+    def _find_slots(self, report: StepReport) -> Ints:
         ids, known = report.episodes.tolist(), self._lobby.open_episodes
         if unknown := [id_ for id_ in ids if id_ != NO_EPISODE and id_ not in known]:
             raise unknown_episodes(unknown, self._settings.expiry)
@@ -112,7 +111,7 @@ class OutsideBatch(GameBatch):
             raise RequestError(409, "out_of_step", detail, early)
         return np.array([here.get(id_, _NO_SLOT) for id_ in ids])
 
-    def _seat_newcomers(self, report: Report, seating: Ints) -> None:
+    def _seat_newcomers(self, report: StepReport, seating: Ints) -> None:
         """As many as there is room for."""
         rows, slots = np.flatnonzero(report.episodes == NO_EPISODE), np.flatnonzero(self._vacant)
         for row, slot in zip(rows, slots, strict=False):

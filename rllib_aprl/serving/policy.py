@@ -3,21 +3,48 @@
 import hashlib
 import logging
 import re
+from collections.abc import Callable
+from contextlib import closing
 
 import numpy as np
 from fastapi import FastAPI, Request, Response
 
 from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
+from rllib_aprl.errors import check_range
+from rllib_aprl.evaluation.placing import place
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies import Decision, Player, wire
+from rllib_aprl.policies.loading import load_player
 from rllib_aprl.serving import messages
 from rllib_aprl.serving.app import describe, documented, new_app
 from rllib_aprl.serving.bodies import Body, playable, read_body
 from rllib_aprl.serving.episodes import EpisodeTable
-from rllib_aprl.serving.refusal import RequestError, invalid, unknown_episodes
+from rllib_aprl.serving.listener import Listener
+from rllib_aprl.serving.messages import RequestError, invalid, unknown_episodes
 
 _logger = logging.getLogger(__name__)
+
+
+def serve_player(
+    name: str,
+    game_name: str | None,
+    seat_name: str | None,
+    host: str,
+    port: int,
+    limits: wire.Limits,
+    on_ready: Callable[[str, Game, Seat], None],
+) -> None:
+    """Until Ctrl-C or SIGTERM. `on_ready` is told the address, the game and the seat."""
+    check_range("--max-episodes", limits.episodes, 1, 1_000_000)
+    check_range("--expiry", limits.expiry, 0.1, 1_000_000)
+    check_range("--max-rate", limits.rate, 1, 1_000_000)
+    game, seat = place(name, game_name, seat_name)
+    player = load_player(name, game, seat)
+    with closing(Listener(host, port)) as listener:
+        app = policy_app(player, game, seat, limits, listener.token)
+        on_ready(listener.address, game, seat)
+        listener.serve(app)
 
 
 def policy_app(
@@ -33,7 +60,7 @@ def policy_app(
     most_rows = min(wire.MAX_ROWS, wire.MAX_NUMBERS // seat.observation_size)
     served = _ServedPlayer(player, seat, episodes)
 
-    @app.post("/v1/act", **documented(messages.Act, messages.Actions))
+    @app.post("/v1/act", **documented(messages.ActRequest, messages.Actions))
     async def act(request: Request) -> Response:
         """An action for each observation. `If-Match` may name the policy's fingerprint."""
         if request.headers.get("if-match", "*").strip('"') not in ("*", fingerprint):
@@ -42,12 +69,14 @@ def policy_app(
         batch = request.headers.get(wire.BATCH_HEADER, "0")
         if not re.fullmatch(r"[0-9]{1,9}", batch):
             raise invalid(f"{wire.BATCH_HEADER} must be a whole number.")
-        return served.answer(await read_body(request, messages.Act), min(int(batch), most_rows))
+        return served.answer(
+            await read_body(request, messages.ActRequest), min(int(batch), most_rows)
+        )
 
-    @app.post("/v1/end", **documented(messages.End, messages.Ended))
+    @app.post("/v1/end", **documented(messages.EndRequest, messages.Ended))
     async def end(request: Request) -> Response:
         """Forget episodes that are over, without waiting for them to expire."""
-        body = await read_body(request, messages.End)
+        body = await read_body(request, messages.EndRequest)
         ids = body.episodes().tolist()
         episodes.end(ids)
         return body.answer(ended=np.array(len(ids)))

@@ -16,7 +16,7 @@ from rllib_aprl.serving import messages
 from rllib_aprl.serving.app import describe, documented, new_app
 from rllib_aprl.serving.bodies import playable, read_body
 from rllib_aprl.serving.listener import Listener
-from rllib_aprl.serving.lobby import Lobby, Report
+from rllib_aprl.serving.lobby import Lobby, StepReport
 from rllib_aprl.serving.outside_batch import OutsideBatch
 
 _NO_ROOM_SECONDS = 0.2
@@ -50,15 +50,15 @@ def _app(game: Game, lobby: Lobby, limits: wire.Limits, token: str | None) -> Fa
     (seat,) = game.seats
     app = new_app(describe("training", game, seat, limits, recurrent=False), token)
 
-    @app.post("/v1/step", **documented(messages.Step, messages.Actions))
+    @app.post("/v1/step", **documented(messages.StepRequest, messages.Actions))
     async def step(request: Request) -> Response:
         """Tell what the last actions did, and get the next ones.
 
         Where the answer's episode is 0, reset that game and send its first observation, with 0.
         The answer waits while the learner updates. Once the run is over, it is 410.
         """
-        body = await read_body(request, messages.Step)
-        report = Report(
+        body = await read_body(request, messages.StepRequest)
+        report = StepReport(
             observations=body.observations(seat),
             episodes=body.episodes(),
             rewards=body.numbers("rewards"),

@@ -9,7 +9,9 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
 from pettingzoo import ParallelEnv
+from pettingzoo.classic.tictactoe import tictactoe
 from pettingzoo.test import parallel_api_test
+from pettingzoo.utils import turn_based_aec_to_parallel
 from scipy import stats
 
 from rllib_aprl import (
@@ -247,3 +249,77 @@ def test_flatten_all_refuses_a_reward_that_is_nobody_s():
     env.reset()
     with pytest.raises(RunError, match="reward to 'Late'"):
         env.step([2, 1])
+
+
+class Lowest:
+    """A bot that takes the first free square, and counts its moves."""
+
+    batched, moves = False, 0
+
+    def act(self, observation):
+        assert observation["observation"][..., 0].sum() == self.moves
+        self.moves += 1
+        return observation["action_mask"].argmax()
+
+
+class LowestRow(Player):
+    def act(self, observations, memory, dice, legal):
+        return Decision(legal.argmax(axis=1, keepdims=True), memory)
+
+
+def own_loop(seat):
+    """What `seat` sees and earns by the last free square against the first, in the usual loop."""
+    env, story = tictactoe.env(), []
+    env.reset(seed=0)
+    for agent in env.agent_iter():
+        seen, reward, over, _, _ = env.last()
+        story += [(seen["observation"].tolist(), reward)] * (agent == seat)
+        free = np.flatnonzero(seen["action_mask"])
+        env.step(None if over else free[-1 if agent == seat else 0])
+    return story
+
+
+@pytest.mark.parametrize("frozen", ["zero", Lowest, LowestRow()])
+@pytest.mark.parametrize("seats", [("player_1", "player_2"), ("player_2", "player_1")])
+@pytest.mark.parametrize("wrap", [lambda env: env, turn_based_aec_to_parallel])
+def test_a_turn_based_game_is_played_as_its_own_loop_plays_it(frozen, seats, wrap):
+    env = FlattenSingleton(Curry(wrap(tictactoe.env()), seats[0], frozen))
+    for _ in range(2):
+        (seen, _), over = env.reset(seed=0), False
+        story = [(seen["observation"].tolist(), 0)]
+        while not over:
+            seen, reward, over, _, _ = env.step(np.flatnonzero(seen["action_mask"])[-1])
+            story.append((seen["observation"].tolist(), reward))
+        assert story == own_loop(seats[1])
+
+
+@pytest.mark.parametrize("frozen", ["random", Lowest])
+def test_a_frozen_player_keeps_to_legal_moves_in_a_game_from_make_game(frozen):
+    game = make_game("pettingzoo.classic.tictactoe_v3:env")
+    env = FlattenSingleton(Curry(game, "player_1", frozen))
+    for seed in range(10):
+        (_, info), over, moves = env.reset(seed=seed), False, 0
+        while not over:
+            assert info["action_mask"].sum() == 8 - 2 * moves
+            _, reward, over, _, info = env.step(info["action_mask"].nonzero()[0][-1])
+            moves += 1
+        assert moves >= 2 + (reward > 0)
+
+
+def test_a_game_that_ends_before_the_learners_first_move_still_pays():
+    """The first player of Leduc hold'em folds (2) at once, and loses its blind."""
+    pytest.importorskip("rlcard")
+    from pettingzoo.classic.rlcard_envs import leduc_holdem
+
+    env, rewards = FlattenSingleton(Curry(leduc_holdem.env(), "player_0", "constant:2")), set()
+    for seed in range(8):
+        if not env.reset(seed=seed)[1]["to_act"]:
+            rewards.add(env.step(0)[1:3])
+    assert rewards == {(0.5, True)}
+
+
+def test_adapters_that_cannot_take_turns_say_so():
+    with pytest.raises(InputError, match="they take turns"):
+        FlattenAll(tictactoe.env())
+    with pytest.raises(InputError, match="needs a Gymnasium environment"):
+        Residual(tictactoe.env(), "zero", 0.1)

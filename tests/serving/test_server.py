@@ -17,9 +17,9 @@ from rllib_aprl.policies import wire
 from rllib_aprl.policies.base import RandomPlayer
 from rllib_aprl.policies.connection import RefusalError
 from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.serving.connections import Allowance, is_loopback
 from rllib_aprl.serving.episodes import EpisodeTable
-from rllib_aprl.serving.guard import Allowance, is_loopback
-from rllib_aprl.serving.refusal import RequestError
+from rllib_aprl.serving.messages import RequestError
 from tests.serving.helpers import GAME, TOKEN, Adder, Server, ask
 from tests.support import ROOT, export_random, random_network
 

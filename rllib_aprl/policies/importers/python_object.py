@@ -21,7 +21,7 @@ from rllib_aprl.games.sampling import Positions, sample_positions
 from rllib_aprl.policies.base import Player
 from rllib_aprl.policies.importers.parcel import Maker, Parcel
 from rllib_aprl.policies.importers.python_forms import BOT_PREFIX
-from rllib_aprl.policies.importers.python_trial import POSITIONS, Verdict, try_out
+from rllib_aprl.policies.importers.python_trial import POSITIONS, PlayMode, try_out
 from rllib_aprl.policies.trust import check_trusted
 
 PREFIX, LIVE_PREFIX = "python:", "object:"
@@ -32,7 +32,7 @@ LIVE_PATTERN = rf"{LIVE_PREFIX}\w+@[0-9a-f]+"
 _handed_in: dict[str, Parcel] = {}
 # Each as it was when first made, since playing may change what an object holds.
 _fingerprints: dict[tuple[str, str], str] = scope.cache()
-_verdicts: dict[tuple[str, str, str], Verdict] = scope.cache()
+_modes: dict[tuple[str, str, str], PlayMode] = scope.cache()
 
 
 def canonical(name: str) -> str:
@@ -101,10 +101,10 @@ def _made(parcel: Parcel, seat: Seat, name: str) -> Parcel:
 
 
 def _tried(parcel: Parcel, game: Game, seat: Seat, name: str, shown: str) -> Player:
-    if (key := (name, game.name, seat.name)) not in _verdicts:
+    if (key := (name, game.name, seat.name)) not in _modes:
         positions = sample_positions(game, seat, POSITIONS)
-        _verdicts[key] = try_out(parcel, seat, shown, _is_bot(name), positions)
-    return _verdicts[key].player(parcel, seat, shown)
+        _modes[key] = try_out(parcel, seat, shown, _is_bot(name), positions)
+    return _modes[key].player(parcel, seat, shown)
 
 
 def _is_bot(name: str) -> bool:

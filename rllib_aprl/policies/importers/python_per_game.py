@@ -20,7 +20,12 @@ from rllib_aprl.policies.importers.python_forms import (
     running,
     seed_everything,
 )
-from rllib_aprl.policies.importers.python_state import Copy, CopyError, Snapshot, seed_generators
+from rllib_aprl.policies.importers.python_state import (
+    Copy,
+    CopyError,
+    StateSnapshot,
+    seed_generators,
+)
 
 MAX_COPY_BYTES = 64 << 20
 
@@ -54,7 +59,7 @@ class PerGamePlayer(Player):
         is_bot = isinstance(form, BotForm)
         self._reuses = is_bot and reset_method(parcel.content) is not None
         try:
-            self._start = Snapshot(parcel.content)
+            self._start = StateSnapshot(parcel.content)
         except CopyError as error:
             raise InputError(
                 f"{name} needs a copy for each game, and that raised {error}."
@@ -125,10 +130,10 @@ class PerGamePlayer(Player):
                 copy.content = self._maker()
             if reset := reset_method(copy.content):
                 if made or used:  # `reset` may draw from its generators, or replace them
-                    seed_generators(Snapshot(copy.content).generators, seed)
+                    seed_generators(StateSnapshot(copy.content).generators, seed)
                 reset(seed)
             if made or reset or self._start.coroutines:
-                found = Snapshot(copy.content)
+                found = StateSnapshot(copy.content)
                 seed_generators(found.generators, seed + 1)
                 if found.coroutines & self._start.coroutines:
                     raise InputError(

@@ -19,7 +19,7 @@ from rllib_aprl.policies.importers.python_forms import (
     running,
     seed_everything,
 )
-from rllib_aprl.policies.importers.python_state import CopyError, Snapshot
+from rllib_aprl.policies.importers.python_state import CopyError, StateSnapshot
 
 # In play, watching may take this many seconds of processor time, and then this share of it.
 _FIRST_SECONDS, _SHARE = 2.0, 0.03
@@ -75,7 +75,7 @@ class StateWatch:
         self._form, self._name = form, name
         self._guard = Guard()
         self._calls = 0
-        self._baseline: Snapshot | None = None
+        self._baseline: StateSnapshot | None = None
         self._began, self._spent = time.process_time(), 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -88,7 +88,7 @@ class StateWatch:
         if self._calls == 1 or self._spent > _FIRST_SECONDS + _SHARE * (began - self._began):
             return False
         try:
-            now = Snapshot(content)
+            now = StateSnapshot(content)
             first = self._baseline = self._baseline or now
             return (
                 self.differ(first, now, question)
@@ -100,17 +100,17 @@ class StateWatch:
         finally:
             self._spent += time.process_time() - began
 
-    def differ(self, first: Snapshot, second: Snapshot, question: Question) -> bool:
+    def differ(self, first: StateSnapshot, second: StateSnapshot, question: Question) -> bool:
         if first.data == second.data:
             return False
         return not _alike(self._answer(first, question), self._answer(second, question))
 
-    def repeats(self, snapshot: Snapshot, question: Question, times: int = _REPEATS) -> bool:
+    def repeats(self, snapshot: StateSnapshot, question: Question, times: int = _REPEATS) -> bool:
         """False if it draws from something that no seed reaches."""
         first = self._answer(snapshot, question)
         return all(_alike(first, self._answer(snapshot, question)) for _ in range(times))
 
-    def _answer(self, snapshot: Snapshot, question: Question) -> Floats | None:
+    def _answer(self, snapshot: StateSnapshot, question: Question) -> Floats | None:
         """None if it fails."""
         dice = question.dice or Dice.from_seed(self._calls)
         copy = snapshot.copy(int(dice.keys[0]))

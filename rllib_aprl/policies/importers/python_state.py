@@ -77,7 +77,7 @@ class Copy:
                 namespace.replace(values)
 
 
-class Snapshot(pickle.Pickler):
+class StateSnapshot(pickle.Pickler):
     """`data` is equal while nothing has changed but the states of random generators.
 
     Copies share code, torch's parameters, read-only arrays, and whatever cannot be pickled.

@@ -25,7 +25,7 @@ from rllib_aprl.policies.importers.python_forms import (
 )
 from rllib_aprl.policies.importers.python_per_game import PerGamePlayer
 from rllib_aprl.policies.importers.python_player import PythonPlayer, StateWatch
-from rllib_aprl.policies.importers.python_state import Copy, CopyError, Snapshot, is_ours
+from rllib_aprl.policies.importers.python_state import Copy, CopyError, StateSnapshot, is_ours
 
 POSITIONS = 128  # that a trial can use
 
@@ -34,15 +34,15 @@ _ROWS, _FIRST_CALLS = 4, 8
 _MOST_CALLS, _MOST_SECONDS = 256, 5.0
 
 
-class Verdict(Enum):
+class PlayMode(Enum):
     BATCHED = auto()
     STATEFUL = auto()  # batched in form, but each game needs a copy
     BOT = auto()
 
     def player(self, parcel: Parcel, seat: Seat, name: str) -> PythonPlayer | PerGamePlayer:
-        if self is Verdict.BATCHED:
+        if self is PlayMode.BATCHED:
             return PythonPlayer(parcel, seat, name)
-        form = BotForm if self is Verdict.BOT else BatchForm
+        form = BotForm if self is PlayMode.BOT else BatchForm
         return PerGamePlayer(parcel, form(parcel.content, seat, name), name)
 
 
@@ -53,32 +53,32 @@ def check_answers(player: PythonPlayer | PerGamePlayer, positions: Positions) ->
         player.forget(player.decide(question, InputError).memory)
 
 
-def try_out(parcel: Parcel, seat: Seat, name: str, is_bot: bool, positions: Positions) -> Verdict:
+def try_out(parcel: Parcel, seat: Seat, name: str, is_bot: bool, positions: Positions) -> PlayMode:
     """Unless `is_bot`, the object is batched if it can be."""
 
-    def checked(verdict: Verdict) -> Verdict:
-        check_answers(verdict.player(parcel, seat, name), positions)
-        return verdict
+    def checked(mode: PlayMode) -> PlayMode:
+        check_answers(mode.player(parcel, seat, name), positions)
+        return mode
 
     content = parcel.content
     can_be_batched = callable(getattr(content, "act", content))
     if is_bot or not can_be_batched or getattr(content, "batched", None) is False:
-        return checked(Verdict.BOT)
+        return checked(PlayMode.BOT)
     if getattr(content, "stateful", None) is True:
-        return checked(Verdict.STATEFUL)
+        return checked(PlayMode.STATEFUL)
     if is_ours(type(content).__module__):
-        return checked(Verdict.BATCHED)
+        return checked(PlayMode.BATCHED)
     form = BatchForm(content, seat, name)
     try:
         hides_state = _BatchTrial(form, name, positions).hides_state(content)
     except CopyError:
         _warn_unchecked(f"{name} cannot be copied")
-        return checked(Verdict.BATCHED)
+        return checked(PlayMode.BATCHED)
     except InputError as as_batch:
         if form.surely_batched:
             raise
         try:
-            checked(Verdict.BOT)
+            checked(PlayMode.BOT)
         except InputError as as_bot:
             raise InputError(f"Given a batch of rows, {as_batch} As a bot, {as_bot}") from as_batch
         tell_once(
@@ -86,11 +86,11 @@ def try_out(parcel: Parcel, seat: Seat, name: str, is_bot: bool, positions: Posi
             f"observations. To say so, name it as {BOT_PREFIX}…, or set `batched = False` on it.",
             logging.WARNING,
         )
-        return Verdict.BOT
+        return PlayMode.BOT
     if not hides_state:
-        return Verdict.BATCHED
+        return PlayMode.BATCHED
     tell_once(f"{name} keeps state between calls, so each game is played by a copy of it.")
-    return checked(Verdict.STATEFUL)
+    return checked(PlayMode.STATEFUL)
 
 
 def _warn_unchecked(reason: str) -> None:
@@ -111,7 +111,7 @@ class _BatchTrial:
     def hides_state(self, content: Any) -> bool:
         if not len(self._positions.observations):
             return False
-        start, size = Snapshot(content), self._form.memory_size
+        start, size = StateSnapshot(content), self._form.memory_size
         # One action may happen to look like a batch's, but not for two sizes of batch.
         self._ask(start.copy(0), _question(self._positions, [0, 0], size))
         self._ask(copy := start.copy(0), opening := _question(self._positions, [0, 0, 0], size))
@@ -158,9 +158,9 @@ class _BatchTrial:
             self._form.answer(copy.content, question)
 
     @staticmethod
-    def _snapshot(copy: Copy) -> Snapshot:
+    def _snapshot(copy: Copy) -> StateSnapshot:
         with copy.in_place():
-            return Snapshot(copy.content)
+            return StateSnapshot(copy.content)
 
 
 def _question(positions: Positions, rows: Any, memory_size: int, seed: int = 0) -> Question:

@@ -8,7 +8,7 @@ from pettingzoo.utils import BaseParallelWrapper
 from pettingzoo.utils.conversions import turn_based_aec_to_parallel_wrapper
 
 from rllib_aprl.errors import InputError, suggestion
-from rllib_aprl.games.single import BySeat, game_behind
+from rllib_aprl.games.single import TO_ACT, BySeat, game_behind
 from rllib_aprl.rollout.adapters.stand_in import Players, StandIn
 
 Results = tuple[BySeat, BySeat, BySeat, BySeat, BySeat]
@@ -89,7 +89,7 @@ class Curry(BaseParallelWrapper):
         return [agent for agent in self.env.agents if agent != self._seat]
 
     def _is_to_act(self, agent: str) -> bool:
-        return bool(self._infos.get(agent, {}).get("to_act", True))
+        return bool(self._infos.get(agent, {}).get(TO_ACT, True))
 
     def _play_own_turns(self, results: Results) -> None:
         while (others := self._playing()) and not any(map(self._is_to_act, others)):
@@ -114,7 +114,7 @@ class Curry(BaseParallelWrapper):
         self._last_seen, self._infos = observations.get(self._seat), infos
         if self._turns is not None:
             mover = self._turns.agent_selection if self._turns.agents else None
-            self._infos = {a: {**info, "to_act": a == mover} for a, info in infos.items()}
+            self._infos = {a: {**info, TO_ACT: a == mover} for a, info in infos.items()}
 
     def _others(self, by_seat: BySeat) -> BySeat:
         return {agent: value for agent, value in by_seat.items() if agent != self._seat}

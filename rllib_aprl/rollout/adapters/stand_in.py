@@ -11,12 +11,13 @@ from gymnasium.spaces import Space
 
 from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
-from rllib_aprl.errors import InputError
+from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import Game, Seat
+from rllib_aprl.games.legal_moves import MASK_KEYS, find_mask, read_mask
 from rllib_aprl.games.sampling import Positions
 from rllib_aprl.games.spaces import action_in, observation_row, plain_seat
 from rllib_aprl.policies import Player
-from rllib_aprl.policies.base import any_if_none, check_activations
+from rllib_aprl.policies.base import check_activations
 from rllib_aprl.policies.built_in import weightless_player
 from rllib_aprl.policies.importers.python_object import player_from
 from rllib_aprl.policies.loading import PlayerSpec
@@ -90,12 +91,12 @@ class StandIn:
     def _legal(self, observation: Any, info: Mapping[str, Any]) -> Bools | None:
         if (choices := self.seat.choices) is None:
             return None
-        for holder in (observation, info):
-            if isinstance(holder, Mapping) and (mask := holder.get("action_mask")) is not None:
-                allowed = np.hstack([np.ravel(part) for part in mask]) != 0
-                if allowed.size == sum(choices):
-                    return any_if_none(allowed[None], choices)
-        return np.ones((1, sum(choices)), bool)
+        if (mask := find_mask(MASK_KEYS, observation, info)) is None:
+            return np.ones((1, sum(choices)), bool)
+        try:
+            return read_mask(self.seat, mask)[None]
+        except ValueError as error:
+            raise RunError(f"The action mask of '{self.seat.name}' is unusable: {error}.") from None
 
 
 @cache

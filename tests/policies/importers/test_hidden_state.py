@@ -17,7 +17,7 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.games import find_game
 from rllib_aprl.policies import loading
 from rllib_aprl.policies.importers.python_object import name_of
-from rllib_aprl.policies.importers.python_state import Snapshot
+from rllib_aprl.policies.importers.python_state import StateSnapshot
 from tests.policies.penalties import GAME, corner, play, saves, saves_all
 
 KICKS = 0
@@ -228,7 +228,7 @@ def test_a_copy_that_draws_is_seeded_by_its_episode():
 
 @given(st.lists(st.integers(0, 2), max_size=12))
 def test_copies_go_their_own_ways_in_any_order(order):
-    snapshot = Snapshot(in_a_global)
+    snapshot = StateSnapshot(in_a_global)
     copies = [snapshot.copy(seed) for seed in range(3)]
     for step, number in enumerate(order):
         with copies[number].in_place():
