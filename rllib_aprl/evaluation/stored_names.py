@@ -10,7 +10,7 @@ from rllib_aprl import files, known
 from rllib_aprl.config import load_config
 from rllib_aprl.config.values import AnySection
 from rllib_aprl.errors import InputError
-from rllib_aprl.games.own.address import Address, is_address
+from rllib_aprl.games.registry import needs_trust
 from rllib_aprl.policies.connection import ADDRESS, canonical_address
 from rllib_aprl.policies.trust import check_trusted, code_is_trusted
 from rllib_aprl.policies.wire import TOKEN_VARIABLE
@@ -48,10 +48,10 @@ def check_stored(settings: BaseModel, folder: Path, typed: Collection[str] = ())
 
 
 def check_stored_game(name: str, folder: Path) -> None:
-    if is_address(name) and not known.is_known("game", whole := str(Address.parse(name))):
+    if (whole := needs_trust(name)) and not known.is_known("game", whole):
         check_trusted(
-            f"Opening {folder} would run the code of its game, which you have not named before: "
-            f"{whole!r}."
+            f"Opening {folder} would run the code of its game, or read a file that it names, and "
+            f"you have not named that game before: {whole!r}."
         )
         known.admit("game", whole)
 

@@ -33,6 +33,7 @@ from rllib_aprl.runs.results import study_hint
 from rllib_aprl.runs.s3.address import addresses_for_paths, is_on_s3
 from rllib_aprl.runs.s3.session import readable
 from rllib_aprl.runs.selection import TrainedRun, by_victim
+from rllib_aprl.runs.studies import AuditFolder, DefenceFolder, SweepFolder
 
 FORMAT_VERSION = 1
 RECORD_FILE = "evaluation.json"
@@ -233,6 +234,9 @@ def _request_for(target: str) -> Request:
         except ValidationError as error:
             raise InputError(f"{record} is damaged. Name its games and runs again.") from error
         check_stored(request, path)
+        for study in (AuditFolder(path), DefenceFolder(path), SweepFolder(path)):
+            if study.begun:
+                study.config()  # refuses an edit, which its results would not reflect
         return _located(request, path)
     if names_a_folder(target):
         return Request(folders=(str(path.resolve()),))

@@ -20,7 +20,6 @@ from rllib_aprl.planning.simulators import Simulator, simulator, turns
 from rllib_aprl.planning.tasks import Snapshot, Task, can_plan_in, task_names
 from rllib_aprl.policies.base import Decision, Player, RandomPlayer
 from rllib_aprl.policies.planner_names import settings_in
-from rllib_aprl.policies.remote import RemotePlayer
 from rllib_aprl.rollout import Entrant, Match
 from rllib_aprl.rollout.match import Planner
 
@@ -51,10 +50,10 @@ class RandomShooting(Planner):
                     f"Shooting cannot play both '{seat}' and '{name}': each would have to "
                     "simulate the other's search without end. Let it play one seat."
                 )
-            if isinstance(other.player, RemotePlayer) and other.player.memory_size:
+            if not other.player.can_branch:
                 raise InputError(
-                    f"Shooting cannot copy the player of '{name}', whose memory is on its server. "
-                    "Name the policy's own files."
+                    f"Shooting cannot copy the player of '{name}', whose state is in a bot or on "
+                    "its server. Name the policy's own files, or hand its memory in and out."
                 )
 
     def seated(self, match: Match, seat: str) -> Player:

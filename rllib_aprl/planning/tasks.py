@@ -41,7 +41,16 @@ class Task:
 
     @classmethod
     def named(cls, name: str, frame_skip: int | None = None) -> "Task":
-        if (known := task_id(name)) is None or not can_plan_in(known):
+        if (
+            (known := task_id(name))
+            and can_plan_in(plain := known.partition("(")[0])
+            and plain != known
+        ):
+            raise InputError(
+                f"A planner's model of {plain} has its usual settings, so it cannot plan in "
+                f"'{known}'. Leave out the arguments."
+            )
+        if known is None or not can_plan_in(known):
             raise InputError(
                 f"Cannot plan in '{name}'. Choose from Gymnasium's MuJoCo tasks: "
                 f"{', '.join(task_names())}. In a game for two, such as {next(iter(GAMES))}, use "

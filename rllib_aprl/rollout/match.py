@@ -159,7 +159,7 @@ class Match:
         if mask is None:
             return self.batch.observe(seat)
         dice = self.turn_dice().fork(f"{seat} mask")
-        return self.batch.observe(seat, partial(mask.disguise, dice=dice))
+        return self.batch.observe_disguised(seat, partial(mask.disguise, dice=dice))
 
     def preview(self, seat: str) -> tuple[Floats, Decision]:
         """What `seat` will see and decide in the next turn."""

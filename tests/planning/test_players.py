@@ -184,7 +184,7 @@ def test_what_it_cannot_play_is_refused(game, victim, opponent, options, message
 def test_a_memory_that_a_server_holds_is_not_copied():
     served, planner = RemotePlayer.__new__(RemotePlayer), RandomShooting(Shooting())
     served.memory_size = 3
-    with pytest.raises(InputError, match="memory is on its server"):
+    with pytest.raises(InputError, match="in a bot or on its server"):
         planner.check("right", {"left": Entrant(served), "right": Entrant(planner)})
 
 
