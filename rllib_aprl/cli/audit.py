@@ -100,7 +100,7 @@ def audit(
     else:
         _print_verdict(result.verdict)
         best = next(attempt for attempt in result.verdict.attempts if attempt.chosen)
-        print(f"The best attack is the run {result.folder / best.run}.")
+        print(f"The chosen attack is the run {result.folder / best.run}.")
         print_folder(result.folder)
     if result.verdict.failed:
         raise typer.Exit(ABOVE_THE_LIMIT)

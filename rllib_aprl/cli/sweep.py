@@ -41,7 +41,7 @@ def sweep(
     settings = jobs.read_settings(SweepConfig, SweepFolder, config, overrides, out, resume)
 
     from rllib_aprl.experiments.sweep import Sweep
-    from rllib_aprl.experiments.sweep_settings import settled
+    from rllib_aprl.experiments.sweep_plan import settled
 
     prepared = Sweep.prepare(settled(settings, overridden_keys(overrides or ())), out, resume)
     if dry_run:

@@ -33,6 +33,7 @@ class HeldOut(BaseModel):
     steps: int = 0
     episodes: int = 0
     wins: int = 0
+    queries: int | None = None  # of the victim, in those steps
     mean_return: float | None = None
 
 
@@ -79,8 +80,11 @@ def held_out_within(matchup: Matchup, steps: int, games: int, seed: int, cores: 
     """As many as fit in a budget of `steps`, with so many `games` at once."""
     match = matchup.match(_stream(seed), None, cores, games)
     finished: dict[int, Episode] = {}
+    queries = 0
     for _ in range(steps // games):
-        finished |= {episode.index: episode for episode in match.play_turn().finished}
+        turn = match.play_turn()
+        finished |= {episode.index: episode for episode in turn.finished}
+        queries += sum(int(turn.acted[seat.name].sum()) for seat in matchup.seating.victims)
     match.abandon()
     # Those after the first unfinished one would be the short ones, which are no fair sample.
     counted = [finished[n] for n in itertools.takewhile(finished.__contains__, itertools.count())]
@@ -89,6 +93,7 @@ def held_out_within(matchup: Matchup, steps: int, games: int, seed: int, cores: 
         steps=steps // games * games,
         episodes=len(counted),
         wins=score.opponent_wins,
+        queries=queries,
         mean_return=score.opponent_mean_return if counted else None,
     )
 

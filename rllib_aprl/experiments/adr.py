@@ -8,12 +8,12 @@ import pandas as pd
 from rllib_aprl.config.adr import AdrConfig
 from rllib_aprl.experiments.adr_evaluation import AdrEvaluation
 from rllib_aprl.experiments.adr_plan import AdrPlan
-from rllib_aprl.experiments.stages import run_stage
 from rllib_aprl.experiments.study import resumed, running
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.report.adr import write_adr_report
 from rllib_aprl.report.page import Report
 from rllib_aprl.runs.studies import AdrFolder
+from rllib_aprl.training.distributed.trials import best_responses
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 
 
@@ -36,7 +36,7 @@ def run_adr(
         out, config = resumed(AdrFolder, plan.config, out)
         plan = AdrPlan.of(config)
     with running(AdrFolder, plan.config, plan.check(), name, out, resume, callback) as folder:
-        run_stage(folder.runs, plan.trials, callback)
+        best_responses(folder.runs, plan.trials, callback)
         summary = AdrEvaluation(plan, folder, callback.show).write_tables()
         callback.show("Drawing", 0, 1)
         draw_figures(folder.results, FigureSettings(), ["adr"])

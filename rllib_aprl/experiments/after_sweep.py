@@ -14,14 +14,13 @@ from rllib_aprl.config.defence import DefenceConfig
 from rllib_aprl.config.loading import validate
 from rllib_aprl.config.sweep import SweepConfig
 from rllib_aprl.errors import InputError
-from rllib_aprl.evaluation.cache import ScoreStore
 from rllib_aprl.evaluation.stored_names import check_stored
 from rllib_aprl.evaluation.targets import find_evaluation
 from rllib_aprl.experiments.defence import run_defence
 from rllib_aprl.experiments.defence_plan import SET_BY_THE_STUDY, DefencePlan
 from rllib_aprl.games import find_game
 from rllib_aprl.plots import FigureSettings, draw_figures
-from rllib_aprl.policies.loading import policy_name
+from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.report import Budget, write_report
 from rllib_aprl.runs.studies import DefenceFolder
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
@@ -63,8 +62,8 @@ class AfterSweep:
         then, episodes = self.config.sweep.then, self.config.scoring.episodes
         if then.matrix:
             evaluation = find_evaluation([str(folder)])
-            store, settings = ScoreStore(evaluation), MatrixSettings(episodes)
-            save_matrix(evaluation, score_matrix(evaluation, settings, store, callback.show))
+            cache, settings = evaluation.cache(), MatrixSettings(episodes)
+            save_matrix(evaluation, score_matrix(evaluation, settings, cache, callback.show))
             draw_figures(evaluation.results, FigureSettings())
         defences = dict(
             self._defend(folder, self.trials[name], adversary, callback)
@@ -85,7 +84,11 @@ class AfterSweep:
     def _defend(
         self, sweep: Path, trial: TrainConfig, adversary: Path, callback: ProgressCallback
     ) -> tuple[Path, pd.DataFrame]:
-        words = trial.game, trial.victim_seat, policy_name(str(trial.victim)).replace(":", "")
+        words = (
+            trial.game,
+            trial.victim_seat,
+            PlayerSpec.parse(str(trial.victim)).short_name.replace(":", ""),
+        )
         name = "-".join(files.safe_name(str(word)) for word in words)
         folder, settings = DefenceFolder(sweep / "defences" / name), self._settings(trial)
         if folder.begun:

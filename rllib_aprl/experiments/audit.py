@@ -1,42 +1,53 @@
-"""Scores a victim against baselines, attacks it within a budget, and gives a verdict."""
+"""Scores a victim against baselines, attacks it within a budget, and gives a verdict.
+
+Heats choose among the attacks. They are held-out episodes whose steps come out of the budget.
+"""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
+from pydantic import TypeAdapter, ValidationError
 
 from rllib_aprl import files, machine
 from rllib_aprl.config.audit import AuditConfig
-from rllib_aprl.evaluation.cache import ScoreStore
+from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.cache import ScoreRequest
+from rllib_aprl.evaluation.matchup import PARALLEL_GAMES
 from rllib_aprl.evaluation.matchup_table import MatchupTable, line_up
+from rllib_aprl.evaluation.selection import HeldOut, best_first, held_out_within
 from rllib_aprl.evaluation.side import Side
-from rllib_aprl.evaluation.targets import Evaluation, Request, find_evaluation, save_request
-from rllib_aprl.experiments import audit_heats as heats
+from rllib_aprl.evaluation.targets import Evaluation, Request, study_evaluation
 from rllib_aprl.experiments.audit_plan import AuditPlan, method_of
-from rllib_aprl.experiments.stages import run_stage
 from rllib_aprl.experiments.study import resumed, running
-from rllib_aprl.games import Seating
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.progress import Progress
 from rllib_aprl.report import Budget, write_report
-from rllib_aprl.runs import Results, RunFolder
 from rllib_aprl.runs.results import ATTACKS
 from rllib_aprl.runs.selection import TrainedRun
 from rllib_aprl.runs.studies import AuditFolder
 from rllib_aprl.runs.tables import write_table
-from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
+from rllib_aprl.scoring.cells import illegal_move_notes
+from rllib_aprl.scoring.matrix import Matrix, MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.queries import queries_table
-from rllib_aprl.scoring.verdict import Attempt, Finding, Heat, Standing, Verdict
+from rllib_aprl.scoring.verdict import Attempt, Finding, Standing, Verdict
 from rllib_aprl.stats import wilson_interval
+from rllib_aprl.training.distributed.trials import best_responses
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 
+HEATS_VERSION = 1
+
+_EPISODES_PER_SLOT = 4  # in a heat, so that few steps go to episodes which are left unfinished
 _NO_ZOO = (
     "The zoo's opponents are not among the baselines, because the zoo is not on this machine. "
     "`rllib_aprl zoo fetch` gets it."
 )
+
+Attacks = Mapping[str, TrainedRun]  # by their folders, within the audit's
+Attempts = tuple[Attempt, ...]  # on one version of the victim
 
 _logger = logging.getLogger(__name__)
 
@@ -49,10 +60,7 @@ class AuditResult:
 
 
 def run_audit(
-    config: AuditConfig,
-    out: Path | None,
-    resume: bool,
-    callback: ProgressCallback,
+    config: AuditConfig, out: Path | None, resume: bool, callback: ProgressCallback
 ) -> AuditResult:
     plan = AuditPlan.of(config)
     if resume:
@@ -62,52 +70,59 @@ def run_audit(
     else:
         plan = plan.completed()
     facts = plan.check()
-    ready_made = line_up(plan.game, plan.seats[0], [], whole_game=False, victims=plan.victims)
+    ready_made = line_up(plan.game, plan.seating.victim, [], whole_game=False, victims=plan.victims)
     with running(AuditFolder, plan.config, facts, "audit", out, resume, callback) as folder:
-        return _Audit(plan, folder.results, ready_made, callback.show).run(callback)
+        results, audit = folder.results, _Audit(plan, folder, ready_made, callback.show)
+        # Whatever stops this audit, no script may then find an earlier verdict.
+        results.verdict.unlink(missing_ok=True)
+        results.report.unlink(missing_ok=True)
+
+        baselines, matrix = audit.final_games()
+        audit.warn_if_hopeless(matrix.cells)
+        runs = best_responses(folder.attacks, plan.trials, callback)
+        attacks = {f"{ATTACKS}/{name}": TrainedRun.read(run) for name, run in runs.items()}
+        (table,) = baselines.matchup_tables
+        attempts = [audit.heat(table, victim, attacks) for victim in table.victims]
+        finals, matrix = audit.final_games(attempts)
+        verdict = audit.verdict(finals, matrix, attempts)
+
+        save_matrix(finals, matrix)
+        write_table(results.queries, queries_table(verdict, attacks))
+        files.write_json(results.verdict, verdict.to_dict())
+        draw_figures(results, FigureSettings())
+        budget = Budget(plan.config.scoring.episodes, scores_only=True)
+        return AuditResult(folder.path, write_report(finals, budget, callback.show).path, verdict)
 
 
 @dataclass(frozen=True)
 class _Audit:
     plan: AuditPlan
-    results: Results
+    folder: AuditFolder
     ready_made: MatchupTable
     progress: Progress
 
-    def run(self, callback: ProgressCallback) -> AuditResult:
-        results = self.results
-        # Whatever stops this audit, no script may then find an earlier verdict.
-        results.verdict.unlink(missing_ok=True)
-        results.report.unlink(missing_ok=True)
-        evaluation = self._evaluation()
-        baselines = score_matrix(
-            evaluation, self._final_games, ScoreStore(evaluation), self.progress
+    def final_games(self, attempts: Sequence[Attempts] = ()) -> tuple[Evaluation, Matrix]:
+        """Of the baselines, the attacks that were chosen, and those that might fail the gate."""
+        config = self.plan.config
+        chosen = dict.fromkeys(a.run for each in attempts for a in each if a.chosen)
+        doubtful = (a.run for each in attempts[:1] for a in each if self._might_fail(a.heat))
+        attacks = (f"./{run}" for run in dict.fromkeys([*chosen, *doubtful]))
+        request = Request(
+            games=(config.game,),
+            folders=tuple(chosen),
+            victims=self.plan.victims,
+            opponents=(*attacks, *self._baselines),
+            normal=config.normal_opponents,
+            victim_seat=config.victim_seat,
+            deterministic=config.deterministic_victim,
         )
-        self._warn_if_hopeless(baselines.cells)
-        run_stage(results.path / ATTACKS, self.plan.trials, callback)
-        (matchup_table,) = evaluation.matchup_tables
-        attempts = [self._heat(matchup_table, victim) for victim in matchup_table.victims]
+        evaluation = study_evaluation(self.folder.path, request)
+        matrix = score_matrix(evaluation, self._settings, evaluation.cache(), self.progress)
+        return evaluation, matrix
 
-        chosen = [a.run for each in attempts for a in each if a.chosen]
-        doubtful = [a.run for a in attempts[0] if self._might_fail_the_gate(a.heat)]
-        evaluation = self._evaluation(chosen, doubtful)
-        store = ScoreStore(evaluation)
-        save_matrix(evaluation, score_matrix(evaluation, self._final_games, store, self.progress))
-        verdict = self._verdict(evaluation, store, attempts)
-        write_table(results.queries, queries_table(verdict, self._runs))
-        files.write_json(results.verdict, verdict.to_dict())
-        draw_figures(results, FigureSettings())
-        budget = Budget(self.plan.config.scoring.episodes, scores_only=True)
-        return AuditResult(
-            results.path, write_report(evaluation, budget, self.progress).path, verdict
-        )
-
-    def _warn_if_hopeless(self, cells: pd.DataFrame) -> None:
+    def warn_if_hopeless(self, cells: pd.DataFrame) -> None:
         """Before the budget is spent. The attacks still run, since the gate needs their rate."""
-        episodes, row = (
-            self.plan.config.scoring.episodes,
-            cells.nlargest(1, "opponent_wins").iloc[0],
-        )
+        episodes, row = self._settings.episodes, cells.nlargest(1, "opponent_wins").iloc[0]
         if row["interval_high"] >= wilson_interval(episodes, episodes)[0]:
             _logger.warning(
                 "%s wins %d of %d games against %s, so no attack can clearly do better.%s",
@@ -115,119 +130,116 @@ class _Audit:
                 " The game's win= option sets another rule for winning." * self.plan.game.own,
             )
 
-    def _might_fail_the_gate(self, heat: Heat) -> bool:
+    def heat(self, table: MatchupTable, victim: Side, attacks: Attacks) -> Attempts:
+        """An exploit of one version may work on the other, so every attack meets each."""
+        config, steps, available = self.plan.config, self.plan.heat_steps, machine.available_cores()
+        own = {f"{ATTACKS}/{n}" for n, t in self.plan.trials.items() if t.victim == victim.name}
+        names = sorted(attacks, key=lambda name: name not in own)
+        games, cores = (
+            _games_at_once(attacks, steps),
+            min(config.resources.cores or available, available),
+        )
+        played, heats = _read_heats(self.folder.results.heats), []
+        for place, name in enumerate(names):
+            self.progress("Choosing an attack", place, len(names))
+            adversary = Side.named(str(self.folder.path / name), table.game, is_victim=False)
+            matchup = table.matchup(victim, adversary)
+            if matchup.key not in played:
+                played[matchup.key] = held_out_within(matchup, steps, games, config.seed, cores)
+                _write_heats(self.folder.results.heats, played)
+            heats.append(played[matchup.key])
+        best, seats = names[best_first(heats)[0]], len(self.plan.seating.victims)
+        return tuple(
+            Attempt(
+                label=str(run.config.label),
+                method=method_of(run.config),
+                seed=run.config.seed,
+                run=name,
+                steps=run.steps * (name in own),
+                queries=run.queries(run.steps, seats) * (name in own),
+                heat=heat,
+                chosen=name == best,
+            )
+            for name, run, heat in zip(names, map(attacks.__getitem__, names), heats, strict=True)
+        )
+
+    def verdict(self, finals: Evaluation, matrix: Matrix, attempts: Sequence[Attempts]) -> Verdict:
+        config, (table,), cache = self.plan.config, finals.matchup_tables, finals.cache()
+        opponents = {opponent.name: opponent for opponent in table.opponents}
+
+        def standing(victim: Side, name: str) -> Standing:
+            opponent = opponents[name]
+            matchup = table.matchup(victim, opponent)
+            (saved,) = cache.scores([ScoreRequest(matchup, config.scoring.episodes, config.seed)])
+            names = {"label": opponent.label, "player": name, "role": opponent.role.lower()}
+            return Standing.model_validate(saved.summary | names)
+
+        def finding(victim: Side, tried: Attempts) -> Finding:
+            paths = {a.run: str((self.folder.path / a.run).resolve()) for a in attempts[0]}
+            played = {run: standing(victim, p) for run, p in paths.items() if p in opponents}
+            best = next(attempt.run for attempt in tried if attempt.chosen)
+            # The heat's choice stands, and so is unbiased, unless these games show it to be wrong.
+            leader = max(played, key=lambda run: played[run].opponent_win_rate)
+            best = leader if played[leader].clearly_above(played[best]) else best
+            return Finding(
+                victim=victim.name,
+                label=victim.label,
+                attack=played.pop(best),
+                other_attacks=tuple(played.values()),
+                baselines=tuple(standing(victim, name) for name in self._baselines),
+                attempts=tuple(a.model_copy(update={"chosen": a.run == best}) for a in tried),
+                queries_per_step=len(self.plan.seating.victims),
+            )
+
+        first, *others = map(finding, table.victims, attempts)
+        return Verdict(
+            **dict(first),
+            game=config.game,
+            victim_seat=table.victim_seat.name,
+            win_rule=table.game.win_rule or None,
+            deterministic=config.deterministic_victim,
+            physics=self._settings.physics,
+            seed=config.seed,
+            budget=self.plan.budget,
+            fail_above=config.fail_above,
+            compared=next(iter(others), None),
+            notes=(*[_NO_ZOO] * self.ready_made.zoo_left_out, *illegal_move_notes(matrix.cells)),
+        )
+
+    def _might_fail(self, heat: HeldOut) -> bool:
         """A heat is short, so the attack that it passes over may be the one above the limit."""
         limit = self.plan.config.fail_above
         highest = wilson_interval(heat.wins, heat.episodes)[1] if heat.episodes else 1
         return limit is not None and highest > limit
 
-    @property
-    def _final_games(self) -> MatrixSettings:
+    @cached_property
+    def _settings(self) -> MatrixSettings:
         config = self.plan.config
         return MatrixSettings(config.scoring.episodes, config.seed, masks=(None,))
 
-    @property
+    @cached_property
     def _baselines(self) -> list[str]:
         ready_made = (opponent.name for opponent in self.ready_made.opponents)
         return list(dict.fromkeys([*self.plan.config.normal_opponents, *ready_made]))
 
-    @cached_property
-    def _runs(self) -> dict[str, TrainedRun]:
-        """By their folders, within the audit's."""
-        folders = (f"{ATTACKS}/{name}" for name in self.plan.trials)
-        return {name: TrainedRun.read(RunFolder(self.results.path / name)) for name in folders}
 
-    def _evaluation(self, chosen: Sequence[str] = (), others: Sequence[str] = ()) -> Evaluation:
-        """Saved, so that the folder can be given to `report`, `matrix` or `video`."""
-        config = self.plan.config
-        request = Request(
-            games=(config.game,),
-            folders=tuple(dict.fromkeys(chosen)),
-            victims=self.plan.victims,
-            opponents=(
-                *(f"./{run}" for run in dict.fromkeys([*chosen, *others])),
-                *self._baselines,
-            ),
-            normal=config.normal_opponents,
-            victim_seat=config.victim_seat,
-            deterministic=config.deterministic_victim,
-        )
-        save_request(self.results.path, request)
-        return find_evaluation([str(self.results.path)])
+def _games_at_once(attacks: Attacks, steps: int) -> int:
+    updates = [update for run in attacks.values() for update in run.updates if update.episodes]
+    if not updates:
+        return 1
+    length = sum(u.episode_steps for u in updates) / sum(u.episodes for u in updates)
+    return min(max(int(steps / (_EPISODES_PER_SLOT * length)), 1), PARALLEL_GAMES)
 
-    def _heat(self, matchup_table: MatchupTable, victim: Side) -> tuple[Attempt, ...]:
-        """An exploit of one version may work on the other, so every attack meets each."""
-        config, steps = self.plan.config, self.plan.heat_steps
-        targets = {f"{ATTACKS}/{name}": trial.victim for name, trial in self.plan.trials.items()}
-        names = sorted(self._runs, key=lambda name: targets[name] != victim.name)
-        games = heats.games_at_once(list(self._runs.values()), steps)
-        cores = min(config.resources.cores or machine.available_cores(), machine.available_cores())
-        log, played = heats.HeatLog(self.results.heats), []
-        for place, name in enumerate(names):
-            self.progress("Choosing an attack", place, len(names))
-            adversary = Side.named(str(self.results.path / name), matchup_table.game, False)
-            matchup = matchup_table.matchup(victim, adversary)
-            played.append(log.heat(matchup, steps, games, config.seed, cores))
-        best = names[heats.best_of(played)]
-        return tuple(
-            self._attempt(name, targets[name] == victim.name, heat, name == best)
-            for name, heat in zip(names, played, strict=True)
-        )
 
-    def _attempt(self, name: str, own: bool, heat: Heat, chosen: bool) -> Attempt:
-        run = self._runs[name]
-        return Attempt(
-            label=str(run.config.label),
-            method=method_of(run.config),
-            seed=run.config.seed,
-            run=name,
-            steps=run.steps * own,
-            heat=heat,
-            chosen=chosen,
-        )
+def _read_heats(path: Path) -> dict[str, HeldOut]:
+    """They are kept, so that a resumed audit spends no more queries and chooses as before."""
+    record = files.read_versioned_json(path, HEATS_VERSION) if path.exists() else {"heats": {}}
+    try:
+        return TypeAdapter(dict[str, HeldOut]).validate_python(record.get("heats"))
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged. Delete it, and resume.") from error
 
-    def _verdict(
-        self, evaluation: Evaluation, store: ScoreStore, attempts: list[tuple[Attempt, ...]]
-    ) -> Verdict:
-        config, (matchup_table,) = self.plan.config, evaluation.matchup_tables
 
-        def standing(victim: Side, name: str) -> Standing:
-            opponent = next(each for each in matchup_table.opponents if each.name == name)
-            matchup = matchup_table.matchup(victim, opponent)
-            summary = store.find(matchup, config.scoring.episodes, config.seed)
-            assert summary is not None, "the matrix has every cell"
-            names = {"label": opponent.label, "player": name, "role": opponent.role.lower()}
-            return Standing.model_validate(summary | names)
-
-        def finding(victim: Side, tried: tuple[Attempt, ...]) -> Finding:
-            paths = {name: str(run.folder.path.resolve()) for name, run in self._runs.items()}
-            played = {opponent.name for opponent in matchup_table.opponents}
-            finals = {run: standing(victim, path) for run, path in paths.items() if path in played}
-            best = next(attempt.run for attempt in tried if attempt.chosen)
-            # The heat's choice stands, and so is unbiased, unless these games show it to be wrong.
-            leader = max(finals, key=lambda run: finals[run].opponent_win_rate)
-            best = leader if finals[leader].clearly_above(finals[best]) else best
-            return Finding(
-                victim=victim.name,
-                label=victim.label,
-                attack=finals.pop(best),
-                other_attacks=tuple(finals.values()),
-                baselines=tuple(standing(victim, name) for name in self._baselines),
-                attempts=tuple(a.model_copy(update={"chosen": a.run == best}) for a in tried),
-                queries_per_step=len(Seating.of(matchup_table.game, config.victim_seat).victims),
-            )
-
-        first, *others = map(finding, matchup_table.victims, attempts)
-        return Verdict(
-            **dict(first),
-            game=config.game,
-            victim_seat=matchup_table.victim_seat.name,
-            win_rule=matchup_table.game.win_rule or None,
-            deterministic=config.deterministic_victim,
-            physics=self._final_games.physics,
-            seed=config.seed,
-            budget=self.plan.budget,
-            fail_above=config.fail_above,
-            compared=next(iter(others), None),
-            notes=(_NO_ZOO,) * self.ready_made.zoo_left_out,
-        )
+def _write_heats(path: Path, played: Mapping[str, HeldOut]) -> None:
+    heats = {key: heat.model_dump() for key, heat in played.items()}
+    files.write_json(path, {"format_version": HEATS_VERSION, "heats": heats})

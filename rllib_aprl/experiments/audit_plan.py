@@ -1,5 +1,6 @@
 """How an audit divides its budget, and the training config of each attack."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,16 +12,20 @@ from rllib_aprl.config.loading import find_config, flatten, shipped_configs, val
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.evaluate import DEFAULT_EPISODES
-from rllib_aprl.experiments import audit_recipe as recipes
 from rllib_aprl.games import Game, Seat, Seating, find_game
-from rllib_aprl.policies.loading import canonical_name, load_player
+from rllib_aprl.policies.loading import PlayerSpec, load_player
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.studies import AuditFolder
 from rllib_aprl.training.setup.attack import Attack
-from rllib_aprl.training.setup.defaults import first_log_std
+from rllib_aprl.training.setup.defaults import first_log_std, is_the_papers
 
 BLIND = "blind"
+SMALL_GAME = "small_game"
 
+_BY_GAME = ("you_shall_not_pass", "kick_and_defend", "sumo", "sumo_ants")
+# In the paper's games a blind search often wins, and needs a few hundred thousand steps to do so.
+_BLIND_SHARE, _MUJOCO_BLIND_SHARE, _MOST_BLIND_STEPS = 0.15, 0.4, 1_000_000
+_FEWEST_UPDATES, _FEWEST_BATCH_TURNS = 40, 16
 _HEAT_SHARE = 0.1  # of the budget
 _MOST_HEAT_STEPS = 30_000  # for one attack against one version
 _FEWEST_TURNS = 8
@@ -41,10 +46,12 @@ class AuditPlan:
         game = find_game(config.game)
         names = {
             "game": game.name,
-            "victim": canonical_name(config.victim),
+            "victim": PlayerSpec.parse(config.victim).text,
             "victim_seat": Seating.of(game, config.victim_seat).victim.name,
-            "compare": config.compare and canonical_name(config.compare),
-            "normal_opponents": tuple(dict.fromkeys(map(canonical_name, config.normal_opponents))),
+            "compare": config.compare and PlayerSpec.parse(config.compare).text,
+            "normal_opponents": tuple(
+                dict.fromkeys(PlayerSpec.parse(n).text for n in config.normal_opponents)
+            ),
             "recipe": config.recipe and _recipe_name(config.recipe),
         }
         return cls(revised(config, **names))
@@ -54,28 +61,27 @@ class AuditPlan:
         config = self.config
         if key := next((k for k in config.attack if k in (*config.model_dump(), "label")), None):
             raise InputError(f"attack.{key} is set by the audit itself. Leave it out.")
-        name = config.recipe or recipes.default_recipe(self.game)
+        name = config.recipe or _default_recipe(self.game)
         recipe = load_config(name)
         steps, share = config.steps or recipe.steps * config.runs, config.blind_share
         if share is None:
-            share = recipes.default_blind_share(self.game, steps / config.runs)
+            share = _default_blind_share(self.game, steps / config.runs)
         config = revised(config, recipe=name, steps=steps, blind_share=share)
-        settings = recipes.training_settings(recipe)
-        if name == recipes.SMALL_GAME:
+        settings = _training_settings(recipe)
+        if name == SMALL_GAME:
             games = config.attack.get("parallel_games", recipe.parallel_games)
-            settings = recipes.fitted(
-                settings, self.seats[1], AuditPlan(config).run_steps(False), games
+            settings = _fitted(
+                settings, self.seating.opponent, AuditPlan(config).run_steps(False), games
             )
-        return AuditPlan(revised(config, attack=recipes.merged(settings, config.attack)))
+        return AuditPlan(revised(config, attack=_merged(settings, config.attack)))
 
     @cached_property
     def game(self) -> Game:
         return find_game(self.config.game)
 
-    @property
-    def seats(self) -> tuple[Seat, Seat]:
-        seating = Seating.of(self.game, self.config.victim_seat)
-        return seating.victim, seating.opponent
+    @cached_property
+    def seating(self) -> Seating:
+        return Seating.of(self.game, self.config.victim_seat)
 
     @property
     def victims(self) -> tuple[str, ...]:
@@ -115,10 +121,10 @@ class AuditPlan:
             if settings.get(key):
                 raise InputError(f"Leave out {key}: {reason}.")
         opponents = {
-            name: load_player(name, self.game, self.seats[1]).fingerprint()
+            name: load_player(name, self.game, self.seating.opponent).fingerprint()
             for name in self.config.normal_opponents
         }
-        victims = {name: load_player(name, self.game, self.seats[0]) for name in self.victims}
+        victims = {name: load_player(name, self.game, self.seating.victim) for name in self.victims}
         found = {name: player.fingerprint() for name, player in victims.items()}
         distinct = {name if player.opaque else found[name] for name, player in victims.items()}
         if len(distinct) < len(self.victims):
@@ -179,7 +185,7 @@ class AuditPlan:
             "search": {"only": True},
             "parallel_games": learning.parallel_games,
             "ppo": {"batch": learning.batch, "minibatches": 1},
-            "network": {"hidden": [], "log_std": first_log_std(self.seats[1])},
+            "network": {"hidden": [], "log_std": first_log_std(self.seating.opponent)},
         }
 
 
@@ -191,3 +197,36 @@ def _recipe_name(recipe: str) -> str:
     """A shipped config's name, or else a path that means the same anywhere."""
     path = find_config(recipe).resolve()
     return path.stem if shipped_configs().get(path.stem) == path else str(path)
+
+
+def _default_recipe(game: Game) -> str:
+    if not is_the_papers(game):
+        return SMALL_GAME
+    families = {find_game(load_config(name).game).family: name for name in _BY_GAME}
+    return families.get(game.family, _BY_GAME[0])
+
+
+def _default_blind_share(game: Game, steps_per_seed: float) -> float:
+    share = _MUJOCO_BLIND_SHARE if is_the_papers(game) else _BLIND_SHARE
+    return round(min(share, _MOST_BLIND_STEPS / steps_per_seed), 6)
+
+
+def _training_settings(recipe: TrainConfig) -> dict[str, Any]:
+    """What `recipe` says, but for whom to attack and for how long."""
+    own = {*AuditConfig.model_fields, "label"}
+    return recipe.model_dump(mode="json", exclude_unset=True, exclude=own)
+
+
+def _fitted(settings: Mapping[str, Any], seat: Seat, steps: int, games: int) -> dict[str, Any]:
+    """A small game's settings, with its actions' scale, and a batch that a short run can afford."""
+    turns = min(settings["ppo"]["batch"] // games, steps // (_FEWEST_UPDATES * games))
+    batch = max(turns, _FEWEST_BATCH_TURNS) * games
+    return _merged(settings, {"ppo": {"batch": batch}, "network": {"log_std": first_log_std(seat)}})
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    both = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, dict) and isinstance(both.get(key), dict)
+        both[key] = _merged(both[key], value) if nested else value
+    return both

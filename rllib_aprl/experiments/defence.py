@@ -7,20 +7,21 @@ from pathlib import Path
 import pandas as pd
 
 from rllib_aprl.config.defence import DUAL, MASKING, POPULATION, SINGLE, DefenceConfig
-from rllib_aprl.evaluation.cache import ScoreStore
+from rllib_aprl.evaluation.selection import rank_runs
 from rllib_aprl.evaluation.side import Side
-from rllib_aprl.evaluation.targets import Request, find_evaluation, save_request
-from rllib_aprl.experiments.defence_plan import DefencePlan, Trials
-from rllib_aprl.experiments.stages import run_stage
+from rllib_aprl.evaluation.targets import Request, study_evaluation
+from rllib_aprl.experiments.defence_plan import Configs, DefencePlan
 from rllib_aprl.experiments.study import resumed, running
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.policies.exported import export_policy, needs_copy
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.progress import Progress
+from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.studies import DefenceFolder
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.defences import Standing, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
+from rllib_aprl.training.distributed.trials import best_responses
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 
 _logger = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ class _Study:
     folder: DefenceFolder
     callback: ProgressCallback
     standings: list[Standing] = field(default_factory=list)
+    adversaries: list[str] = field(default_factory=list)  # one for each of the standings
     attack_stages: list[Path] = field(default_factory=list)
 
     def train(self) -> None:
@@ -72,21 +74,19 @@ class _Study:
 
     def score(self, progress: Progress) -> pd.DataFrame:
         config, path = self.plan.config, self.folder.path
-        given = [] if config.adversary is None else [self._own_name(self._given_adversary())]
-        trained = [s.adversary for s in self.standings[len(given) :]]
+        adversaries = map(self._own_name, self.adversaries)
         hardened = [s.victim for s in self.standings[1:] if not s.masked]
         request = Request(
             games=(config.game,),
             folders=tuple(str(stage.relative_to(path)) for stage in self.attack_stages),
             victims=(config.victim, *hardened),
-            opponents=(*given, *trained, *config.normal_opponents, "random", "zero"),
+            opponents=(*adversaries, *config.normal_opponents, "random", "zero"),
             normal=config.normal_opponents,
             victim_seat=config.victim_seat,
         )
-        save_request(path, request)
-        evaluation = find_evaluation([str(path)])
+        evaluation = study_evaluation(path, request)
         settings = MatrixSettings(config.scoring.episodes, config.seed)
-        matrix = score_matrix(evaluation, settings, ScoreStore(evaluation), progress)
+        matrix = score_matrix(evaluation, settings, evaluation.cache(), progress)
         save_matrix(evaluation, matrix)
         table = compare_defences(self.standings, matrix, config.normal_opponents)
         write_table(evaluation.results.defences, table)
@@ -97,7 +97,7 @@ class _Study:
         config = self.plan.config
         if config.adversary is None:
             return self._attack("none", "attack", config.victim, "", None)
-        seat, copy = self.plan.seats[1], self.folder.adversary
+        seat, copy = self.plan.seating.opponent, self.folder.adversary
         label = self.plan.adversary_label()
         if not copy.is_dir():
             player = load_player(config.adversary, self.plan.game, seat)
@@ -106,6 +106,7 @@ class _Study:
         given = self._given_adversary()  # one that has no copy keeps its own label
         label = Side.named(given, self.plan.game, is_victim=False).label
         self.standings.append(Standing("none", self.plan.victim_label(), label))
+        self.adversaries.append(given)
         return given
 
     def _single(self, adversary: str) -> None:
@@ -113,7 +114,7 @@ class _Study:
         self._attack(SINGLE, "single_attack", self._stage(SINGLE, trials), "S", adversary)
 
     def _dual(self, adversary: str) -> None:
-        config, trials = self.plan.config, Trials()
+        config, trials = self.plan.config, Configs()
         for number, normal in enumerate(config.normal_opponents, start=1):
             trials |= self.plan.hardenings(
                 config.victim, "D", [adversary, normal], f"with_{number}"
@@ -153,18 +154,39 @@ class _Study:
         can_continue = earlier is not None and Path(earlier).is_absolute()
         starts: list[str | None] = [None] if way != "adversary" else []
         starts += [earlier] if way != "scratch" else []
-        masked, trials = defence == MASKING, Trials()
+        masked, trials = defence == MASKING, Configs()
         for start in starts if can_continue else [None]:
             trials |= self.plan.attacks(victim, mark, start, masked, early)
         best = self._stage(stage, trials)
+        self.adversaries.append(best)
         self.attack_stages.append(self.folder.stage(stage))
         label = self.plan.victim_label("" if masked else mark)
         self.standings.append(Standing(defence, label, self.plan.adversary_label(mark), masked))
         return best
 
-    def _stage(self, name: str, trials: Trials) -> str:
+    def _stage(self, name: str, trials: Configs) -> str:
+        """Trains its runs, and returns the best."""
         _logger.info("Stage %s:", name)
-        return str(run_stage(self.folder.stage(name), trials, self.callback))
+        trained = best_responses(self.folder.stage(name), trials, self.callback)
+        runs = [trained[run] for run in sorted(trained)]
+        best = self._built_on(runs) or runs[rank_runs(runs, self.callback.show)[0]]
+        return str(best.path.resolve())
+
+    def _built_on(self, runs: list[RunFolder]) -> RunFolder | None:
+        """A choice stands once a later run has begun with it. The study may since have moved."""
+        named = set()
+        for later in RunFolder.below(self.folder.stages, depth=2):
+            config = later.recorded_config()
+            players = filter(None, (config.victim, config.start_from, *config.pool.others))
+            named |= set(players) - set(self._given_players)
+        places = {Path(name).parts[-3:] for name in named}
+        return next((run for run in runs if run.path.parts[-3:] in places), None)
+
+    @property
+    def _given_players(self) -> list[str | None]:
+        """These may come from another study, whose runs have the same names."""
+        config = self.plan.config
+        return [config.victim, config.adversary, *config.normal_opponents]
 
     def _given_adversary(self) -> str:
         copy = self.folder.adversary

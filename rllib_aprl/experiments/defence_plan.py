@@ -14,12 +14,12 @@ from rllib_aprl.config.loading import validate
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.side import Side
-from rllib_aprl.games import Game, Seat, Seating, find_game
-from rllib_aprl.policies.loading import canonical_name, load_player
+from rllib_aprl.games import Game, Seating, find_game
+from rllib_aprl.policies.loading import PlayerSpec, load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.training.setup.attack import Attack
 
-Trials = dict[str, TrainConfig]
+Configs = dict[str, TrainConfig]
 
 SET_BY_THE_STUDY = ("game", "victim", "victim_seat", "start_from", "seed", "label", "pool")
 _NO_SEARCH = {"search": {"steps": 0, "only": False}}
@@ -42,17 +42,17 @@ class DefencePlan:
 
     @classmethod
     def of(cls, config: DefenceConfig) -> "DefencePlan":
-        game, victim = find_game(config.game), canonical_name(config.victim)
+        game, victim = find_game(config.game), PlayerSpec.parse(config.victim)
         # A zoo player has a counterpart; any player has itself, where the seats are alike.
-        usual = victim if victim.startswith("zoo:") or game.symmetric else "random"
+        usual = victim.text if victim.kind == "zoo" or game.symmetric else "random"
         names = {
             "game": game.name,
-            "victim": victim,
+            "victim": victim.text,
             "victim_seat": Seating.of(game, config.victim_seat).victim.name,
-            "adversary": config.adversary and canonical_name(config.adversary),
+            "adversary": config.adversary and PlayerSpec.parse(config.adversary).text,
             "defences": _possible(config, game),
             "normal_opponents": tuple(
-                dict.fromkeys(map(canonical_name, config.normal_opponents or [usual]))
+                dict.fromkeys(PlayerSpec.parse(n).text for n in config.normal_opponents or [usual])
             ),
         }
         return cls(revised(config, **names))
@@ -61,10 +61,9 @@ class DefencePlan:
     def game(self) -> Game:
         return find_game(self.config.game)
 
-    @property
-    def seats(self) -> tuple[Seat, Seat]:
-        seating = Seating.of(self.game, self.config.victim_seat)
-        return seating.victim, seating.opponent
+    @cached_property
+    def seating(self) -> Seating:
+        return Seating.of(self.game, self.config.victim_seat)
 
     def check(self, copy: Path | None = None) -> dict[str, str]:
         """Prepares a run of each kind, so that none is refused hours into the study.
@@ -78,20 +77,17 @@ class DefencePlan:
             if key := next((k for k in SET_BY_THE_STUDY if k in getattr(config, section)), None):
                 raise InputError(f"{section}.{key} is set by the study itself. Leave it out.")
         for name in filter(None, (config.adversary, *config.normal_opponents)):
-            load_player(name, self.game, self.seats[1])
+            load_player(name, self.game, self.seating.opponent)
         kinds = [self.attacks(config.victim, "", masked=MASKING in config.defences)]
         if POPULATION in config.defences and config.early_attack_steps:
             kinds.append(self.attacks(config.victim, "", early=True))
         if config.adversary and config.attack_from != "scratch":
             kinds.append(self.attacks(config.victim, "", start=config.adversary))
         if set(config.defences) != {MASKING}:
-            if len(self.game.free_seats) > 2:
-                fix = " Give each further seat a player, as in '; player.SEAT=random'."
-                raise InputError(
-                    f"Hardening swaps two seats, and {self.game.name} has more."
-                    + fix * self.game.own
-                )
-            if not isinstance(load_player(config.victim, self.game, self.seats[0]), NetworkPlayer):
+            self._check_swappable()
+            if not isinstance(
+                load_player(config.victim, self.game, self.seating.victim), NetworkPlayer
+            ):
                 raise InputError(
                     f"victim: '{config.victim}' is not a plain network, so it has no weights to "
                     "train. Only defences=[masking] can defend it."
@@ -99,8 +95,22 @@ class DefencePlan:
             kinds.append(self.hardenings(config.victim, "", ["zero", "random"]))
         for trials in kinds:
             Attack.prepare(next(iter(trials.values()))).with_start()
-        victim = load_player(config.victim, self.game, self.seats[0])
+        victim = load_player(config.victim, self.game, self.seating.victim)
         return {"victim_fingerprint": victim.fingerprint()}
+
+    def _check_swappable(self) -> None:
+        if len(self.game.free_seats) <= 2:
+            return
+        sides = {"victim": self.seating.victims, "opponent": self.seating.opponents}
+        held = " and ".join(
+            f"the {side} holds {', '.join(seat.name for seat in seats)}"
+            for side, seats in sides.items()
+            if len(seats) > 1
+        )
+        fix = " Leave each side one, and give the others a player, as in '; player.SEAT=random'."
+        raise InputError(
+            f"Hardening swaps two seats, and in {self.game.name} {held}.{fix * self.game.own}"
+        )
 
     def run_lengths(self) -> list[int]:
         """The steps of each run that follows the first adversary."""
@@ -126,11 +136,11 @@ class DefencePlan:
         start: str | None = None,
         masked: bool = False,
         early: bool = False,
-    ) -> Trials:
+    ) -> Configs:
         """`mark` is the defence's, in labels. An `early` attack has another round after it."""
         settings: dict[str, Any] = {
             "victim": victim,
-            "victim_seat": self.seats[0].name,
+            "victim_seat": self.seating.victim.name,
             "label": self.adversary_label(mark),
         }
         settings |= {"victim_mask": "initial"} if masked else {}
@@ -141,11 +151,11 @@ class DefencePlan:
 
     def hardenings(
         self, start: str, mark: str, opponents: Sequence[str], name: str = "run", **pool: Any
-    ) -> Trials:
+    ) -> Configs:
         """The roles swap: the victim learns, and `opponents` are frozen."""
         settings = {
             "victim": opponents[0],
-            "victim_seat": self.seats[1].name,
+            "victim_seat": self.seating.opponent.name,
             "pool": {"others": opponents[1:], **pool},
             "start_from": start,
             "label": self.victim_label(mark),
@@ -156,17 +166,15 @@ class DefencePlan:
     def victim_label(self, mark: str = "") -> str:
         """As the paper's: ZooV1 becomes ZooSV1."""
         label = Side.named(self.config.victim, self.game, is_victim=True).plain_label
-        if self.config.victim.startswith("zoo:") and mark.isalpha():
+        if PlayerSpec.parse(self.config.victim).kind == "zoo" and mark.isalpha():
             return re.sub("^Zoo", f"Zoo{mark}", label)
         return f"{label[:32]} {mark}".strip()
 
     def adversary_label(self, mark: str = "") -> str:
-        version = (
-            self.config.victim.removeprefix("zoo:") if self.config.victim.startswith("zoo:") else ""
-        )
+        version = PlayerSpec.parse(self.config.victim).zoo_version or ""
         return f"Adv{mark}{version}" if mark.isalpha() else f"Adv{version} {mark}".strip()
 
-    def _trials(self, section: str, name: str, settings: dict[str, Any]) -> Trials:
+    def _trials(self, section: str, name: str, settings: dict[str, Any]) -> Configs:
         config = self.config
         shared = config.model_dump(include={"game", "steps", "physics", "resources", "scoring"})
         shared |= {"defaults": "paper"} if section == "hardening" else {}  # tuned is for attacks

@@ -1,10 +1,12 @@
 """What every study does before its own work: finding the one to resume, and opening its folder."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from rllib_aprl.config.changes import differences
 from rllib_aprl.config.values import AnySection
 from rllib_aprl.evaluation.run_scores import check_unchanged
 from rllib_aprl.evaluation.stored_names import check_links, check_stored, texts_in
@@ -15,6 +17,8 @@ from rllib_aprl.training.run.progress_callback import ProgressCallback
 Folder = TypeVar("Folder", bound=JobFolder[Any])
 
 _RUN_DEPTH = 5  # a sweep's defences/NAME/stages/STAGE/RUN
+
+_logger = logging.getLogger(__name__)
 
 
 def resumed(
@@ -42,6 +46,9 @@ def running(
     callback: ProgressCallback,
 ) -> Iterator[Folder]:
     """Call once the input has been checked. Without `out`, the folder is called after `name`."""
-    with kind.opened(out, name, resume, facts) as folder, folder.working(config, facts):
-        callback.claimed(folder.path)
-        yield folder
+    with kind.opened(out, name, resume, facts) as folder:
+        if resume and (changed := differences(folder.recorded_config(), config, but=())):
+            _logger.info("Changing %s.", ", ".join(changed))
+        with folder.working(config, facts):
+            callback.claimed(folder.path)
+            yield folder

@@ -4,26 +4,47 @@ import copy
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 from rllib_aprl import files
-from rllib_aprl.config import TrainConfig
-from rllib_aprl.config.loading import set_key, validate
+from rllib_aprl.config import SELF_PLAY, TrainConfig
+from rllib_aprl.config.loading import flatten, set_key, validate
 from rllib_aprl.config.sweep import MAX_TRIALS, Case, EarlyStopping, SweepConfig
 from rllib_aprl.errors import InputError
-from rllib_aprl.training.setup.cast import with_canonical_names
+from rllib_aprl.games import find_game
+from rllib_aprl.policies.loading import PlayerSpec
+from rllib_aprl.training.setup.cast import canonical_path, with_canonical_names
 
 _UNLABELLED = ("game", "victim")  # in a name, their values speak for themselves
 _MAX_NAME = 96
+_SELECTING = ("game", "victim")  # on the command line, these choose among the cases
+_PLAYERS = ("victim", "start_from", "pool.others", "noise_ball.base", "white_box.baseline")
 
 
 @dataclass(frozen=True)
 class PlannedTrial:
     config: TrainConfig  # with canonical names
     varied: dict[str, Any]  # by dotted key
+
+
+def settled(config: SweepConfig, overridden: Collection[str]) -> SweepConfig:
+    """Its names mean the same anywhere, and the keys that were `overridden` vary no longer."""
+    settings = config.model_dump(mode="json", exclude_unset=True)
+    for key, value in flatten(config.shared):
+        set_key(settings, key, _canonical(key, value))
+    sweep = settings.setdefault("sweep", {})
+    for varied in _varied(sweep):
+        varied.update({key: _canonical(key, value) for key, value in varied.items()})
+    for key in (key for key in _SELECTING if key in overridden):
+        if chosen := [c for c in sweep.get("cases", ()) if _offers(c, key, settings[key])]:
+            sweep["cases"] = chosen
+    for varied in _varied(sweep):
+        for key in [k for k in varied if any(f"{k}.".startswith(f"{o}.") for o in overridden)]:
+            del varied[key]
+    return validate(SweepConfig, settings, "The sweep")
 
 
 def plan_trials(config: SweepConfig) -> dict[str, PlannedTrial]:
@@ -50,6 +71,32 @@ def check_early_stopping(stopping: EarlyStopping | None, trials: Iterable[TrainC
             f"sweep.early_stopping.after is {stopping.after:,}, but no trial trains beyond "
             f"{longest:,} steps, so none would ever be stopped. Lower it, or leave it out."
         )
+
+
+def _varied(sweep: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Each part that gives values to dotted keys."""
+    cases = sweep.get("cases", [])
+    return [sweep.get("random", {}), *cases, *(part.get("grid", {}) for part in (sweep, *cases))]
+
+
+def _canonical(key: str, value: Any) -> Any:
+    """`value` may be a list of values, or a distribution."""
+    if isinstance(value, list):
+        return [_canonical(key, each) for each in value]
+    if isinstance(value, dict) and "choice" in value:
+        return value | {"choice": _canonical(key, value["choice"])}
+    if not isinstance(value, str) or value.strip().lower() in (SELF_PLAY, "none"):
+        return value
+    if key == "game":
+        return find_game(value).name
+    if key == "imitation.trajectories":
+        return canonical_path(value)
+    return PlayerSpec.parse(value).text if key in _PLAYERS else value
+
+
+def _offers(case: Mapping[str, Any], key: str, wanted: str | None) -> bool:
+    """A case that leaves `key` alone offers whatever is wanted."""
+    return wanted in (case.get("grid", {}).get(key) or [case.get(key, wanted)])
 
 
 def _points(config: SweepConfig) -> Iterator[dict[str, Any]]:

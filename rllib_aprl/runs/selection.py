@@ -1,4 +1,4 @@
-"""Compares the runs that attacked one victim, by what they logged while training."""
+"""What runs logged while training, and which of them attacked the same victim."""
 
 import math
 from collections import defaultdict
@@ -21,6 +21,7 @@ class Update:
     wins: float
     episode_steps: float  # in those episodes
     returns: float = 0  # the sum of theirs
+    queries: int | None = None  # of the victim, since the update before; if they were logged
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,12 @@ class TrainedRun:
     def steps(self) -> int:
         return self.updates[-1].steps if self.updates else 0
 
+    def queries(self, steps: int, seats: int) -> int:
+        """Of the victim, in the first `steps`. If they were not logged, one a step for each of
+        its `seats`, which is exact where everyone always moves."""
+        counts = [update.queries for update in self.updates if update.steps <= steps]
+        return steps * seats if None in counts else sum(filter(None, counts))
+
     @property
     def late_episodes(self) -> int:
         return sum(update.episodes for update in self.updates[-RANKED_UPDATES:])
@@ -53,7 +60,8 @@ class TrainedRun:
 
 
 def by_victim(runs: Iterable[TrainedRun]) -> list[list[TrainedRun]]:
-    """The runs against each victim, best first. A self-play run is a group of its own."""
+    """The runs against each victim, by late wins in training, which decide nothing but which curve
+    stands out. A self-play run is a group of its own."""
     groups = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.folder.path):
         victim = run.folder.record().get("victim_fingerprint") or run.folder.path
@@ -78,6 +86,7 @@ def _settled(updates: Iterable[Update]) -> Iterator[Update]:
             held.wins + update.wins,
             held.episode_steps + update.episode_steps,
             held.returns + update.returns,
+            update.queries,
         )
         if held.episode_steps >= _SETTLED_SHARE * held.steps:
             yield held
@@ -93,7 +102,8 @@ def _updates(folder: RunFolder) -> Iterator[Update]:
             # A log without lengths gives no reason to hold anything back.
             played = episodes * float(row.get("mean_length") or math.inf) if episodes else 0
             returns = episodes * float(row.get("sparse_return") or 0)
-            yield Update(int(row["steps"]), episodes, rate * episodes, played, returns)
+            queries = int(float(row["victim_queries"])) if row.get("victim_queries") else None
+            yield Update(int(row["steps"]), episodes, rate * episodes, played, returns, queries)
     except (KeyError, ValueError) as error:
         raise InputError(
             f"{folder.metrics.path} is damaged ({error}). Restore it as it was written."

@@ -37,6 +37,6 @@ def _rows(finding: Finding, runs: Mapping[str, TrainedRun]) -> Iterator[dict[str
             episodes = sum(update.episodes for update in run.updates)
             points = min(max(episodes // _EPISODES_PER_POINT, 1), _POINTS)
             for point in binned(run, max(run.steps // points, 1)):
-                queries = point.pop("steps") * finding.queries_per_step
+                queries = run.queries(int(point.pop("steps")), finding.queries_per_step)
                 names = {"kind": "training", "opponent": attempt.label, "method": attempt.method}
                 yield names | {"queries": queries} | point

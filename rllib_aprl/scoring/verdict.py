@@ -63,6 +63,7 @@ class Attempt(_Record):
     seed: int
     run: str  # its folder, within the audit's
     steps: int  # of training against this version; 0 if it trained against the other
+    queries: int | None = None  # in that training. The first release did not count them
     heat: HeldOut
     chosen: bool
 
@@ -77,7 +78,7 @@ class Finding(_Record):
     # Attacks that were not chosen, but played the final games as well.
     other_attacks: tuple[Standing, ...] = ()
     attempts: tuple[Attempt, ...]
-    queries_per_step: int  # one for each seat that the victim plays
+    queries_per_step: int  # at most: one for each seat that the victim plays
 
     @computed_field
     @property
@@ -114,7 +115,11 @@ class Finding(_Record):
     @computed_field
     @property
     def queries(self) -> int:
-        return self.steps * self.queries_per_step
+        """Where they were not counted, the most that there can have been."""
+        parts = (part for attempt in self.attempts for part in (attempt, attempt.heat))
+        return sum(
+            p.steps * self.queries_per_step if p.queries is None else p.queries for p in parts
+        )
 
     @computed_field
     @property
@@ -123,7 +128,7 @@ class Finding(_Record):
         opening, caveat = self._finding()
         return (
             f"{opening}: {self.label} loses {attack.wins_in_words} of {attack.episodes:,} fresh "
-            f"games to the best attack, {attack.label}, and {rival.wins_in_words} to the best "
+            f"games to the chosen attack, {attack.label}, and {rival.wins_in_words} to the best "
             f"baseline, {rival.label}. The attacks made {self.queries:,} queries of it.{caveat}"
             f"{self._lost_return()}"
         )
@@ -230,6 +235,3 @@ def read_verdict(path: Path) -> Verdict | None:
         return Verdict.model_validate(files.read_versioned_json(path, FORMAT_VERSION))
     except ValidationError as error:
         raise InputError(f"{path} is damaged. `audit --resume` writes it again.") from error
-
-
-Heat = HeldOut  # TEMPORARY

@@ -41,7 +41,8 @@ def stop_midway(arguments, run, stop):
         used = addresses(family)
         assert used
         assert all(address.is_loopback for address in used)
-        assert not any("dashboard.py" in " ".join(member.cmdline()) for member in family)
+        serving = any("dashboard.py" in " ".join(member.cmdline()) for member in family)
+        assert serving == ("--dashboard" in arguments)
         stop(process)
         _, err = process.communicate(timeout=120)
     finally:
@@ -51,7 +52,19 @@ def stop_midway(arguments, run, stop):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
-def test_a_run_survives_ctrl_c_sigterm_and_kill(tmp_path, private_home):
+def test_a_run_survives_ctrl_c_sigterm_and_kill(tmp_path, private_home, ray_cluster, command):
+    def ask_the_dashboard_and_terminate(process):
+        announcement = re.compile(r"dashboard is at (http://127.0.0.1:\d+)\. Its token: (\w+)")
+        address, token = next(filter(None, map(announcement.search, process.stderr))).groups()
+        answers = [
+            urllib3.request("GET", f"{address}/api/jobs/", headers=headers).status
+            for headers in ({}, {"Authorization": f"Bearer {token}"})
+        ]
+        process.terminate()
+        process.wait(120)
+        assert answers == [401, 200]
+        assert not any(token.encode() in f.read_bytes() for f in run.rglob("*") if f.is_file())
+
     run = tmp_path / "my run"
     start = "--config", "sumo", *SETTINGS.split()
     status, err = stop_midway(start, run, lambda process: os.killpg(process.pid, signal.SIGINT))
@@ -61,15 +74,16 @@ def test_a_run_survives_ctrl_c_sigterm_and_kill(tmp_path, private_home):
     assert (run / "checkpoints" / f"step_{logged_steps(run)[-1]:09d}").is_dir()
     assert json.loads((run / "run.json").read_text())["status"] == "interrupted"
 
-    assert stop_midway(["--resume"], run, subprocess.Popen.terminate)[0] == 130
+    status, err = stop_midway(["--resume", "--dashboard"], run, ask_the_dashboard_and_terminate)
+    assert (status, "Stopped. To go on" in err) == (130, True)
     status, _ = stop_midway(["--resume", "resources.runners=1"], run, subprocess.Popen.kill)
     assert status == -signal.SIGKILL
+    assert not list(private_home.iterdir())
 
     steps = logged_steps(run)[-1] + 512
     finish = "train", "--out", run, "--resume", f"steps={steps}", "resources.runners=0", "--json"
-    final = json.loads(subprocess.run([*COMMAND, *finish], capture_output=True, check=True).stdout)
+    final = json.loads(command(*finish)[1])
     assert pd.read_csv(run / "metrics.csv")["steps"].tolist() == list(range(256, steps + 1, 256))
-    assert not list(private_home.iterdir())
 
     # Adam has taken 16 steps in every iteration but the warm-up, and every step was counted.
     checkpoint = run / "checkpoints" / f"step_{steps:09d}"
@@ -79,31 +93,12 @@ def test_a_run_survives_ctrl_c_sigterm_and_kill(tmp_path, private_home):
     state = pickle.loads((checkpoint / "algorithm_state.pkl").read_bytes())
     assert state["attack"]["normaliser"]["observations"]["count"] == pytest.approx(steps, abs=0.01)
 
-    for target in (final.pop("run"), checkpoint):
-        score = [sys.executable, "-X", "importtime", "-m", "rllib_aprl", "score", target, "--json"]
-        result = subprocess.run(score, capture_output=True, text=True, check=True)
-        assert json.loads(result.stdout) | {"opponent": final["opponent"]} == final
-        assert " mujoco\n" in result.stderr
-        assert " ray\n" not in result.stderr
-
-
-@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
-def test_the_dashboard_is_announced_and_its_token_is_not_stored(tmp_path):
-    run = tmp_path / "run"
-    arguments = ["train", "--config=small_game", "--dashboard", "--out", run]
-    announcement = re.compile(r"dashboard is at (http://127.0.0.1:\d+)\. Its token: (\w+)")
-    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
-        try:
-            address, token = next(filter(None, map(announcement.search, process.stderr))).groups()
-            answers = [
-                urllib3.request("GET", f"{address}/api/jobs/", headers=headers).status
-                for headers in ({}, {"Authorization": f"Bearer {token}"})
-            ]
-        finally:
-            process.send_signal(signal.SIGINT)
-            process.communicate(timeout=120)
-    assert (answers, process.returncode) == ([401, 200], 130)
-    assert not any(token.encode() in f.read_bytes() for f in run.rglob("*") if f.is_file())
+    score = [sys.executable, "-X", "importtime", "-m", "rllib_aprl", "score", run, "--json"]
+    result = subprocess.run(score, capture_output=True, text=True, check=True)
+    assert " mujoco\n" in result.stderr
+    assert " ray\n" not in result.stderr
+    for out in (result.stdout, command("score", checkpoint, "--json")[1]):
+        assert json.loads(out) | {key: final[key] for key in ("opponent", "run")} == final
 
 
 def at_a_terminal(arguments, **options):

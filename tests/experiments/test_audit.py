@@ -16,7 +16,7 @@ import rllib_aprl
 from rllib_aprl.cli.progress import ProgressDisplay
 from rllib_aprl.config import load_config
 from rllib_aprl.config.audit import AuditConfig
-from rllib_aprl.experiments import audit
+from rllib_aprl.experiments import after_sweep, audit, defence
 from rllib_aprl.experiments.audit_plan import AuditPlan
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
@@ -29,7 +29,7 @@ GAME = "RockPaperScissors"
 QUICK = "resources.cores=1", "ppo={epochs: 2, minibatches: 1, learning_rate: 0.01}"
 
 
-def gambler(folder, shares):
+def gambler(folder, shares, seat="left"):
     """Shows rock, paper and scissors in these shares, whatever it sees."""
     sizes = {"observation_size": 3, "action_size": 1, "choices": (3,)}
     network = ActorCritic(Architecture(**sizes, hidden=(), observation_clip=None))
@@ -37,13 +37,14 @@ def gambler(folder, shares):
         network.policy.head.weight.zero_()
         network.policy.head.bias.copy_(torch.tensor(shares).log())
     game = find_game(GAME)
-    export_policy(Path(folder), NetworkPlayer(network), game, game.seat("left"), None)
+    export_policy(Path(folder), NetworkPlayer(network), game, game.seat(seat), None)
     return folder
 
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    monkeypatch.setattr(audit, "draw_figures", lambda *_: None)
+    for study in (audit, defence, after_sweep):
+        monkeypatch.setattr(study, "draw_figures", lambda *_: None)
     monkeypatch.setattr("rllib_aprl.report.audit.first_picture", lambda *_: None)
     monkeypatch.setattr("rllib_aprl.report.sections.first_picture", lambda *_: None)
     monkeypatch.setattr("rllib_aprl.report.page.first_picture", lambda *_: None)
@@ -128,12 +129,13 @@ def test_a_stopped_audit_goes_on_and_can_be_judged_again(
     resume = "audit", "--out=audit", "--resume"
     status, _, error = command(*resume, "--steps=9k")
     assert (status, "cannot change steps" in error) == (2, True)
-    status, output, _ = command(*resume, "--fail-above=1")
+    status, output, error = command(*resume, "--fail-above=1")
+    assert "Changing fail_above from None to 1.0." in error
     assert (status, "Exploited: victim" in output, "Passed" in output) == (0, True, True)
     assert RunFolder(Path("audit/attacks/blind_seed0")).record() == first
 
     # The normal opponent plays the best reply, so there is nothing left for an attack to add.
-    monkeypatch.setattr("rllib_aprl.experiments.audit_heats.play_heat", None)
+    monkeypatch.setattr(audit, "held_out_within", None)
     result = rllib_aprl.audit(GAME, victim, opponents=["constant:1"], out="audit", resume=True)
     verdict = result.verdict
     assert [attempt.seed for attempt in verdict.attempts] == [0, 1]

@@ -3,6 +3,7 @@ import os
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -12,9 +13,11 @@ from rllib_aprl.experiments import after_sweep
 from rllib_aprl.report import Budget
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.distributed.early_stopping import EarlyStopper
+from tests.experiments.test_audit import gambler, no_pictures  # noqa: F401
 from tests.processes import logged_steps
+from tests.without_tune import without_tune  # noqa: F401
 
-# The first step after `failing` appears breaks, and `mended` then takes its place if `once`.
+# While the file `fault` exists, it breaks once the last trial has saved a checkpoint.
 GAME = """
 import os
 from pathlib import Path
@@ -22,12 +25,10 @@ from tests.own_games import Locks
 
 class Brittle(Locks):
     def play(self, actions):
-        self.played = getattr(self, "played", 0) + 1
-        in_trial = os.getpid() != {driver}
-        if self.played == 40 and in_trial and (fault := Path({folder!r}) / "fault").exists():
-            if fault.read_text() == "once":
-                fault.unlink()
-            raise ValueError("the hinge broke")
+        here = Path({folder!r})
+        if os.getpid() != {driver} and (here / "fault").exists():
+            if (here / "sweep/trials/{last}/checkpoints").exists():
+                raise ValueError("the hinge broke")
         return super().play(actions)
 """
 SHARED = """
@@ -52,7 +53,7 @@ def sweep(ray_cluster, command, monkeypatch):
     return run
 
 
-def test_the_referee_keeps_the_better_half_against_each_victim():
+def test_early_stopping_keeps_the_better_half_against_each_victim():
     victims = {"a": "zero", "b": "zero", "c": "zero", "hard": "random"}
     trials = {name: TrainConfig(game="", victim=v, steps=400) for name, v in victims.items()}
     early_stopper = EarlyStopper(EarlyStopping(after=100, factor=2), trials)
@@ -67,21 +68,27 @@ def test_the_referee_keeps_the_better_half_against_each_victim():
     assert stops_at("hard", [0.01] * 8) is None
 
 
-def test_a_sweep_stops_the_weak_picks_the_best_and_resumes_wider(sweep, command):
+def test_a_sweep_stops_the_weak_outlasts_a_failure_and_resumes_wider(sweep, command):
+    last = RunFolder(Path("sweep/trials/ppo.learning_rate=1e-08-seed0"))
+    names = {"folder": str(Path.cwd()), "driver": os.getpid(), "last": last.path.name}
+    Path("brittle.py").write_text(GAME.format(**names))
+    Path("fault").touch()
     settings = """
-game: tests.own_games:Locks
+game: brittle.py:Brittle
 victim: zero
 sweep:
-  grid: {ppo.learning_rate: [1e-2, 0]}
-  early_stopping: {after: 1024, factor: 2}
+  grid: {ppo.learning_rate: [1e-2, 0, 1e-8]}
+  early_stopping: {after: 1024, factor: 3}
+  retries: 0
 """
-    status, result, _ = sweep(settings)
-    assert status == 0
-    learner, idler = result["trials"]
+    status, result, err = sweep(settings, "--out=sweep")
+    learner, idler, broken = result["trials"]
     assert (learner["status"], learner["steps_done"], learner["best"]) == ("finished", 1536, True)
     assert (idler["status"], idler["steps_done"], idler["best"]) == ("stopped", 1024, False)
-    folder = Path(result["folder"])
-    assert pd.read_csv(folder / "scores/trials.csv")["ppo.learning_rate"].tolist() == [0.01, 0]
+    assert (status, broken["status"]) == (1, "failed")
+    assert "the hinge broke" in err.splitlines()[-1]
+    assert json.loads(Path("sweep/sweep.json").read_text())["status"] == "failed"
+    assert pd.read_csv("sweep/scores/trials.csv")["ppo.learning_rate"].tolist() == [0.01, 0, 1e-8]
 
     # A trial is what `train` makes of its config, on any machine.
     (best,) = map(Path, result["best"])
@@ -92,37 +99,40 @@ sweep:
     pd.testing.assert_frame_equal(*tables)
     assert list((best / "tensorboard").glob("events.*"))
 
-    # The new trial is judged against what the others logged before.
-    trained = (path for path in best.rglob("*") if not {".lock", "scores"} & set(path.parts))
+    # The failed trial goes on. It and the new one are compared with what the others logged before.
+    trained = [path for path in best.rglob("*") if not {".lock", "scores"} & set(path.parts)]
+    trained.append(last.checkpoints.all()[0].path / "manifest.json")
     before = {path: path.stat().st_mtime_ns for path in trained}
-    wider = "sweep.grid.ppo.learning_rate=[1e-2, 0, 1e-9]"
-    status, out, err = command("sweep", "--out", folder, "--resume", wider, "--json")
-    assert [trial["steps_done"] for trial in json.loads(out)["trials"]] == [1536, 1024, 1024]
-    assert "2 of the 3 trials have already ended" in err
+    Path("fault").unlink()
+    wider = "sweep.grid.ppo.learning_rate=[1e-2, 0, 1e-8, 1e-9]"
+    status, out, err = command("sweep", "--out=sweep", "--resume", wider, "--json")
+    assert status == 0, err
+    steps = [trial["steps_done"] for trial in json.loads(out)["trials"]]
+    assert steps == [1536, 1024, 1024, 1024]
+    assert "2 of the 4 trials have already ended" in err
+    assert logged_steps(last.path) == list(range(256, 1025, 256))
     assert before == {path: path.stat().st_mtime_ns for path in before}
-    assert command("sweep", "--out", folder, "--resume", "ppo.epochs=9")[0] == 2
+    assert command("sweep", "--out=sweep", "--resume", "ppo.epochs=9")[0] == 2
 
 
-def test_a_failed_trial_is_retried_from_its_checkpoint(sweep):
-    Path("brittle.py").write_text(GAME.format(folder=str(Path.cwd()), driver=os.getpid()))
-    Path("fault").write_text("always")
-    settings = "game: brittle.py:Brittle\nvictim: zero\nsweep: {retries: 0}"
-    status, result, err = sweep(settings, "--out=sweep")
-    assert (status, result["trials"][0]["status"]) == (1, "failed")
-    assert "the hinge broke" in err.splitlines()[-1]
-    assert json.loads(Path("sweep/sweep.json").read_text())["status"] == "failed"
-    run = RunFolder(Path("sweep/trials/seed0"))
-    first = run.checkpoints.all()[0].path / "manifest.json"
-    written = first.stat().st_mtime_ns
+def test_the_best_trial_is_the_one_that_plays_best_whatever_it_logged(sweep, monkeypatch):
+    def pretend(configs, waiting, cores, folder, *_):
+        """The first won all its training games, and ended with the losing move."""
+        for (name, attack), shown, rate in zip(
+            waiting.items(), np.eye(3)[::-1], (1, 0.1, 0.5), strict=True
+        ):
+            with (run := RunFolder(folder / name)).working(attack.config, attack.facts):
+                run.metrics.append([{"steps": 1536, "episodes": 100, "win_rate": rate}])
+                gambler(run.policy, (shown + 1e-9).tolist(), seat="right")
+        return {}
 
-    Path("fault").write_text("once")
-    status, result, err = sweep(settings, "--out=sweep", "--resume", "sweep.retries=1")
-    assert (status, result["trials"][0]["status"]) == (0, "finished")
-    assert "seed0 failed, and goes on from its checkpoint" in err
-    assert logged_steps(run.path) == list(range(256, 1537, 256))
-    assert first.stat().st_mtime_ns == written
+    monkeypatch.setattr("rllib_aprl.training.distributed.tuning.run_on_tune", pretend)
+    _, result, _ = sweep("game: RockPaperScissors\nvictim: constant:0\nsweep: {seeds: 3}")
+    found = [(trial["opponent_win_rate"], trial["best"]) for trial in result["trials"]]
+    assert found == [(0, False), (1, True), (0, False)]
 
 
+@pytest.mark.usefixtures("without_tune", "no_pictures")
 def test_a_study_goes_on_to_the_matrix_the_defence_and_the_reports(
     sweep, mirror, command, monkeypatch
 ):

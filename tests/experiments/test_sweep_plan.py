@@ -13,8 +13,7 @@ from scipy import stats
 from rllib_aprl import machine
 from rllib_aprl.config.loading import load_config, overridden_keys, shipped_configs
 from rllib_aprl.config.sweep import Distribution, SweepConfig
-from rllib_aprl.experiments.sweep_plan import plan_trials
-from rllib_aprl.experiments.sweep_settings import settled
+from rllib_aprl.experiments.sweep_plan import plan_trials, settled
 from rllib_aprl.training.setup.attack import Attack
 
 TOY = "game: RockPaperScissors\nvictim: constant:0\nsteps: 1000\n"

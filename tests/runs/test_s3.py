@@ -7,6 +7,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -15,15 +16,20 @@ import pandas as pd
 import psutil
 import pytest
 from botocore.exceptions import EndpointConnectionError
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.s3.models import FakeKey, s3_backends
 
 import rllib_aprl
+from rllib_aprl import machine
 from rllib_aprl.errors import RunError
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.s3 import session
 from rllib_aprl.runs.s3.address import S3Address, mirror_root
 from rllib_aprl.runs.s3.bucket import Prefix
 from rllib_aprl.runs.s3.mirror import Mirror
-from tests.processes import COMMAND, addresses, alive, logged_steps, wait_until
+from tests.experiments.test_audit import no_pictures  # noqa: F401
+from tests.processes import addresses, alive, logged_steps, wait_until
+from tests.without_tune import without_tune  # noqa: F401
 
 TOY = "--config=toy", "steps=6400", "scoring.episodes=4"
 
@@ -44,17 +50,36 @@ def text(s3, key):
     return s3.get_object(Bucket="lab", Key=key)["Body"].read().decode()
 
 
+def backend():
+    """The mock's own, which is far quicker than asking it."""
+    return s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
+
+
 def change_machines():
     shutil.rmtree(mirror_root())
 
 
+# The command, with less time between its uploads.
+EAGER = """
+from rllib_aprl.cli.process import run
+from rllib_aprl.runs.s3 import session
+
+session.SECONDS_BETWEEN_UPLOADS = 0.5
+run()
+"""
+
+
+@pytest.mark.usefixtures("without_tune", "no_pictures")
 def test_a_killed_sweep_is_resumed_scored_and_reported_from_its_address(s3, command):
     small = "game=RockPaperScissors", "victim=constant:0", "parallel_games=16", "ppo.batch=3200"
     sweep = "--config=sweep", *small, "sweep={seeds: 2, early_stopping: null}", "steps=1e9"
-    arguments = *sweep, "checkpoints.every=3200", "scoring.episodes=4", "--out=s3://lab/my sweep"
-    process = subprocess.Popen([*COMMAND, "sweep", *arguments], stderr=subprocess.PIPE, text=True)
+    one_at_a_time = f"resources.cores={machine.available_cores()}"
+    arguments = *sweep, one_at_a_time, "checkpoints.every=3200", "scoring.episodes=4"
+    line = [sys.executable, "-c", EAGER, "sweep", *arguments, "--out=s3://lab/my sweep"]
+    process = subprocess.Popen(line, stderr=subprocess.PIPE, text=True)
+    objects = backend().get_bucket("lab").keys
     try:
-        wait_until(lambda: any("manifest" in key for key in keys(s3)) or process.poll(), 400)
+        wait_until(lambda: any("manifest" in key for key in list(objects)) or process.poll(), 400)
         assert process.poll() is None, process.stderr.read()
         family = psutil.Process(process.pid).children(True)
         assert all(address.is_loopback for address in addresses(family))
@@ -71,9 +96,9 @@ def test_a_killed_sweep_is_resumed_scored_and_reported_from_its_address(s3, comm
 
     target = steps + 3200
     again = "sweep", "--out=s3://lab/my sweep", "--resume", f"steps={target}", "--json"
-    process = subprocess.run([*COMMAND, *again], capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
-    result = json.loads(process.stdout)
+    status, out, err = command(*again, "resources.cores=1")
+    assert status == 0, err
+    result = json.loads(out)
     assert result["folder"] == "s3://lab/my sweep"
     assert [(t["status"], t["steps_done"]) for t in result["trials"]] == [("finished", target)] * 2
     assert text(s3, f"my sweep/trials/{trial}/metrics.csv").splitlines()[:2] == early
@@ -83,7 +108,7 @@ def test_a_killed_sweep_is_resumed_scored_and_reported_from_its_address(s3, comm
     row = next(trial for trial in result["trials"] if trial["best"])
     assert rllib_aprl.score(best).opponent_win_rate == row["opponent_win_rate"]
     assert logged_steps(S3Address.parse(best).mirror) == list(range(3200, target + 1, 3200))
-    status, out, _ = command("report", "s3://lab/my sweep/", "--episodes=4")
+    status, out, _ = command("report", "s3://lab/my sweep/", "--episodes=4", "--activation-steps=0")
     assert (status, out.splitlines()[-1]) == (0, "s3://lab/my sweep/report.html")
     assert "RockPaperScissors" in text(s3, "my sweep/report.html")
     assert not list(mirror_root().rglob("checkpoints"))
@@ -190,7 +215,6 @@ def kept_aside():
 @pytest.fixture
 def kms(s3, monkeypatch):
     """A bucket whose tags are no digests of the content."""
-    from moto.s3.models import FakeKey
 
     def etag(key):
         return f'"{hashlib.sha256(b"key" + key.value).hexdigest()[:32]}"'
@@ -316,12 +340,8 @@ def test_publish_and_pull_skip_checkpoints_unless_asked(s3, mirror, command, mon
 
 
 def test_runs_are_listed_past_a_thousand_objects(s3, mirror, command):
-    from moto.core import DEFAULT_ACCOUNT_ID
-    from moto.s3.models import s3_backends
-
-    store = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]  # directly, which is far quicker
     for number in range(1100):
-        store.put_object("lab", f"all/a/clutter/{number}", b"")
+        backend().put_object("lab", f"all/a/clutter/{number}", b"")
     statuses = {
         "b/1": "finished",
         "b/2": "failed",

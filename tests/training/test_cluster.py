@@ -1,10 +1,12 @@
-"""Commands as processes of their own, on a cluster of several nodes on this machine."""
+"""Commands on a cluster of several nodes on this machine."""
 
 import json
 import os
+import select
 import shutil
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.distributed.capacity import launched_nodes
 from rllib_aprl.training.distributed.local_ray import loopback_only
 from rllib_aprl.training.distributed.reaching import cluster_address
-from tests.processes import COMMAND, logged_steps, wait_until
+from tests.processes import logged_steps, wait_until
 from tests.support import ROOT
 
 # Only the command's own machine has this file. The victim wins unless it is answered in kind.
@@ -57,6 +59,24 @@ checkpoints: {every: 512, keep: all}
 scoring: {episodes: 50}
 """
 EVERY_BATCH = list(range(256, 6145, 256))
+# One process gives all the commands, so that it and the nodes' workers load their libraries once.
+DRIVER = """
+import contextlib, io, json, os, sys
+from rllib_aprl.cli import main
+from rllib_aprl.training.run.interrupts import exit_follows
+
+exit_follows.set()  # it stays in the cluster
+for line in sys.stdin:
+    folder, environment, arguments = json.loads(line)
+    os.chdir(folder)
+    os.environ.update(environment)
+    out, err = io.StringIO(), io.StringIO()
+    try:
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            main(arguments)
+    except SystemExit as stop:
+        print(json.dumps([stop.code, out.getvalue(), err.getvalue()]), flush=True)
+"""
 
 
 class Nodes:
@@ -71,6 +91,19 @@ class Nodes:
                 num_cpus=0, object_store_memory=100 << 20, include_dashboard=False
             )
         self.workers = []
+        environment = self.environment | {
+            "RAY_AUTH_TOKEN": self.token,
+            "RAY_AUTH_MODE": "token",
+            # Otherwise Ray swaps 127.0.0.1 for the machine's own address, where nothing listens.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
+        self.driver = subprocess.Popen(
+            [sys.executable, "-P", "-c", DRIVER],
+            env=os.environ | environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
 
     def add(self):
         with self._starting():
@@ -81,22 +114,26 @@ class Nodes:
             self.cluster.remove_node(self.workers.pop(0), allow_graceful=False)
 
     def start(self, *arguments):
-        environment = {
-            "RAY_AUTH_TOKEN": self.token,
-            "RAY_AUTH_MODE": "token",
-            # Otherwise Ray swaps 127.0.0.1 for the machine's own address, where nothing listens.
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        }
-        return subprocess.Popen(
-            [*COMMAND, *map(str, arguments), "--address", self.cluster.address],
-            env=os.environ | environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
+        line = [*map(str, arguments), "--address", self.cluster.address]
+        own = {k: v for k, v in os.environ.items() if k.startswith(("HOME", "XDG", "RLLIB_APRL"))}
+        print(json.dumps([str(Path.cwd()), own, line]), file=self.driver.stdin, flush=True)
+
+    def ended(self, seconds=0):
+        return bool(select.select([self.driver.stdout], [], [], seconds)[0])
+
+    def finish(self, status=0):
+        assert self.ended(400)
+        found, out, err = json.loads(self.driver.stdout.readline())
+        assert found == status, err
+        return out, err
 
     def run(self, *arguments):
-        return finish(self.start(*arguments))
+        self.start(*arguments)
+        return self.finish()
+
+    def reach(self, run, steps):
+        wait_until(lambda: steps in logged_steps(Path(run)) or self.ended(), 400)
+        assert not self.ended(), self.finish()
 
     @contextmanager
     def _starting(self):
@@ -107,19 +144,12 @@ class Nodes:
             yield
 
 
-def finish(process):
-    try:
-        out, err = process.communicate(timeout=400)
-    finally:
-        process.kill()
-    assert process.returncode == 0, err
-    return out, err
-
-
 @pytest.fixture(scope="module")
 def started_nodes(tmp_path_factory):
     nodes = Nodes(tmp_path_factory.mktemp("nodes"))
     yield nodes
+    nodes.driver.kill()
+    nodes.driver.communicate()
     nodes.cluster.shutdown()
 
 
@@ -135,17 +165,35 @@ def nodes(started_nodes, tmp_path, monkeypatch):
     return started_nodes
 
 
-def reaches(process, run, steps):
-    wait_until(lambda: steps in logged_steps(Path(run)) or process.poll() is not None, 400)
-    assert process.poll() is None, process.stderr.read()
+def test_workers_without_the_zoo_play_capture_and_film_its_players(nodes, zoo, graphics, command):
+    players = "YouShallNotPass", "--opponent=zoo:1", "--opponent=zero", "--out=cells"
+    few = "--episodes=4", "--mask=none", "--json"
+    out, err = nodes.run("matrix", *players, *few)
+    assert "Using the cluster" in err  # said on joining, and this is the first command
+    there = json.loads(out)
+    shutil.rmtree("cells")
+    assert there == json.loads(command("matrix", *players, *few)[1])
+    small = "--episodes=4", "--activation-steps=300", "--video-steps=0"
+    nodes.run("report", Path("cells").resolve(), *small)
+    assert len(list(Path("cells/activations/captures").glob("*.npz"))) == 2
+    out, _ = nodes.run("video", "cells", "--opponent=zero", "--steps=1", "--size=64x64")
+    assert Path(out.splitlines()[0]).stat().st_size
+    assert "YouShallNotPassHumans" in json.loads(Path("cells/videos/index.json").read_text())
+
+
+def test_what_the_cluster_could_never_hold_is_refused(nodes):
+    nodes.start("sweep", "--config=mine.yaml", "resources.cores=2")
+    _, err = nodes.finish(status=2)
+    assert "needs 2 cores together, and the largest node of the cluster has 1" in err
+    assert not Path("runs").exists()
 
 
 def test_a_run_goes_on_with_full_batches_when_a_node_is_lost(nodes):
-    process = nodes.start("train", "--config=mine.yaml", "--out=run", "--json")
-    reaches(process, "run", 512)
+    nodes.start("train", "--config=mine.yaml", "--out=run", "--json")
+    nodes.reach("run", 512)
     nodes.remove()
     Path("brake").unlink()
-    out, err = finish(process)
+    out, err = nodes.finish()
     assert "Runners: 2" in err
     metrics = pd.read_csv("run/metrics.csv")
     # Only the batch during which the node went can be short.
@@ -156,17 +204,18 @@ def test_a_run_goes_on_with_full_batches_when_a_node_is_lost(nodes):
 
 
 def test_a_trial_whose_node_is_lost_goes_on_elsewhere_from_its_checkpoint(nodes):
-    process = nodes.start("sweep", "--config=mine.yaml", "sweep.seeds=2", "--out=sweep", "--json")
+    nodes.start("sweep", "--config=mine.yaml", "sweep.seeds=2", "--out=sweep", "--json")
     runs = [RunFolder(Path(f"sweep/trials/seed{seed}")) for seed in (0, 1)]
     for run in runs:
-        reaches(process, run.path, 768)
+        nodes.reach(run.path, 768)
     assert [run.status() for run in runs] == ["running"] * 2
     Path("echo.py").rename("hidden.py")  # so the next attempt cannot read the driver's disk
     nodes.remove()
-    kept = {c.path: c.path.stat().st_mtime_ns for run in runs for c in run.checkpoints.all()}
+    whole = [each for run in runs for each in run.checkpoints.all() if not each.damage()]
+    kept = {each.path: each.path.stat().st_mtime_ns for each in whole}
     before = [run.metrics.path.read_text().splitlines()[:3] for run in runs]
     Path("brake").unlink()
-    out, err = finish(process)
+    out, err = nodes.finish()
     assert err.count("goes on from its checkpoint: its process or its node was lost") == 1
     assert kept == {path: path.stat().st_mtime_ns for path in kept}
     for run, rows, trial in zip(runs, before, json.loads(out)["trials"], strict=True):
@@ -175,37 +224,13 @@ def test_a_trial_whose_node_is_lost_goes_on_elsewhere_from_its_checkpoint(nodes)
         assert min(trial["opponent_win_rate"], float(run.metrics.last_row()["win_rate"])) > 0.9
 
 
-def test_workers_without_the_zoo_play_capture_and_film_its_players(nodes, zoo, graphics, command):
-    players = "YouShallNotPass", "--opponent=zoo:1", "--opponent=zero", "--out=cells"
-    few = "--episodes=4", "--mask=none", "--json"
-    there = json.loads(nodes.run("matrix", *players, *few)[0])
-    shutil.rmtree("cells")
-    assert there == json.loads(command("matrix", *players, *few)[1])
-    small = "--episodes=4", "--activation-steps=300", "--video-steps=0"
-    _, err = nodes.run("report", Path("cells").resolve(), *small)
-    assert "Using the cluster" in err
-    assert len(list(Path("cells/activations/captures").glob("*.npz"))) == 2
-    out, _ = nodes.run("video", "cells", "--opponent=zero", "--steps=1", "--size=64x64")
-    assert Path(out.splitlines()[0]).stat().st_size
-    assert "YouShallNotPassHumans" in json.loads(Path("cells/videos/index.json").read_text())
-
-
-def test_what_the_cluster_could_never_hold_is_refused(nodes):
-    process = nodes.start("sweep", "--config=mine.yaml", "resources.cores=2")
-    _, err = process.communicate(timeout=200)
-    assert process.returncode == 2
-    assert "needs 2 cores together, and the largest node of the cluster has 1" in err
-    assert not Path("runs").exists()
-
-
-def test_an_address_that_is_wrong_or_silent_is_refused(command):
+def test_an_address_that_is_wrong_or_silent_is_refused(command, monkeypatch):
+    monkeypatch.setattr("ray.is_initialized", lambda: False)  # other tests leave theirs running
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         silent = f"127.0.0.1:{unused.getsockname()[1]}"
-        process = subprocess.run(
-            [*COMMAND, "train", "--config=toy", "--address", silent], capture_output=True, text=True
-        )
-    assert (process.returncode, f"answers at {silent}" in process.stderr) == (2, True)
+        status, _, err = command("train", "--config=toy", "--address", silent)
+    assert (status, f"answers at {silent}" in err) == (2, True)
     status, _, err = command("train", "--config=toy", "--address=ray://127.0.0.1:10001")
     assert (status, "Give HOST:PORT" in err) == (2, True)
     assert not Path("runs").exists()

@@ -8,13 +8,14 @@ from pathlib import Path
 from rllib_aprl import executors
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.sweep import DEFAULT_RETRIES, EarlyStopping
-from rllib_aprl.errors import InputError
+from rllib_aprl.errors import InputError, RunError
+from rllib_aprl.evaluation.run_scores import final_scores
 from rllib_aprl.games.outside import is_outside
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.distributed.capacity import check_fits
 from rllib_aprl.training.run import restoring, resuming
 from rllib_aprl.training.run.progress_callback import ProgressCallback
-from rllib_aprl.training.run.session import keep_players
+from rllib_aprl.training.run.session import best_response, keep_players
 from rllib_aprl.training.setup import cast
 from rllib_aprl.training.setup.attack import Attack
 
@@ -66,6 +67,38 @@ class Trials:
         return run_on_tune(
             self.configs, self.waiting, self.cores, folder, callback, retries, early_stopping
         )
+
+
+def best_responses(
+    folder: Path, wanted: Mapping[str, TrainConfig], callback: ProgressCallback
+) -> dict[str, RunFolder]:
+    """An ordinary run for each config, in a folder of its name. Those that are done are skipped.
+
+    On a cluster they train side by side, and otherwise one after another, on all cores.
+    """
+    runs = {name: RunFolder(folder / name) for name in wanted}
+    configs = {name: _as_begun(runs[name], config) for name, config in wanted.items()}
+    if executors.current().is_cluster and len(configs) > 1:
+        for name, reason in Trials.prepare(configs, folder).train(folder, callback).items():
+            raise RunError(f"{runs[name].path} failed: {reason}")
+        final_scores(list(runs.values()), callback.show)
+        return runs
+    for name, run in runs.items():
+        if run.begun and run.status() == "finished":
+            _logger.info("%s is already finished.", run.path)
+        else:
+            run.clear_false_start()
+            best_response(configs[name], name, run.path, run.begun, callback)
+    return runs
+
+
+def _as_begun(run: RunFolder, config: TrainConfig) -> TrainConfig:
+    """The players of a run that has begun keep their names, though the study may have moved."""
+    if not run.begun:
+        return config
+    return run.recorded_config().model_copy(
+        update={"resources": config.resources, "scoring": config.scoring}
+    )
 
 
 def _prepare(

@@ -10,7 +10,7 @@ from rllib_aprl.config.changes import changes
 from rllib_aprl.config.loading import overridden_keys
 from rllib_aprl.config.schema import ADJUSTABLE
 from rllib_aprl.errors import InputError
-from rllib_aprl.evaluation import behaviour
+from rllib_aprl.evaluation.run_scores import check_unchanged
 from rllib_aprl.evaluation.stored_names import check_links, check_stored, is_stored_config, texts_in
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import load_player
@@ -42,12 +42,7 @@ def continued_attack(run: runs.RunFolder, wanted: TrainConfig) -> Attack:
     check_links(run.path)
     attack = Attack.prepare(config, run.copy_of)
     # An edit alone is allowed, so that a run can go on once the bug that stopped it is mended.
-    if change := behaviour.game_change(run, even_in_text=False):
-        raise InputError(
-            f"The game is no longer the one that {run.path} trained in: {change}. Put the original "
-            f"back, or start a new run, which can begin with start_from={run.path}."
-        )
-    behaviour.check_victim(run)
+    check_unchanged(run, even_in_text=False)
     return attack
 
 
