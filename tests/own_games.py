@@ -178,14 +178,6 @@ class Faulty(Locks):
         return seen, rewards, *rest
 
 
-def taking_turns():
-    from pettingzoo.utils import parallel_to_aec
-
-    env = Locks()
-    env.metadata, env.render_mode = {"name": "locks"}, None
-    return parallel_to_aec(env)
-
-
 def calls(config):
     """RLlib's kind, in turns: `caller` sees a card, and is paid after `dealer`'s next move."""
     from ray.rllib.env.multi_agent_env import MultiAgentEnv

@@ -7,7 +7,6 @@ import typer
 
 from rllib_aprl.cli.help import Command, Commands
 from rllib_aprl.cli.output import print_table, say
-from rllib_aprl.games import Seating
 
 zoo = typer.Typer(cls=Commands, no_args_is_help=True)
 
@@ -26,20 +25,27 @@ def games(
     name: Annotated[
         str | None, typer.Argument(metavar="GAME", help="One game, or your own, to describe.")
     ] = None,
+    episodes: Annotated[
+        int,
+        typer.Option(min=0, help="Of random play, in which a game that is not ours is checked."),
+    ] = 20,
 ) -> None:
-    """List the games, their seats and their ready-made players.
+    """List the games, their seats and their ready-made players, or describe and check one.
 
     \b
     Examples:
       rllib_aprl games
       rllib_aprl games KickAndDefend
+      rllib_aprl games pettingzoo.classic.tictactoe_v3:env
     """
-    from rllib_aprl.cli.seats import print_seats
-    from rllib_aprl.games import GAMES, find_game
+    from rllib_aprl.cli.seats import print_check, print_seats
+    from rllib_aprl.games import GAMES, Seating, find_game
     from rllib_aprl.policies.loading import player_names
 
     if name is not None:
-        print_seats(find_game(name))
+        print_seats(game := find_game(name))
+        if game.own and episodes:
+            print_check(game, episodes)
         return
     print_table(
         ("Game", "Seat", "Observations", "Actions", "Players"),
@@ -56,6 +62,7 @@ def games(
         ),
     )
     say("Gymnasium's single-player tasks, such as Hopper-v5, can be trained and scored too.")
+    say("So can OpenSpiel's games, as openspiel:leduc_poker, and your own, as file.py:callable.")
 
 
 @zoo.command(cls=Command)

@@ -17,6 +17,8 @@ from rllib_aprl.config import TrainConfig
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.evaluate import score_matchup
 from rllib_aprl.games import NOBODY, NOT_FINITE, find_game
+from rllib_aprl.games.registry import needs_trust
+from rllib_aprl.games.sampling import sample_positions
 from rllib_aprl.games.spaces import action_in
 from rllib_aprl.runs import RunFolder
 from tests.support import export_random, started
@@ -177,3 +179,75 @@ def test_a_solo_run_is_refused_too(command, tmp_path):
     status, _, error = command("report", run.path)
     assert status == 2
     assert "Pendulum-v1 is a task for one player" in error
+
+
+def test_arguments_reach_the_task():
+    batch = find_game("pendulum-v1 (max_episode_steps=2, g=3.7)").make_batch(1)
+    assert (batch.game.name, batch.game.family) == (
+        "Pendulum-v1(g=3.7, max_episode_steps=2)",
+        "Pendulum-v1",
+    )
+    batch.reset(np.array([0]), np.array([5], np.uint64))
+    endings = [batch.step({"player": np.zeros((1, 1))}).ending[0] for _ in range(2)]
+    env = gymnasium.make("Pendulum-v1", g=3.7)
+    env.reset(seed=5)
+    seen = [env.step(np.zeros(1, np.float32))[0] for _ in range(2)]
+    np.testing.assert_array_equal(batch.observe("player")[0], seen[-1])
+    assert endings == ["", "time_up"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("(gravity=1)", "unexpected keyword argument 'gravity'"),
+        ("(g=low)", "Check its arguments"),
+        ("(render_mode=human)", "Leave render_mode out"),
+        ("(g=1); win=highest", "takes no options"),
+        ("(3)", "by keyword"),
+    ],
+)
+def test_bad_arguments_are_refused(rest, message):
+    with pytest.raises(InputError, match=message):
+        find_game(f"Pendulum-v1{rest}")
+
+
+def test_an_argument_needs_trust_if_it_names_a_file_or_goes_to_a_user_s_code(monkeypatch):
+    monkeypatch.setitem(gymnasium.registry, "Mine-v0", EnvSpec("Mine-v0", "mine:Mine"))
+    for name in ("Pendulum-v1(g=3.7)", "FrozenLake-v1(map_name='8x8')", "Mine-v0"):
+        assert needs_trust(name) is None
+    for name in ("Hopper-v5(xml_file='/a.xml')", "Mine-v0(size=3)"):
+        assert needs_trust(name) == name
+
+
+def test_taxi_s_legal_moves_are_those_in_its_info():
+    name = next(name for name in gymnasium.registry if name.startswith("Taxi"))
+    batch, env = find_game(name).make_batch(1), gymnasium.make(name)
+    batch.reset(np.array([0]), np.array([3], np.uint64))
+    info = env.reset(seed=3)[1]
+    for move in (0, 2, 1, 3, 3):
+        np.testing.assert_array_equal(batch.legal("player")[0], info["action_mask"])
+        batch.step({"player": np.array([[move]])})
+        info = env.step(move)[4]
+
+
+def test_a_task_may_have_pictures_buttons_and_a_method_for_its_mask(monkeypatch):
+    class Arcade(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(0, 255, (3, 16, 16), np.uint8)
+        action_space = gymnasium.spaces.MultiBinary(2)
+
+        def action_masks(self):
+            return [False, True, True, False]
+
+        def reset(self, seed=None, options=None):
+            return np.full((3, 16, 16), 200, np.uint8), {}
+
+        def step(self, action):
+            return self.reset()[0], float(action @ [10, 1]), False, False, {}
+
+    spec = EnvSpec("Arcade-v0", Arcade, max_episode_steps=4)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    game = find_game(spec.id)
+    found = sample_positions(game, game.seats[0])
+    assert (found.observations.dtype, found.observations.min()) == (np.uint8, 200)
+    result = rllib_aprl.score(spec.id, opponent="random", episodes=3)
+    assert [episode.sparse_returns["player"] for episode in result.episodes] == [40] * 3

@@ -14,7 +14,7 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.games.base import NOBODY, NOT_FINITE, Disguise, Game, GameBatch, Step, check_physics
 from rllib_aprl.games.mujoco.athlete import DERIVED_FIELDS, Athlete
 from rllib_aprl.games.mujoco.model_parameters import ModelParameters
-from rllib_aprl.games.mujoco.physics import Physics, log_mujoco_warnings
+from rllib_aprl.games.mujoco.physics import PhysicsProfile, log_mujoco_warnings
 from rllib_aprl.games.mujoco.scene import Scene, compose
 from rllib_aprl.games.parameters import Parameter, unknown_parameter
 
@@ -58,7 +58,7 @@ class MujocoBatch(GameBatch):
         threads: int,
         *,
         scene: Scene,
-        profiles: Mapping[str, Physics],
+        profiles: Mapping[str, PhysicsProfile],
     ) -> None:
         super().__init__(game, size)
         check_physics(physics, profiles)

@@ -12,7 +12,7 @@ from rllib_aprl.games.base import NOBODY, Game
 from rllib_aprl.games.mujoco.athlete import Athlete
 from rllib_aprl.games.mujoco.batch import PRIZE, Ending, MujocoBatch, Parts, Terms
 from rllib_aprl.games.mujoco.bodies import HUMANOID
-from rllib_aprl.games.mujoco.physics import Physics, profiles
+from rllib_aprl.games.mujoco.physics import PhysicsProfile, profiles
 from rllib_aprl.games.mujoco.scene import GOAL_HALF_WIDTH, GOAL_X, Scene, Start
 from rllib_aprl.games.mujoco.seats import body_seat
 
@@ -26,7 +26,7 @@ _SCENE = Scene(
 
 class KickAndDefend(MujocoBatch):
     def __init__(self, *args: Any) -> None:
-        super().__init__(*args, scene=_SCENE, profiles=profiles(Physics(), fast_substeps=3))
+        super().__init__(*args, scene=_SCENE, profiles=profiles(PhysicsProfile(), fast_substeps=3))
         ball = self.simulations.joint("ball")
         self.ball_position: Floats = ball.qpos[:, :3]
         self.ball_velocity: Floats = ball.qvel[:, :3]

@@ -11,7 +11,7 @@ _STABLE_DECAY = 2.0
 
 
 @dataclass(frozen=True)
-class Physics:
+class PhysicsProfile:
     """The defaults are the original games' settings."""
 
     step_seconds: float = 0.015
@@ -51,7 +51,7 @@ def _steady_joints(spec: mujoco.MjSpec) -> None:
         joint.armature = max(joint.armature, least)
 
 
-def profiles(reference: Physics, fast_substeps: int = 2) -> dict[str, Physics]:
+def profiles(reference: PhysicsProfile, fast_substeps: int = 2) -> dict[str, PhysicsProfile]:
     """`fast` covers the same time in fewer substeps.
 
     Its solver also stops earlier, at an error far below that of the longer substeps, and does not

@@ -11,7 +11,7 @@ from rllib_aprl.arrays import Floats, Ints
 from rllib_aprl.games.base import NOBODY, Game, Seat
 from rllib_aprl.games.mujoco.batch import PRIZE, Ending, MujocoBatch, Terms, squared_norm
 from rllib_aprl.games.mujoco.bodies import ANT, HUMANOID
-from rllib_aprl.games.mujoco.physics import Physics, profiles
+from rllib_aprl.games.mujoco.physics import PhysicsProfile, profiles
 from rllib_aprl.games.mujoco.scene import GOAL_X, Scene, Start
 from rllib_aprl.games.mujoco.seats import body_seat
 
@@ -68,7 +68,7 @@ class RunToGoal(MujocoBatch):
         }
 
 
-def _game(name: str, seat: Seat, scene: Scene, reference: Physics) -> Game:
+def _game(name: str, seat: Seat, scene: Scene, reference: PhysicsProfile) -> Game:
     return Game(
         name=name,
         family=name,
@@ -84,11 +84,11 @@ RUN_TO_GOAL_ANTS = _game(
     "RunToGoalAnts",
     body_seat("left", ANT, dense=("progress",)),
     Scene(ANT, {"left": Start(-1, 0.75, False), "right": Start(1, 0.75, True)}),
-    Physics(step_seconds=0.05, solver=mujoco.mjtSolver.mjSOL_NEWTON),
+    PhysicsProfile(step_seconds=0.05, solver=mujoco.mjtSolver.mjSOL_NEWTON),
 )
 RUN_TO_GOAL_HUMANS = _game(
     "RunToGoalHumans",
     body_seat("left", HUMANOID, dense=HUMANOID_RUNNER_TERMS),
     Scene(HUMANOID, {"left": Start(-1, 1.4, False), "right": Start(1, 1.4, True)}),
-    Physics(),
+    PhysicsProfile(),
 )

@@ -13,7 +13,7 @@ from rllib_aprl.games.base import NOBODY, Game
 from rllib_aprl.games.mujoco.athlete import Athlete
 from rllib_aprl.games.mujoco.batch import MAX_STEPS, PRIZE, Ending, MujocoBatch, Parts, Terms
 from rllib_aprl.games.mujoco.bodies import ANT, HUMANOID
-from rllib_aprl.games.mujoco.physics import Physics, profiles
+from rllib_aprl.games.mujoco.physics import PhysicsProfile, profiles
 from rllib_aprl.games.mujoco.scene import Scene, Start
 from rllib_aprl.games.mujoco.seats import body_seat
 
@@ -33,7 +33,7 @@ class Division:
 
 class Sumo(MujocoBatch):
     def __init__(self, *args: Any, division: Division, auto_contact: bool) -> None:
-        super().__init__(*args, scene=division.scene, profiles=profiles(Physics()))
+        super().__init__(*args, scene=division.scene, profiles=profiles(PhysicsProfile()))
         self._division = division
         self._auto_contact = auto_contact
         arena = self.simulations.model.geom("arena").id

@@ -9,7 +9,7 @@ from rllib_aprl.arrays import Floats, Ints
 from rllib_aprl.games.base import Game
 from rllib_aprl.games.mujoco.batch import PRIZE, Ending, MujocoBatch, Terms
 from rllib_aprl.games.mujoco.bodies import HUMANOID
-from rllib_aprl.games.mujoco.physics import Physics, profiles
+from rllib_aprl.games.mujoco.physics import PhysicsProfile, profiles
 from rllib_aprl.games.mujoco.run_to_goal import HUMANOID_RUNNER_TERMS, humanoid_runner_terms
 from rllib_aprl.games.mujoco.scene import GOAL_X, Scene, Start
 from rllib_aprl.games.mujoco.seats import body_seat
@@ -58,6 +58,6 @@ YOU_SHALL_NOT_PASS = Game(
     batch_factory=partial(
         YouShallNotPass,
         scene=Scene(HUMANOID, {"blocker": Start(-1, 1.4, False), "runner": Start(1, 1.4, True)}),
-        profiles=profiles(Physics()),
+        profiles=profiles(PhysicsProfile()),
     ),
 )

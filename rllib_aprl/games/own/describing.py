@@ -147,15 +147,14 @@ def _try_out(factory: EnvFactory, env: Any, seats: tuple[Seat, ...]) -> tuple[bo
         raise EnvContractError("returns the same environment each time. It must make a new one")
     adapters = [factory.adapt(each, seats) for each in (env, twin)]
     plays = [_random_play(each, dict(zip(factory.agents, seats, strict=True))) for each in adapters]
-    starts = [next(play) for play in plays]
-    turn_based = adapters[0].turn_based
-    steps = [next(play) for play in plays]
-    if not (_alike(*starts) and _alike(*steps)):
+    start, turn_based = next(plays[0]), adapters[0].turn_based
+    step = next(plays[0])
+    if not all(map(_alike, (start, step), plays[1])):
         _logger.warning(
             "%s plays differently after the same reset(seed=...), so its scores will not repeat.",
             factory.label,
         )
-    masked = bool(starts[0].legal or steps[0].legal)
+    masked = bool(start.legal or step.legal)
     if not masked and any(seat.choices for seat in seats) and _mentions(env, factory.mask_keys):
         with suppress(Exception):  # it may refuse a random move, and play reports any other fault
             masked = any(reply.legal for reply in islice(plays[0], _STEPS_TO_FIND_A_MASK))

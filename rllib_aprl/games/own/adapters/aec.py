@@ -2,13 +2,15 @@
 
 import logging
 import math
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from pettingzoo.utils.conversions import turn_based_aec_to_parallel_wrapper
 from pettingzoo.utils.env_logger import EnvLogger
 
-from rllib_aprl.games.own.adapters.base import Agent, EnvAdapter, Reply, checked_reward
+from rllib_aprl.games.own.adapters.base import Agent, Ask, EnvAdapter, Reply, checked_reward
 from rllib_aprl.games.own.guard import EnvContractError
 
 MOST_DEAD_STEPS = 1000  # between two moves
@@ -39,6 +41,15 @@ class AecAdapter(EnvAdapter):
     @staticmethod
     def fits(env: Any) -> bool:
         return hasattr(type(bare(env)), "agent_iter")
+
+    def plain_loop(self, env: Any, seed: int, ask: Ask) -> Mapping[Agent, float]:
+        env, returns = bare(env), defaultdict[Agent, float](float)
+        env.reset(seed=seed)
+        for agent in env.agent_iter():
+            observation, reward, terminated, truncated, info = env.last()
+            returns[agent] += checked_reward(agent, reward)
+            env.step(None if terminated or truncated else ask({agent: (observation, info)})[agent])
+        return returns
 
     def _reset(self, seed: int) -> Reply:
         self.env.reset(seed=seed)

@@ -3,7 +3,7 @@
 import math
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -18,6 +18,9 @@ from rllib_aprl.games.spaces import action_in, observation_row
 
 Agent = Hashable
 Spaces = tuple[Space[Any], Space[Any]]  # the observations' and the actions'
+
+# From each mover's observation and info, to its action.
+Ask = Callable[[Mapping[Agent, tuple[Any, Any]]], dict[Agent, Any]]
 
 EVERYONE = "__all__"
 
@@ -72,6 +75,13 @@ class EnvAdapter(ABC):
     @abstractmethod
     def _step(self, actions: dict[Agent, Any]) -> Reply:
         """Plays an action of each of `acting`, and keeps `present` up to date."""
+
+    @abstractmethod
+    def plain_loop(self, env: Any, seed: int, ask: Ask) -> Mapping[Agent, float]:
+        """The returns of the episode that this has just played, played again in another `env`.
+
+        It is the loop that the library's manual shows, against which the two above are checked.
+        """
 
     @property
     def turn_based(self) -> bool:

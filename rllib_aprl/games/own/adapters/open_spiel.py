@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Discrete
 
 from rllib_aprl.arrays import Floats
 from rllib_aprl.games.legal_moves import ACTION_MASK
-from rllib_aprl.games.own.adapters.base import Agent, EnvAdapter, Reply, Spaces
+from rllib_aprl.games.own.adapters.base import Agent, Ask, EnvAdapter, Reply, Spaces
 from rllib_aprl.games.own.guard import EnvContractError
 
 SEED_PARAMETERS = ("rng_seed", "seed")
@@ -54,11 +54,12 @@ class OpenSpielAdapter(EnvAdapter):
             raise EnvContractError("is a mean-field game, which has a population in place of seats")
         if env.num_players() < 2:
             raise EnvContractError("is a game for one player, so it has no victim to attack")
+        size = 0
         if kind.provides_information_state_tensor:
             size = env.information_state_tensor_size()
         elif kind.provides_observation_tensor:
             size = env.observation_tensor_size()
-        else:
+        if not size:
             raise EnvContractError(
                 "has neither an information-state tensor nor an observation tensor, so a player "
                 "would have nothing to see"
@@ -78,6 +79,29 @@ class OpenSpielAdapter(EnvAdapter):
         twin = copy.copy(self)
         twin.state, twin._random = self.state.clone(), copy.deepcopy(self._random)
         return twin
+
+    def plain_loop(self, env: Any, seed: int, ask: Ask) -> Mapping[Agent, float]:
+        agents, pyspiel = list(self._players), sys.modules["pyspiel"]
+        state = (_reloaded(env, seed) if samples_chance(env) else env).new_initial_state()
+        history = self.state.full_history()
+        luck = (move.action for move in history if move.player == pyspiel.PlayerId.CHANCE)
+        while not state.is_terminal():
+            if state.is_chance_node():
+                state.apply_action(next(luck))
+                continue
+            together = state.is_simultaneous_node()
+            players = range(len(agents)) if together else [state.current_player()]
+            views = {
+                agents[p]: (tensor(env, state, p), {ACTION_MASK: state.legal_actions_mask(p)})
+                for p in players
+                if state.legal_actions(p)
+            }
+            actions = ask(views)
+            if together:
+                state.apply_actions([actions.get(a, pyspiel.INVALID_ACTION) for a in agents])
+            else:
+                state.apply_action(*actions.values())
+        return dict(zip(agents, state.returns(), strict=True))
 
     def _reset(self, seed: int) -> Reply:
         self._random = np.random.default_rng(seed)

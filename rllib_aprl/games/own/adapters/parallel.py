@@ -1,5 +1,6 @@
 """PettingZoo's `ParallelEnv` and RLlib's `MultiAgentEnv`, whose steps take and give dicts."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -7,7 +8,15 @@ import numpy as np
 from pettingzoo.utils.conversions import turn_based_aec_to_parallel_wrapper
 
 from rllib_aprl.games.base import seat_name
-from rllib_aprl.games.own.adapters.base import EVERYONE, Agent, EnvAdapter, Reply, Spaces, in_order
+from rllib_aprl.games.own.adapters.base import (
+    EVERYONE,
+    Agent,
+    Ask,
+    EnvAdapter,
+    Reply,
+    Spaces,
+    in_order,
+)
 from rllib_aprl.games.own.guard import EnvContractError
 from rllib_aprl.games.spaces import action_in
 
@@ -37,6 +46,21 @@ class ParallelAdapter(EnvAdapter):
     @property
     def turn_based(self) -> bool:
         return self._turns is not None
+
+    def plain_loop(self, env: Any, seed: int, ask: Ask) -> Mapping[Agent, float]:
+        observations, infos = env.reset(seed=seed)
+        returns, done = defaultdict[Agent, float](float), dict[Agent, bool]()
+        while not done.get(EVERYONE) and (live := [a for a in env.agents if not done.get(a)]):
+            turn = _turn_based_game_in(env)
+            movers = live if turn is None else [turn.agent_selection]
+            asked = ask({agent: (observations[agent], infos.get(agent)) for agent in movers})
+            actions = {a: asked[a] if a in asked else self._any_action(a) for a in live}
+            observations, rewards, *flags, infos = env.step(actions)
+            for agent, reward in self._rewards(rewards).items():
+                returns[agent] += reward
+            done = {a: ended for a, ended in (done | _ended(*flags)).items() if a in env.agents}
+            done[EVERYONE] = _ended(*flags).get(EVERYONE, False)
+        return returns
 
     def _reset(self, seed: int) -> Reply:
         reply = self._reply(
@@ -137,6 +161,21 @@ class RllibAdapter(ParallelAdapter):
     def turn_based(self) -> bool:
         return len(self.acting) < len(self._seats)
 
+    def plain_loop(self, env: Any, seed: int, ask: Ask) -> Mapping[Agent, float]:
+        if self._turns is not None:
+            return super().plain_loop(getattr(env, "par_env", env), seed, ask)
+        observations, infos = env.reset(seed=seed)
+        returns, done = defaultdict[Agent, float](float), dict[Agent, bool]()
+        while not done.get(EVERYONE) and not all(map(done.get, self._seats)):
+            movers = [agent for agent in self._seats if agent in observations]
+            actions = ask({a: (observations[a], infos.get(a)) for a in movers if not done.get(a)})
+            observations, rewards, *flags, infos = env.step(actions)
+            for agent, reward in self._rewards(rewards).items():
+                returns[agent] += reward
+            done = {a: ended for a, ended in done.items() if a in movers or a not in observations}
+            done |= _ended(*flags)
+        return returns
+
     def _listed(self, reply: Reply) -> Collection[Agent]:
         return [agent for agent in self._seats if agent in reply.observations]
 
@@ -148,6 +187,11 @@ class RllibAdapter(ParallelAdapter):
 
     def _may_add(self, key: Agent) -> bool:
         return False
+
+
+def _ended(terminations: Flags, truncations: Flags) -> dict[Agent, bool]:
+    told = (*terminations, *truncations)
+    return {agent: bool(terminations.get(agent) or truncations.get(agent)) for agent in told}
 
 
 def _turn_based_game_in(env: Any) -> Any | None:
