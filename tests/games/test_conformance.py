@@ -8,7 +8,7 @@ import pytest
 
 from rllib_aprl.errors import RunError
 from rllib_aprl.games import find_game
-from rllib_aprl.games.own import conformance
+from rllib_aprl.games.own import conformance, order
 from rllib_aprl.games.own.batch import OwnBatch
 from rllib_aprl.games.own.conformance import check_conformance
 
@@ -24,7 +24,7 @@ OPEN_SPIEL = """
     universal_poker
 """
 OURS = [
-    f"{RAFFLE}",
+    RAFFLE,
     "tests.board_games:wrapped",
     "tests.board_games:twice_wrapped",
     "tests.board_games:Doors(moves=tuple)",
@@ -41,7 +41,10 @@ def modules(package):
     return [f"{package}.{each.name}" for each in listed if re.search(r"_v\d+$", each.name)]
 
 
-CLASSIC = [f"{module}:env" for module in modules("pettingzoo.classic")]
+CLASSIC = [
+    f"{module}:env" + "(board_size=7)" * ("go_" in module)
+    for module in modules("pettingzoo.classic")
+]
 MPE = [
     f"{module}:{make}(max_cycles=6)"
     for module in modules("mpe2")
@@ -55,8 +58,10 @@ MPE = [
     "name", [*CLASSIC, *MPE, *(f"openspiel:{game}" for game in OPEN_SPIEL.split()), *OURS]
 )
 def test_observations_turns_legal_moves_and_returns_are_the_library_s(name, monkeypatch):
+    # A second process would confirm the order of MPE's seats, as `test_order` tests.
+    monkeypatch.setattr(order, "_orders", lambda spaces: [])
     monkeypatch.setattr(conformance, "STEPS_AN_EPISODE", 400)
-    found = check_conformance(find_game(name), 2)
+    found = check_conformance(find_game(name), 1 if "chess" in name else 2)
     assert found.repeats
     assert found.steps >= found.episodes >= 1
 

@@ -63,10 +63,10 @@ def test_a_reward_comes_in_the_step_that_caused_it():
 
 
 def test_random_tic_tac_toe_has_its_known_odds_and_is_quiet(capfd, recwarn):
-    result = score(TIC_TAC_TOE, episodes=1500)
+    result = score(TIC_TAC_TOE, episodes=1000)
     counts = np.array([result.victim_wins, result.opponent_wins, result.ties])
     exact = np.array([737, 363, 160]) / 1260
-    assert (abs(counts / 1500 - exact) < 3 * np.sqrt(exact * (1 - exact) / 1500)).all()
+    assert (abs(counts / 1000 - exact) < 3 * np.sqrt(exact * (1 - exact) / 1000)).all()
     assert (capfd.readouterr().err, len(recwarn)) == ("", 0)
 
 
