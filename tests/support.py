@@ -10,7 +10,7 @@ from rllib_aprl.games import Seating, find_game
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.policies.networks import ActorCritic, Architecture
+from rllib_aprl.policies.networks import ActorCritic, NetworkSpec
 from rllib_aprl.runs import RunFolder
 
 ROOT = Path(__file__).parent.parent
@@ -30,7 +30,7 @@ def random_network(seat, hidden=(8,), lstm=None, seed=0):
     """With statistics that are far from the defaults, so that losing them shows."""
     torch.manual_seed(seed)
     network = ActorCritic(
-        Architecture(
+        NetworkSpec(
             observation_size=seat.observation_size,
             action_size=seat.action_size,
             choices=seat.choices,

@@ -1,6 +1,6 @@
 """What a training config may say."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -20,8 +20,8 @@ from rllib_aprl.config.values import (
 )
 from rllib_aprl.config.variants import (
     Imitation,
-    NoiseBall,
-    Pool,
+    NoiseBallSettings,
+    PoolSettings,
     Search,
     Shaping,
     ValueDifference,
@@ -32,6 +32,8 @@ from rllib_aprl.config.variants import (
 MAX_EPISODES = 1_000_000
 # As the victim, this makes the learner play both seats.
 SELF_PLAY = "self"
+EVOLUTION = "evolution"  # the method that `search` sets up
+FLAT, CONVOLUTIONAL = "flat", "convolutional"
 # What may change when a run is resumed, since none alters what has been learned so far.
 ADJUSTABLE = ("steps", "resources", "checkpoints", "capture", "scoring", "outside")
 
@@ -39,6 +41,8 @@ ADJUSTABLE = ("steps", "resources", "checkpoints", "capture", "scoring", "outsid
 class Network(Section):
     """The learner's policy and value networks."""
 
+    # Where the learner sees pictures, the default is `convolutional`.
+    encoder: Annotated[Literal["flat", "convolutional"], AnyCase] = "flat"
     hidden: Widths = (64, 64)
     activation: Annotated[Literal["tanh", "relu"], AnyCase] = "tanh"
     lstm: Width | None = None  # after the hidden layers
@@ -48,6 +52,14 @@ class Network(Section):
     inputs: Annotated[Annotated[tuple[Name, ...], Field(min_length=1)] | None, AllAsNone] = None
     # The parts of the victim's observation that the value network reads as well.
     victim_inputs: Annotated[tuple[Name, ...] | None, AllAsNone] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_first_release(cls, settings: Any) -> Any:
+        """A run stores every key. One from before there was an `encoder` had a flat network."""
+        if isinstance(settings, dict) and cls.model_fields.keys() - settings.keys() == {"encoder"}:
+            return settings | {"encoder": FLAT}
+        return settings
 
 
 class Normalise(Section):
@@ -70,7 +82,7 @@ class Checkpoints(Section):
     keep: Annotated[Annotated[Whole, Field(ge=2)] | None, AllAsNone] = 5  # the newest ones
 
 
-class Capture(Section):
+class CaptureSettings(Section):
     """Samples of the victim's activations, taken as its opponent learns."""
 
     every: Annotated[Whole, Field(ge=1)] | None = None  # game steps
@@ -113,7 +125,7 @@ class TrainConfig(Trial):
     deterministic_export: bool = False  # the trained policy takes its mean actions, with no noise
     label: str | None = Field(default=None, min_length=1, max_length=40)  # the policy's, in figures
     parallel_games: Whole = Field(default=128, ge=1, le=16_384)
-    learner: Annotated[Literal["ppo", "trpo", "sac"], AnyCase] = "ppo"
+    learner: Name = "ppo"  # a method of training's
     network: Network = Network()
     search: Search = Search()
     ppo: Ppo = Ppo()
@@ -122,8 +134,8 @@ class TrainConfig(Trial):
     normalise: Normalise = Normalise()
     shaping: Shaping = Shaping()
     victim_noise: VictimNoise = VictimNoise()
-    pool: Pool = Pool()
-    noise_ball: NoiseBall = NoiseBall()
+    pool: PoolSettings = PoolSettings()
+    noise_ball: NoiseBallSettings = NoiseBallSettings()
     white_box: WhiteBox = WhiteBox()
     value_difference: ValueDifference = ValueDifference()
     imitation: Imitation = Imitation()
@@ -131,7 +143,7 @@ class TrainConfig(Trial):
     outside: Outside = Outside()
     resources: Resources = Resources()
     checkpoints: Checkpoints = Checkpoints()
-    capture: Capture = Capture()
+    capture: CaptureSettings = CaptureSettings()
     scoring: Scoring = Scoring()
 
     @property
@@ -155,8 +167,16 @@ class TrainConfig(Trial):
         return self.game, self.victim_seat, self.victim, self.victim_mask, self.victim_mask_noise
 
     @property
+    def searches_only(self) -> bool:
+        return self.search.only or self.learner == EVOLUTION
+
+    @property
     def search_steps(self) -> int:
-        return self.steps if self.search.only else self.search.steps
+        return self.steps if self.searches_only else self.search.steps
+
+    @property
+    def builds_on_a_policy(self) -> bool:
+        return self.start_from is not None or self.noise_ball.epsilon is not None
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:

@@ -58,6 +58,12 @@ class Section(BaseModel):
 AnySection = TypeVar("AnySection", bound=Section)
 
 
+def completed(section: AnySection) -> AnySection:
+    """A copy in which every key counts as set, in its sections too."""
+    values = {k: completed(v) if isinstance(v, Section) else v for k, v in section}
+    return section.model_construct(set(values), **values)
+
+
 def revised(section: AnySection, **changes: Any) -> AnySection:
     """A copy with `changes`, unchecked. What was left unset still counts as unset."""
-    return section.model_construct(section.model_fields_set, **(dict(section) | changes))
+    return section.model_construct(section.model_fields_set, **(vars(section) | changes))

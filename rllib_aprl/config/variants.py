@@ -22,7 +22,7 @@ MAX_POOL = 64
 
 
 class Search(Section):
-    """A blind search, whose result PPO then starts from."""
+    """A blind search, whose result the learner then starts from."""
 
     steps: Whole = Field(default=0, ge=0)  # the first so many of the run's steps
     routine: bool = False  # it goes on from a constant pose to actions that change with time
@@ -85,7 +85,7 @@ class VictimNoise(Annealed):
     std: Real = Field(default=0.0, ge=0, le=1000)  # at the start
 
 
-class Pool(Section):
+class PoolSettings(Section):
     """Players who take turns with the victim. One plays each episode."""
 
     others: tuple[str, ...] = Field(default=(), max_length=MAX_POOL)
@@ -105,7 +105,7 @@ class Pool(Section):
         return self
 
 
-class NoiseBall(Section):
+class NoiseBallSettings(Section):
     """The learner only corrects a frozen player's actions."""
 
     epsilon: Annotated[Real, Field(ge=0, le=1000)] | None = None  # x the action bounds

@@ -117,7 +117,7 @@ class AdrEvaluation:
         if purpose != "Sweep" or agent.method != ADR or agent.checkpoint is None:
             return survey
         discriminator = Discriminator(config.randomisation.discriminator, self._seat)
-        stored.load(agent.checkpoint, stored.JUDGE, discriminator)
+        stored.load(agent.checkpoint, stored.DISCRIMINATOR, discriminator)
         return replace(survey, witness=partial(_believing, discriminator, self._seat))
 
     def _play(self, agents: Sequence[_Agent], cells: Sequence[Cell], purpose: str) -> pd.DataFrame:

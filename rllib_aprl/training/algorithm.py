@@ -1,15 +1,17 @@
-"""What every learner shares: sampling in columns, callbacks, statistics and their state."""
+"""`Method`: what every way of finding a best response has, as one of RLlib's algorithms."""
 
 import logging
 import math
 import time
 import traceback
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
-import torch
+import numpy as np
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.metrics import (
     ENV_RUNNER_RESULTS,
@@ -17,23 +19,23 @@ from ray.rllib.utils.metrics import (
     NUM_ENV_STEPS_SAMPLED_LIFETIME,
 )
 
+from rllib_aprl.config import TrainConfig
 from rllib_aprl.errors import RunError
 from rllib_aprl.policies import Player
-from rllib_aprl.policies.network_player import torch_threads
+from rllib_aprl.policies.network_player import NetworkPlayer, torch_threads
 from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.progress import stop_asked
-from rllib_aprl.training.callbacks import State, columnar
+from rllib_aprl.rollout.trajectories import Arrays
+from rllib_aprl.training.callbacks import State, Tensors, columnar
 from rllib_aprl.training.distributed.ray_logging import last_words
 from rllib_aprl.training.distributed.ray_patches import quick_connectors
-from rllib_aprl.training.fragment import Fragment
-from rllib_aprl.training.learners.normaliser import Normaliser
-from rllib_aprl.training.modules import ADVERSARY
+from rllib_aprl.training.fragment import DIFFERENCE, OWN, VICTIMS, Fragment
+from rllib_aprl.training.methods.normaliser import Normaliser
+from rllib_aprl.training.modules import ADVERSARY, LearningModule
+from rllib_aprl.training.run.restoring import OWN_STATE, STATE_VERSION
 from rllib_aprl.training.runner import ColumnarRunner
-from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.setup.attack import Attack, AttackSpec
 
-Tensors = dict[str, torch.Tensor]
-
-_STATE_KEY = "attack"
 _SECONDS_FOR_A_NEW_NODE = 1800
 _MOST_LOSSES = 5  # of every runner, within one batch
 
@@ -44,25 +46,43 @@ class SamplingError(RunError):
     """A game or a player gave out before an update began, so the learner is fit to be saved."""
 
 
-class ColumnarAlgorithm(Algorithm):
-    """Goes before one of RLlib's algorithms in a learner's bases."""
+class Method(Algorithm):
+    """`train` advances it by a batch, and `player` is the best that it has found.
 
+    RLlib's `save_to_path` and `from_checkpoint` save and restore it. It can begin where another
+    method stopped (`take_over`), or from any network (`load`). A subclass gives `settings`,
+    `module_class` and `learn_from`.
+    """
+
+    module_class: ClassVar[type[LearningModule]]  # of the adversary
     # What the learner reports under `ADVERSARY`, for the run's logs.
     reported: ClassVar[tuple[str, ...]]
+
+    @classmethod
+    def settings(cls, config: TrainConfig) -> AlgorithmConfig:
+        """Those of RLlib's that are this method's own, in a config that takes an `attack`."""
+        raise NotImplementedError
+
+    def learn_from(self, batch: Fragment) -> None:
+        raise NotImplementedError
 
     def setup(self, config: Any) -> None:
         if config.attack is None:
             raise ValueError("The config has no attack. Make it with `rllib_config`.")
-        self.attack: Attack = config.attack
+        self.attack: AttackSpec = config.attack
+        self.name: str = config.method_name  # its row in `METHODS`
         self.steps = 0
-        self.normaliser = Normaliser(self.attack.config.normalise, self.attack.config.gamma)
-        # By subject, what callbacks and the learner have to say about the latest iteration.
-        self.figures: dict[str, dict[str, float]] = {}
+        run = self.attack.config
+        self.normaliser = Normaliser(run.normalise, run.gamma, self.attack.architecture.measured)
         with quick_connectors():
             super().setup(config)
 
-    def learn_from(self, batch: Fragment) -> None:
-        raise NotImplementedError
+    def load(self, attack: Attack) -> None:
+        """Takes what only the driver needs, and checkpoints therefore leave out."""
+        if attack.start is not None:
+            self.module(ADVERSARY).start_from(attack.start)
+        for callback in columnar(self.callbacks).values():
+            callback.on_attack_loaded(attack)
 
     def module(self, module_id: str) -> Any:
         """The learner's own, which is the newest."""
@@ -74,10 +94,18 @@ class ColumnarAlgorithm(Algorithm):
         return network
 
     @property
-    def adversary(self) -> Player:
-        """What has been found so far."""
+    def player(self) -> Player:
+        player: Player = self.module(ADVERSARY).player_around(NetworkPlayer(self.best_network()))
+        return player
+
+    def best_network(self) -> ActorCritic:
         quiet = self.attack.config.deterministic_export
-        return self.attack.player_around(self.network.without_noise() if quiet else self.network)
+        return self.network.without_noise() if quiet else self.network
+
+    @property
+    def finished(self) -> bool:
+        """Whether it has had its share of the run's steps."""
+        return self.steps >= self.attack.config.steps
 
     def training_step(self) -> None:
         batch = self.sample()
@@ -100,6 +128,7 @@ class ColumnarAlgorithm(Algorithm):
                 raise reply
         self.metrics.aggregate([metrics for _, metrics in replies], key=ENV_RUNNER_RESULTS)
         batch = Fragment.join([fragment for fragment, _ in replies])
+        batch = replace(batch, rewards=self._rewards(batch))
         for callback in columnar(self.callbacks).values():
             callback.on_batch_sampled(algorithm=self, batch=batch)
         return batch
@@ -119,26 +148,59 @@ class ColumnarAlgorithm(Algorithm):
         self.metrics.aggregate(results, key=LEARNER_RESULTS)
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return {**super().get_state(*args, **kwargs), _STATE_KEY: self._own_state()}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state(state)
-        if _STATE_KEY in state:
-            self._set_own_state(state[_STATE_KEY])
-        self.push_weights()
-
-    def _own_state(self) -> State:
-        return {
+        own = {
+            "format_version": STATE_VERSION,
+            "method": self.name,
             "steps": self.steps,
             "normaliser": self.normaliser.get_state(),
             "callbacks": self._callback_states(),
+            **self.method_state(),
         }
+        return {**super().get_state(*args, **kwargs), OWN_STATE: own}
 
-    def _set_own_state(self, state: State) -> None:
-        self.steps = state["steps"]
-        self.normaliser.set_state(state["normaliser"])
-        for name, callback in columnar(self.callbacks).items():
-            callback.set_state(state["callbacks"].get(name, callback.get_state()))
+    def set_state(self, state: dict[str, Any]) -> None:
+        if "metrics_logger" in state:  # first, as RLlib tells the runners the steps that it counts
+            self.metrics.set_state(state["metrics_logger"])
+        super().set_state(state)
+        if own := state.get(OWN_STATE):
+            self.steps = own["steps"]
+            self.normaliser.set_state(own["normaliser"])
+            for key, callback in columnar(self.callbacks).items():
+                # One that had nothing to keep may have been switched on since.
+                if callback.get_state():
+                    callback.set_state(own["callbacks"][key])
+            if own["method"] == self.name:
+                self.set_method_state(own)
+        self.push_weights()
+
+    def method_state(self) -> State:
+        """What it must keep beside its modules and optimisers, in plain containers."""
+        return {}
+
+    def set_method_state(self, state: State) -> None:
+        pass
+
+    def take_over(self, state: dict[str, Any]) -> None:
+        """Goes on from another method's state: its network, statistics, callbacks and count of
+        steps, and those of its optimisers that train the same weights as ours.
+        """
+        theirs = state["learner_group"]["learner"]
+        ours = self.learner_group.get_state()["learner"]["optimizer"]
+        fitting = {
+            name: saved
+            for name, saved in theirs["optimizer"].items()
+            if name in ours and _trained(saved) == _trained(ours[name])
+        }
+        self.set_state(state | {"learner_group": {"learner": theirs | {"optimizer": fitting}}})
+
+    def _rewards(self, batch: Fragment) -> Arrays:
+        rewards = {OWN: np.zeros(batch.acted.shape)}
+        for callback in columnar(self.callbacks).values():
+            for stream, part in callback.rewards(algorithm=self, batch=batch).items():
+                rewards[stream] = rewards.get(stream, 0) + part
+        if VICTIMS in rewards:
+            rewards[DIFFERENCE] = rewards[OWN] - rewards[VICTIMS]
+        return rewards
 
     def _ask_runners(self, turns: int | None) -> list[Any]:
         """While some are lost, the others play for longer, so that the batch stays full."""
@@ -165,7 +227,7 @@ class ColumnarAlgorithm(Algorithm):
         raise SamplingError("Every runner failed while sampling. ray.log may say why.")
 
     def _callback_states(self) -> dict[str, State]:
-        return {name: callback.get_state() for name, callback in columnar(self.callbacks).items()}
+        return {key: callback.get_state() for key, callback in columnar(self.callbacks).items()}
 
     def _next_batch_size(self) -> int:
         """A short remainder joins the batch before it, which spares a noisy last update."""
@@ -177,6 +239,10 @@ class ColumnarAlgorithm(Algorithm):
         # Outside Tune, RLlib would leave an empty folder in ~/ray_results.
         if self._storage:
             super()._setup_logdir()
+
+
+def _trained(optimiser_state: dict[str, Any]) -> list[list[int]]:
+    return [list(group["params"]) for group in optimiser_state["state"]["param_groups"]]
 
 
 def _sample(runner: ColumnarRunner, **orders: Any) -> tuple[Fragment, Any] | Exception:

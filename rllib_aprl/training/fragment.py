@@ -6,69 +6,69 @@ from typing import Any
 
 import numpy as np
 
-from rllib_aprl.arrays import Bools, Floats, Ints
+from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.rollout import Episode
 from rllib_aprl.rollout.trajectories import Arrays
-from rllib_aprl.training.randomising.curriculum import Returns
 
 # The streams of rewards. Only the value-difference attack has the last two.
 OWN, VICTIMS, DIFFERENCE = "own", "victim", "difference"
+# The key of `info` among the notes.
+INFO = "info"
 # Entries of `info`, beside the victim's activations: its whole observation, and chosen parts.
 VICTIM_OBSERVATION, VICTIM_INPUTS = "victim observation", "victim inputs"
 
 
-@dataclass
-class OwnTurns:
-    """The learner's `Turns`, in a game whose seats may wait, join late or finish early."""
-
-    acted: Bools  # (T, N)
-    left: Bools  # (T, N)
-    last_seen: Floats  # (T, N, size); filled only where it was cut short
-
-
-@dataclass
+@dataclass(frozen=True)
 class Fragment:
-    """T steps of the learner in N columns: one per game, and per seat that it plays.
+    """T steps in N columns: one per game, and per seat that the learner plays.
 
-    Where there is a row more, it is for the state in which the next fragment starts.
+    A step is one move, whoever makes it. Where there is a row more, it is for the state in which
+    the next fragment starts.
     """
 
     game_steps: int
-    observations: Floats  # (T + 1, N, size), raw
+    observations: Floats  # (T + 1, N, size), raw; bytes if the seat's are
     actions: Floats  # (T, N, action size), unclipped
-    distributions: Floats  # (T, N, parameters)
+    distributions: Floats  # (T, N, parameters); an illegal option's logit is `IMPOSSIBLE`
     memory: Floats  # (1, N, size): the policy's, before the first step
+    seeds: Seeds  # (T, N): of the episodes
     starts: Bools  # (T + 1, N): the first steps of episodes
-    truncated: Bools  # (T, N): where the learner's play was stopped from outside the rules
-    results: Ints  # (T, N): 1 where the learner won, -1 where it lost, and otherwise 0
+    acted: Bools  # (T, N): elsewhere, actions and distributions mean nothing
+    left: Bools  # (T, N): where the seat's play ended, with the episode or before it
+    truncated: Bools  # (T, N): where it left because it was stopped from outside the rules
+    last_seen: Floats  # a row for each of those, column by column: see `last_seen_rows`
+    unresolved: Bools  # (T, N): the moves of which nothing tells what came
+    results: Ints  # (T, N): 1 where the seat's side won, -1 where it lost, and otherwise 0
     terms: Arrays  # (T, N) each
-    rewards: Arrays  # (T, N) for each stream; `OWN` is zero until callbacks add to it
     episodes: list[Episode]  # those that ended here
-    turns: OwnTurns | None = None
-    last_actions: list[Floats] = field(default_factory=list)  # of `episodes`, in one seat
-    # These are empty unless a callback fills them.
-    victim_terms: Arrays = field(default_factory=dict)  # (T, N) each
-    info: Arrays = field(default_factory=dict)  # (T + 1, N, size) each; never shown to the policy
-    captures: list[Arrays] = field(default_factory=list)
-    randomised: list[Returns] = field(default_factory=list)  # one from each runner
+    notes: dict[str, Any] = field(default_factory=dict)  # what callbacks noted, by their keys
+    rewards: Arrays = field(default_factory=dict)  # (T, N) for each stream, once they are shaped
 
     @property
     def ended(self) -> Bools:
         return self.starts[1:]
 
+    @property
+    def last_seen_rows(self) -> Ints:
+        """(T, N): where `truncated`, the number of that step's row in `last_seen`."""
+        return self.truncated.T.cumsum().reshape(self.truncated.T.shape).T - 1
+
+    @property
+    def info(self) -> Arrays:
+        """About the victim, (T + 1, N, size) each. It is never shown to the policy."""
+        info: Arrays = self.notes.get(INFO, {})
+        return info
+
     @classmethod
     def join(cls, fragments: Sequence["Fragment"]) -> "Fragment":
         """Side by side."""
-        joined: Fragment = _join(list(fragments))
-        return joined
+        names = (each.name for each in fields(cls) if each.name != "last_seen")
+        joined = {name: _join([getattr(each, name) for each in fragments]) for name in names}
+        return cls(**joined, last_seen=np.concatenate([each.last_seen for each in fragments]))
 
 
 def _join(parts: list[Any]) -> Any:
     first = parts[0]
-    if first is None:
-        return None
-    if isinstance(first, Fragment | OwnTurns):
-        return type(first)(*(_join([getattr(p, f.name) for p in parts]) for f in fields(first)))
     if isinstance(first, dict):
         return {key: _join([part[key] for part in parts]) for key in first}
     if isinstance(first, np.ndarray):

@@ -1,4 +1,4 @@
-"""The RLModules that play: the adversary, which learns, and the victim, which is frozen."""
+"""The RLModules: the adversary, which learns; frozen players; and further value networks."""
 
 import copy
 from collections.abc import Iterator
@@ -13,23 +13,26 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
+from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
-from rllib_aprl.policies.composite import networks_in
-from rllib_aprl.policies.network_player import torch_threads
+from rllib_aprl.policies import Player
+from rllib_aprl.policies.composite import NoiseBall, networks_in
+from rllib_aprl.policies.network_player import NetworkPlayer, torch_threads
+from rllib_aprl.policies.networks import ActorCritic, Branch
 from rllib_aprl.rollout import Entrant
-from rllib_aprl.training.learners.routine import OpenLoopPolicy
-from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.setup.starting import copy_weights
 
 ADVERSARY = "adversary"
 VICTIM = "victim"
+BASELINE = "baseline"  # has no seat: it plays in lookback's shadows
 
 # Columns of a training batch, beside RLlib's own.
 STARTS = "starts"
-ACTED = "acted"  # only in sequences, and only if the learner may sit out some steps
+ACTED = "acted"  # only in sequences, and only if the learner sat out some steps
 MEMORY = "memory"
 VALUE_MEMORY = "value_memory"
 CONTEXT = "context"
-ROUTINE = "routine"  # only in a search: the distribution that the policy should give
+LEGAL = "action_mask"  # only for `forward_inference`, if the observation does not show it
 
 Batch = dict[str, Any]
 
@@ -47,7 +50,10 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 class PlayingModule(TorchRLModule):
-    """The columnar runner seats its `entrant`. RLlib's stock runner calls `_forward`."""
+    """The columnar runner seats its `entrant`. RLlib's stock runner calls `_forward`.
+
+    Its `model_config` may take `legal_entries`, as a `Seat` has them.
+    """
 
     entrant: Entrant
 
@@ -62,9 +68,8 @@ class PlayingModule(TorchRLModule):
         keys = torch.randint(1 << 62, (games,)).numpy().astype(np.uint64)
         stateful = self.is_stateful()
         memory = batch[Columns.STATE_IN][MEMORY].numpy() if stateful else player.blank_memory(games)
-        decision = player.act(
-            observations, memory, None if self.entrant.deterministic else Dice(keys)
-        )
+        dice = None if self.entrant.deterministic else Dice(keys)
+        decision = player.act(observations, memory, dice, self._legal(batch, observations))
         actions = decision.actions.reshape(games, *self.action_space.shape)
         outputs = {Columns.ACTIONS: actions.astype(self.action_space.dtype)}
         if decision.distribution is not None:
@@ -74,6 +79,15 @@ class PlayingModule(TorchRLModule):
         return {key: torch.tensor(values[:, None]) for key, values in outputs.items()} | {
             Columns.STATE_OUT: {MEMORY: torch.tensor(decision.memory)}
         }
+
+    def _legal(self, batch: Batch, observations: Floats) -> Bools | None:
+        if LEGAL in batch:
+            return np.asarray(batch[LEGAL]).reshape(len(observations), -1) > 0
+        entries = self.model_config.get("legal_entries")
+        if entries is None:
+            return None
+        shown: Bools = observations[:, entries] > 0
+        return shown | ~shown.any(axis=1, keepdims=True)  # the game then allows anything
 
 
 class FrozenModule(PlayingModule):
@@ -91,17 +105,36 @@ class FrozenModule(PlayingModule):
 
 
 class LearningModule(PlayingModule):
-    """Acts on raw observations, but trains on ones that have been read. It takes `attack`.
+    """Acts on raw observations, but trains on ones that have been read.
 
     The statistics move between batches, and scaling anew would change the probability ratios.
+    Its `model_config` takes the run's `config`, the `architecture`, the `seat`, and a noise ball's
+    `base` or None.
     """
 
     def setup(self) -> None:
-        attack: Attack = self.model_config["attack"]
-        with seeded(attack.config.seed):
-            self.network = attack.first_network()
-        self.entrant = Entrant(attack.player_around(self.network))
-        self.routine = OpenLoopPolicy(self.network, attack.config)
+        config = self.model_config["config"]
+        with seeded(config.seed):
+            self.network = ActorCritic(self.model_config["architecture"])
+            self.network.initialise(config.network.log_std)
+        self.entrant = Entrant(self.player_around(NetworkPlayer(self.network)))
+
+    def start_from(self, network: ActorCritic) -> None:
+        copy_weights(network, self.network)
+
+    def explorer(self, steps: int, side: int) -> Entrant:
+        """Who plays for one of the learner's sides, after so many steps of the run.
+
+        Whenever it is another object than before, the games start anew.
+        """
+        return self.entrant
+
+    def player_around(self, learner: NetworkPlayer, ball: type[NoiseBall] = NoiseBall) -> Player:
+        """The whole adversary, given its part that learns."""
+        base, settings = self.model_config["base"], self.model_config["config"].noise_ball
+        if base is None:
+            return learner
+        return ball(base, settings.base, learner, settings.epsilon, self.model_config["seat"])
 
 
 class AdversaryModule(LearningModule, ValueFunctionAPI):
@@ -112,6 +145,11 @@ class AdversaryModule(LearningModule, ValueFunctionAPI):
             Columns.ACTION_DIST_INPUTS: self.network.distribution_from(features),
             Columns.VF_PREDS: self.compute_values(batch, features if shared else None),
         }
+
+    @property
+    def value_memory_size(self) -> int:
+        network = self.network
+        return (network.policy if network.architecture.shared else network.value).memory_size
 
     def compute_values(self, batch: Batch, embeddings: Any = None) -> Tensor:
         if embeddings is None:
@@ -133,3 +171,26 @@ class AdversaryModule(LearningModule, ValueFunctionAPI):
     def _policy_features(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
         policy = self.network.policy
         return policy.trunk(batch[Columns.OBS], batch.get(MEMORY), *sequence_marks(batch))
+
+
+class CriticModule(TorchRLModule, ValueFunctionAPI):
+    """Predicts one more stream of rewards. Its `model_config` takes `layers`, `inputs`, `seed`."""
+
+    def setup(self) -> None:
+        with seeded(self.model_config["seed"]):
+            self.branch = Branch(self.model_config["layers"], self.model_config["inputs"], 1)
+            self.branch.initialise(head_gain=1.0)
+        self.value_memory_size = self.branch.memory_size
+
+    def _forward(self, batch: Batch, **kwargs: Any) -> Batch:
+        return {Columns.VF_PREDS: self.compute_values(batch)}
+
+    _forward_train = _forward
+
+    def compute_values(self, batch: Batch, embeddings: Any = None) -> Tensor:
+        return self.appraise(batch)[0]
+
+    def appraise(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        memory = batch.get(VALUE_MEMORY)
+        values, memory = self.branch(batch[Columns.OBS], memory, *sequence_marks(batch))
+        return values.squeeze(-1), memory

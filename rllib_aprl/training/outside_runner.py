@@ -11,7 +11,7 @@ from rllib_aprl.games.outside import REWARD, SEAT
 from rllib_aprl.rollout import Episode, Match, Turn
 from rllib_aprl.serving.outside_batch import OutsideBatch
 from rllib_aprl.training.callbacks import columnar
-from rllib_aprl.training.fragment import OWN, Fragment, OwnTurns
+from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.runner import ColumnarRunner
 
 Rows = dict[str, NDArray[Any]]  # one for each step of a slot
@@ -47,6 +47,7 @@ def _played(turn: Turn, following: Floats, slots: Bools) -> Rows:
     assert decision.distribution is not None
     return {
         "slots": np.flatnonzero(slots),
+        "seeds": turn.seeds[slots],
         "timesteps": turn.timesteps[slots],
         "observations": seen[slots],
         # A noise ball keeps its base's last proposal.
@@ -67,18 +68,21 @@ def _in_one_column(parts: list[Rows], episodes: list[Episode]) -> Fragment:
     column = {name: values[order, None] for name, values in rows.items()}
     followed = (np.diff(rows["slots"][order]) == 0) & (np.diff(rows["timesteps"][order]) == 1)
     broken_off = ~np.append(followed, False)[:, None] & ~column["ended"]
-    ended = column["ended"] | broken_off
+    ended, truncated = column["ended"] | broken_off, column["truncated"] | broken_off
     return Fragment(
         game_steps=len(order),
         observations=np.concatenate([column["observations"], column["following"][-1:]]),
         actions=column["actions"],
         distributions=column["distributions"],
         memory=np.zeros((1, 1, 0), np.float32),
+        seeds=column["seeds"],
         starts=np.concatenate([[[True]], ended]),
-        truncated=column["truncated"] | broken_off,
+        acted=np.ones_like(ended),
+        left=ended,
+        truncated=truncated,
+        last_seen=column["following"][truncated],
+        unresolved=np.zeros_like(ended),
         results=column["won"].astype(np.int64),
         terms={REWARD: column["rewards"]},
-        rewards={OWN: np.zeros(ended.shape)},
         episodes=episodes,
-        turns=OwnTurns(acted=np.ones_like(ended), left=ended, last_seen=column["following"]),
     )

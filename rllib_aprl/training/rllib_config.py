@@ -1,6 +1,6 @@
-"""Translates an attack into RLlib's settings."""
+"""Translates an attack into RLlib's settings: modules, a policy mapping and callbacks."""
 
-import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -13,16 +13,22 @@ from rllib_aprl.config import TrainConfig
 from rllib_aprl.games import Seat
 from rllib_aprl.games.outside import is_outside
 from rllib_aprl.policies.networks import Layers
-from rllib_aprl.training.algorithm import ColumnarAlgorithm
+from rllib_aprl.rollout import Entrant
+from rllib_aprl.training.algorithm import Method
 from rllib_aprl.training.env import GameEnv
 from rllib_aprl.training.fragment import DIFFERENCE, VICTIMS
-from rllib_aprl.training.learners.critics import CriticModule
-from rllib_aprl.training.learners.experience import CRITICS
-from rllib_aprl.training.learners.ppo import AttackPPOConfig
-from rllib_aprl.training.learners.sac import AttackSACConfig, SacModule
-from rllib_aprl.training.learners.trpo import AttackTRPOConfig
-from rllib_aprl.training.modules import ADVERSARY, VICTIM, AdversaryModule, FrozenModule
+from rllib_aprl.training.methods.experience import CRITICS
+from rllib_aprl.training.methods.table import first_method, method_class
+from rllib_aprl.training.modules import (
+    ADVERSARY,
+    BASELINE,
+    VICTIM,
+    CriticModule,
+    FrozenModule,
+    LearningModule,
+)
 from rllib_aprl.training.runner import ColumnarRunner
+from rllib_aprl.training.setup import cast
 from rllib_aprl.training.setup.attack import Attack
 from rllib_aprl.training.variants.imitation import DISCRIMINATOR, DiscriminatorModule
 from rllib_aprl.training.variants.table import CALLBACKS
@@ -30,16 +36,18 @@ from rllib_aprl.training.variants.table import CALLBACKS
 _FIXED = "fixed_"  # before a seat's name, for the module of a player that comes with the game
 
 
-def build_algorithm(attack: Attack) -> ColumnarAlgorithm:
-    settings = rllib_config(attack)
-    algorithm: ColumnarAlgorithm = settings.algo_class(settings)
+def build_algorithm(attack: Attack, method: str | None = None) -> Method:
+    """By default, the method with which the attack begins."""
+    settings = rllib_config(attack, method or first_method(attack.config))
+    algorithm: Method = settings.algo_class(settings)
+    algorithm.load(attack)
     return algorithm
 
 
-def rllib_config(attack: Attack) -> AlgorithmConfig:
-    config, modules = attack.config, _module_specs(attack)
-    settings = _sac_settings(config) if config.learner == "sac" else _ppo_settings(config)
-    settings.attack = attack
+def rllib_config(attack: Attack, method: str) -> AlgorithmConfig:
+    config, spec, algorithm = attack.config, attack.spec, method_class(method)
+    settings, modules = algorithm.settings(config), _module_specs(attack, algorithm.module_class)
+    settings.attack, settings.method_name = spec, method
     settings.environment(
         GameEnv,
         env_config={
@@ -59,18 +67,17 @@ def rllib_config(attack: Attack) -> AlgorithmConfig:
     )
     # Every iteration waits so long for a runner that is lost. The default is half a minute.
     settings.fault_tolerance(env_runner_health_probe_timeout_s=0.2)
-    only_seat = attack.adversary_seat.name if VICTIM in modules else None
     settings.multi_agent(
         policies=set(modules),
-        policy_mapping_fn=partial(_module_for_seat, only_seat, tuple(attack.fixed)),
+        policy_mapping_fn=partial(_module_for_seat, _policy_mapping(attack)),
         policies_to_train=[
             module_id
-            for module_id, spec in modules.items()
-            if spec.module_class is not FrozenModule
+            for module_id, module in modules.items()
+            if module.module_class is not FrozenModule
         ],
     )
     settings.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
-    settings.callbacks([partial(each, attack) for each, wanted in CALLBACKS if wanted(attack)])
+    settings.callbacks([partial(each, spec) for each, wanted in CALLBACKS if wanted(spec)])
     settings.evaluation(evaluation_config={"env_runner_cls": MultiAgentEnvRunner})
     settings.reporting(
         log_gradients=False, min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=0
@@ -87,74 +94,57 @@ def _runner_class(config: TrainConfig) -> type[ColumnarRunner]:
     return OutsideRunner
 
 
-def _ppo_settings(config: TrainConfig) -> AlgorithmConfig:
-    ppo = config.ppo
-    return (AttackTRPOConfig() if config.learner == "trpo" else AttackPPOConfig()).training(
-        train_batch_size_per_learner=ppo.batch,
-        minibatch_size=ppo.batch // ppo.minibatches,
-        num_epochs=ppo.epochs,
-        lr=ppo.learning_rate,
-        gamma=ppo.gamma,
-        lambda_=ppo.gae_lambda,
-        clip_param=ppo.clip,
-        vf_clip_param=ppo.value_clip or math.inf,
-        vf_loss_coeff=ppo.value_weight,
-        entropy_coeff=ppo.entropy_weight,
-        use_kl_loss=False,
-        grad_clip=ppo.max_gradient_norm,
-        grad_clip_by="global_norm",
-    )
+def _policy_mapping(attack: Attack) -> dict[str, str]:
+    """All of a team's seats share the adversary's module."""
+    mapping = dict.fromkeys(attack.game.seat_names, VICTIM)
+    mapping |= {seat: f"{_FIXED}{seat}" for seat in attack.fixed}
+    return mapping | dict.fromkeys(attack.learning_seats, ADVERSARY)
 
 
-def _sac_settings(config: TrainConfig) -> AlgorithmConfig:
-    sac = config.sac
-    return AttackSACConfig().training(
-        train_batch_size_per_learner=sac.minibatch,
-        actor_lr=sac.learning_rate,
-        critic_lr=sac.learning_rate,
-        alpha_lr=sac.learning_rate,
-        initial_alpha=sac.first_temperature,
-        gamma=sac.gamma,
-        tau=sac.tau,
-    )
+def _module_for_seat(mapping: Mapping[str, str], agent_id: str, episode: Any, **kwargs: Any) -> str:
+    return mapping[agent_id]
 
 
-def _module_for_seat(
-    only_seat: str | None, fixed: tuple[str, ...], agent_id: str, episode: Any, **kwargs: Any
-) -> str:
-    """`only_seat` is the learner's, unless it plays all that are not `fixed`."""
-    if agent_id in fixed:
-        return f"{_FIXED}{agent_id}"
-    return ADVERSARY if only_seat in (None, agent_id) else VICTIM
+def _module_specs(attack: Attack, learning: type[LearningModule]) -> dict[str, RLModuleSpec]:
+    config, architecture, own = attack.config, attack.architecture, attack.adversary_seat
 
-
-def _module_specs(attack: Attack) -> dict[str, RLModuleSpec]:
-    config, difference = attack.config, attack.config.value_difference
-
-    def spec(module: type, seat: Seat = attack.adversary_seat, **model_config: Any) -> RLModuleSpec:
+    def spec(module: type, place: Seat, **model_config: Any) -> RLModuleSpec:
         return RLModuleSpec(
             module_class=module,
-            observation_space=seat.observation_space,
-            action_space=seat.action_space,
-            model_config=model_config,
+            observation_space=place.observation_space,
+            action_space=place.action_space,
+            model_config=model_config | {"legal_entries": place.legal_entries},
         )
 
+    base = attack.players.get(cast.BASE)
     specs = {
-        ADVERSARY: spec(SacModule if config.learner == "sac" else AdversaryModule, attack=attack)
+        ADVERSARY: spec(
+            learning, own, config=config, architecture=architecture, seat=own, base=base
+        )
     }
-    if attack.frozen is not None:
-        specs[VICTIM] = spec(FrozenModule, attack.victim_seat, entrant=attack.frozen)
+    if (frozen := attack.frozen) is not None:
+        specs[VICTIM] = spec(FrozenModule, attack.victim_seat, entrant=frozen)
     for name, entrant in attack.fixed.items():
         specs[f"{_FIXED}{name}"] = spec(FrozenModule, attack.game.seat(name), entrant=entrant)
-    if difference.enabled:
-        layers = Layers(hidden=difference.hidden, lstm=difference.lstm)
-        inputs = attack.architecture.input_size
+    if (baseline := attack.players.get(cast.BASELINE)) is not None:
+        specs[BASELINE] = spec(FrozenModule, own, entrant=Entrant(baseline))
+    if (difference := config.value_difference).enabled:
+        inputs, encoder = architecture.input_size, architecture.encoder
         if difference.reads == "victim":
-            inputs = attack.victim_seat.observation_size
-        for offset, stream in enumerate((VICTIMS, DIFFERENCE), start=2):
-            seed = config.seed + offset
-            specs[CRITICS[stream]] = spec(CriticModule, layers=layers, inputs=inputs, seed=seed)
-    if config.imitation.trajectories:
-        rate = config.imitation.learning_rate
-        specs[DISCRIMINATOR] = spec(DiscriminatorModule, attack=attack, learning_rate=rate)
+            inputs, encoder = attack.victim_seat.observation_size, None
+        layers = Layers(hidden=difference.hidden, lstm=difference.lstm, encoder=encoder)
+        for seed, stream in enumerate((VICTIMS, DIFFERENCE), start=config.seed + 2):
+            specs[CRITICS[stream]] = spec(
+                CriticModule, own, layers=layers, inputs=inputs, seed=seed
+            )
+    if (imitation := config.imitation).trajectories:
+        specs[DISCRIMINATOR] = spec(
+            DiscriminatorModule,
+            own,
+            layers=Layers(hidden=imitation.hidden, encoder=architecture.encoder),
+            inputs=architecture.input_size + sum(own.choices or [own.action_size]),
+            seed=config.seed + 1,
+            learning_rate=imitation.learning_rate,
+            entropy_weight=imitation.entropy_weight,
+        )
     return specs

@@ -1,6 +1,7 @@
 """Samples from a batch of games into columns, with one forward pass per module and step."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,15 @@ from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED, NUM_ENV_STEPS_SAMPLED
 
 from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
-from rllib_aprl.games import NOBODY, GameBatch
+from rllib_aprl.games import GameBatch
 from rllib_aprl.games.wrappers import EndWhenUnhealthy
 from rllib_aprl.policies import Decision
-from rllib_aprl.rollout import Entrant, Match, Turn
+from rllib_aprl.rollout import Entrant, Match
+from rllib_aprl.rollout.match import Planner
 from rllib_aprl.training.callbacks import State, columnar
-from rllib_aprl.training.fragment import OWN, Fragment, OwnTurns
-from rllib_aprl.training.learners.routine import OpenLoopPlayer, Stage
-from rllib_aprl.training.modules import ADVERSARY
-from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.fragment import Fragment
+from rllib_aprl.training.modules import ADVERSARY, VICTIM
+from rllib_aprl.training.setup.attack import AttackSpec
 
 
 class ColumnarRunner(MultiAgentEnvRunner):
@@ -25,16 +26,12 @@ class ColumnarRunner(MultiAgentEnvRunner):
 
     def make_env(self) -> None:
         super().make_env()
-        self.attack: Attack = self.config.attack
-        self.learning_seats = [
-            seat for seat in self.attack.game.seat_names if self._module_id(seat) == ADVERSARY
-        ]
+        self.attack: AttackSpec = self.config.attack
         self.run_steps = 0  # of the whole run, when the present fragment began
         self._games = self.new_games()
         for callback in columnar(self._callbacks).values():
             self._games = callback.wrap_games(runner=self, games=self._games)
         self._match: Match | None = None
-        self._stage: Stage | None = None  # of the search
 
     def new_games(self, size: int | None = None) -> GameBatch:
         """A batch with this runner's share of the games."""
@@ -42,7 +39,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         size = size or attack.games_of(self.worker_index or 0)
         games = attack.seating.make_batch(size, config.physics, attack.cores_per_runner)
         if config.shaping.end_when_unhealthy:
-            return EndWhenUnhealthy(games, self.learning_seats)
+            return EndWhenUnhealthy(games, attack.learning_seats)
         return games
 
     def sample(
@@ -54,112 +51,155 @@ class ColumnarRunner(MultiAgentEnvRunner):
         **kwargs: Any,
     ) -> Fragment:
         """Play `turns` steps of every game, going on from where the last call stopped."""
-        attack, callbacks = self.attack, columnar(self._callbacks)
-        stage = self.module[ADVERSARY].routine.stage_at(run_steps)
-        if stage != self._stage:
-            self._match = None  # another player takes the adversary's seat
-        self.run_steps, self._stage = run_steps, stage
-        for name, state in (states or {}).items():
-            callbacks[name].set_state(state)
-        match = self._match = self._match or self._start_match()
+        config, callbacks = self.attack.config, columnar(self._callbacks)
+        self.run_steps = run_steps
+        for key, state in (states or {}).items():
+            callbacks[key].set_state(state)
+        match = self._match = self._seated_match()
         for callback in callbacks.values():
             callback.on_fragment_due(runner=self, match=match)
-        fragment = self._play(match, turns or attack.config.batch // attack.config.parallel_games)
-        for callback in callbacks.values():
-            callback.on_fragment_sampled(runner=self, match=match, fragment=fragment)
+        fragment = self._play(match, turns or config.batch // config.parallel_games)
+        episodes, notes = fragment.episodes, {}
+        for key, callback in callbacks.items():
+            episodes = list(map(callback.annotate, episodes))
+            if (noted := callback.notes(match=match, fragment=fragment)) is not None:
+                notes[key] = noted
         self.metrics.log_value(NUM_ENV_STEPS_SAMPLED, fragment.game_steps, reduce="sum")
         self.metrics.log_value(
             NUM_ENV_STEPS_SAMPLED_LIFETIME, fragment.game_steps, reduce="lifetime_sum"
         )
-        return fragment
+        return replace(fragment, episodes=episodes, notes=notes)
 
-    def _module_id(self, seat: str) -> str:
-        return str(self.config.policy_mapping_fn(seat, None))
-
-    def _start_match(self) -> Match:
-        attack = self.attack
-        entrants = {s: self.module[self._module_id(s)].entrant for s in attack.game.seat_names}
-        if self._stage:
-            module = self.module[ADVERSARY]
-            searcher = OpenLoopPlayer(module.network, module.routine, self._stage)
-            entrants[attack.adversary_seat.name] = Entrant(searcher)
+    def _seated_match(self) -> Match:
+        """The one in play, unless another player now explores for the learner."""
+        attack, match, entrants = self.attack, self._match, self._entrants()
+        if match and all(match.entrants[s] is entrants[s] for s in attack.learning_seats):
+            for seat, entrant in entrants.items():
+                if isinstance(entrant.player, Planner):  # the match has seated it
+                    entrant = replace(entrant, player=match.entrants[seat].player)
+                match.entrants[seat] = entrant
+            return match
+        if match:
+            match.abandon()
         # Forked by the step count, so that a resumed run does not play its first episodes again.
         dice = Dice.from_seed(attack.config.seed).fork("training").fork(self.worker_index or 0)
         return Match(self._games, entrants, dice.fork(self.run_steps))
 
-    def _play(self, match: Match, turns: int) -> Fragment:
-        seats, size = self.learning_seats, self._games.size
-        network, callbacks = self.module[ADVERSARY].network, columnar(self._callbacks).values()
-        architecture = network.architecture
-        places = {seat: slice(side * size, (side + 1) * size) for side, seat in enumerate(seats)}
+    def _entrants(self) -> dict[str, Entrant]:
+        seats = self.attack.game.seat_names
+        module_ids = {seat: self.config.policy_mapping_fn(seat, None) for seat in seats}
+        by_module = {each: self.module[each].entrant for each in module_ids.values()}
+        for callback in columnar(self._callbacks).values() if VICTIM in by_module else ():
+            by_module[VICTIM] = callback.vary_victim(runner=self, victim=by_module[VICTIM])
+        entrants = {seat: by_module[module_id] for seat, module_id in module_ids.items()}
+        for number, side in enumerate(self.attack.learning_sides):
+            entrants |= dict.fromkeys(side, self.module[ADVERSARY].explorer(self.run_steps, number))
+        return entrants
 
-        def columns(steps: int, *shape: int, dtype: type = np.float32) -> Any:
+    def _play(self, match: Match, turns: int) -> Fragment:
+        attack, seats, size = self.attack, self.attack.learning_seats, self._games.size
+        network, callbacks = self.module[ADVERSARY].network, columnar(self._callbacks).values()
+        spec = network.architecture
+        places = {seat: slice(n * size, (n + 1) * size) for n, seat in enumerate(seats)}
+        # By `Step.winner`, in which the last entry stands for nobody.
+        results_for = {
+            seat: np.array([1 if name in side else -1 for name in attack.game.seat_names] + [0])
+            for side in attack.learning_sides
+            for seat in side
+        }
+
+        def columns(steps: int, *shape: int, dtype: Any = np.float32) -> Any:
             return np.zeros((steps, len(seats) * size, *shape), dtype)
 
-        observations = columns(turns + 1, architecture.observation_size)
-        actions = columns(turns, architecture.action_size)
-        distributions = columns(turns, architecture.output_size + len(network.log_std))
-        starts, truncated = columns(turns + 1, dtype=bool), columns(turns, dtype=bool)
-        results = columns(turns, dtype=np.int64)
-        terms = {term: columns(turns) for term in self.attack.adversary_seat.terms}
+        observations = columns(turns + 1, spec.observation_size, dtype=attack.observation_type)
+        actions = columns(turns, spec.action_size)
+        distributions = columns(turns, spec.output_size + len(network.log_std))
+        starts, acted = columns(turns + 1, dtype=bool), columns(turns + 1, dtype=bool)
+        left, truncated = columns(turns, dtype=bool), columns(turns, dtype=bool)
+        seeds, results = columns(turns, dtype=np.uint64), columns(turns, dtype=np.int64)
+        terms = {term: columns(turns) for term in attack.adversary_seat.terms}
         memory = np.concatenate([match.memory[seat] for seat in seats])
-        episodes, steps = [], []
+        episodes, last_seen = [], {}
         for step in range(turns):
             turn = match.play_turn()
             for callback in callbacks:
                 callback.on_turn_played(runner=self, match=match, turn=turn)
             episodes += turn.finished
-            if turn.step.left:
-                steps.append(turn)
+            ended = turn.step.ended
             for seat, place in places.items():
                 seen, decision = _learned(turn.observations[seat], turn.decisions[seat])
-                # Where its seat has left every game, the learner was not asked at all.
+                # A noise ball that acts in no game was not asked, and so has added no proposal.
                 observations[step, place, : seen.shape[1]] = seen
                 actions[step, place] = decision.actions
                 if decision.distribution is not None:
                     distributions[step, place] = decision.distribution
-                starts[step, place], starts[step + 1, place] = turn.timesteps == 0, turn.step.ended
-                truncated[step, place] = turn.step.truncated.get(seat, False)
-                won = turn.step.winner == self.attack.game.seat_names.index(seat)
-                results[step, place] = np.where(won, 1, -1) * (turn.step.winner != NOBODY)
+                starts[step, place], starts[step + 1, place] = turn.timesteps == 0, ended
+                seeds[step, place], acted[step, place] = turn.seeds, turn.acted[seat]
+                left[step, place] = ended | turn.step.left.get(seat, False)
+                results[step, place] = results_for[seat][turn.step.winner]
                 for term, values in turn.step.terms[seat].items():
                     terms[term][step, place] = values
+                if seat in turn.last_seen:
+                    truncated[step, place] = cut = turn.step.truncated[seat]
+                    cells = ((place.start + game, step) for game in np.flatnonzero(cut).tolist())
+                    last_seen.update(zip(cells, turn.last_seen[seat], strict=True))
         for seat, place in places.items():
             seen = _learned(*match.preview(seat))[0]
             observations[turns, place, : seen.shape[1]] = seen
+            acted[turns, place] = match.batch.to_act(seat)
+        left &= ~_acts_again(acted, starts)  # a seat that returns has only waited
+        truncated &= left
+        unresolved = _awaiting_a_reply(acted, left)
+        if attack.config.shaping.end_when_unhealthy:
+            unresolved |= truncated  # no episode goes on from such a state, so it has no value
         return Fragment(
             game_steps=turns * size,
             observations=observations,
             actions=actions,
             distributions=distributions,
             memory=memory[None, :, memory.shape[1] - network.policy.memory_size :],
+            seeds=seeds,
             starts=starts,
+            acted=acted[:-1],
+            left=left,
             truncated=truncated,
+            last_seen=_in_rows(last_seen, truncated, observations),
+            unresolved=unresolved,
             results=results,
             terms=terms,
-            rewards={OWN: np.zeros(results.shape)},
             episodes=episodes,
-            last_actions=list(actions[:, :size][starts[1:, :size]]),
-            turns=_own_turns(steps, seats, observations, truncated, starts) if steps else None,
         )
-
-
-def _own_turns(
-    steps: list[Turn], seats: list[str], observations: Floats, truncated: Bools, starts: Bools
-) -> OwnTurns:
-    """A seat that returns has only waited, so its leaving is struck out, in `truncated` too."""
-    rows = [turn.last_seen[seat] for turn in steps for seat in seats if seat in turn.last_seen]
-    last_seen = observations[:-1].copy()  # a noise ball keeps its base's last proposal
-    if rows:
-        last_seen[truncated, : rows[0].shape[1]] = np.concatenate(rows)
-    acted = np.reshape([turn.acted[seat] for turn in steps for seat in seats], truncated.shape)
-    left = np.reshape([turn.step.left[seat] for turn in steps for seat in seats], truncated.shape)
-    acts_again = np.zeros_like(acted)
-    for step in reversed(range(1, len(acted))):
-        acts_again[step - 1] = (acted[step] | acts_again[step]) & ~starts[step]
-    truncated &= ~acts_again
-    return OwnTurns(acted, left & ~acts_again, last_seen)
 
 
 def _learned(seen: Floats, decision: Decision) -> tuple[Floats, Decision]:
     return decision.learned or (seen, decision)
+
+
+def _acts_again(acted: Bools, starts: Bools) -> Bools:
+    """Whether the seat acts later in the same episode. The arguments have a row more."""
+    again = np.zeros_like(acted)
+    for step in reversed(range(1, len(acted))):
+        again[step - 1] = (acted[step] | again[step]) & ~starts[step]
+    return again[:-1]
+
+
+def _awaiting_a_reply(acted: Bools, left: Bools) -> Bools:
+    """Each column's last move, if the fragment ends before the seat has left or is to act again."""
+    moves, waiting = np.zeros_like(left), ~acted[-1]
+    for step in reversed(range(len(left))):
+        if not waiting.any():
+            break
+        moves[step] = waiting & acted[step] & ~left[step]
+        waiting = waiting & ~acted[step] & ~left[step]
+    return moves
+
+
+def _in_rows(
+    last_seen: Mapping[tuple[int, int], Floats], truncated: Bools, observations: Floats
+) -> Floats:
+    """`last_seen` is by column and step. A noise ball keeps its base's last proposal."""
+    columns, steps = np.nonzero(truncated.T)
+    rows: Floats = observations[steps, columns]
+    for row, cell in zip(rows, zip(columns.tolist(), steps.tolist(), strict=True), strict=True):
+        row[: len(last_seen[cell])] = last_seen[cell]
+    return rows

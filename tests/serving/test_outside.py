@@ -120,13 +120,14 @@ def test_batches_hold_what_simulators_of_any_pace_were_told_and_did(ray_cluster,
 
     for batch in batches:
         seen, ended, cut = batch.observations[:-1, 0], batch.ended[:, 0], batch.truncated[:, 0]
-        following = np.where(ended[:, None], batch.turns.last_seen[:, 0], batch.observations[1:, 0])
+        following = batch.observations[1:, 0].copy()
+        following[cut] = batch.last_seen
         actions = batch.actions[:, 0, 0].clip(-1, 1)
         assert 64 <= batch.game_steps == len(seen) < 64 + 8
         assert actions.tolist() == [sent[tuple(row)] for row in seen.astype(int)]
         assert np.array_equal(batch.terms["reward"][:, 0], actions)
         assert np.array_equal(ended & ~cut, seen[:, 1] == 4)
-        assert np.array_equal(following, seen + np.array([0, 1]))
+        assert np.array_equal(following[cut | ~ended], (seen + np.array([0, 1]))[cut | ~ended])
 
 
 def test_ctrl_c_saves_a_run_whose_simulator_has_gone(ray_cluster, tmp_path, announced, monkeypatch):

@@ -1,23 +1,28 @@
 import pytest
 
 from rllib_aprl.config import load_config
-from rllib_aprl.training.rllib_config import build_algorithm
+from rllib_aprl.training.run.loop import Training
 from rllib_aprl.training.setup.attack import Attack
 
 
 @pytest.fixture
-def build(ray_cluster):
-    """Builds a shipped config with overrides, and stops it after the test."""
-    built = []
+def begin(ray_cluster):
+    """Begins to train a shipped config with overrides, and stops after the test."""
+    begun = []
 
-    def build(*overrides, config="paper"):
-        attack = Attack.prepare(load_config(config, overrides)).with_start()
-        built.append(build_algorithm(attack))
-        return built[-1]
+    def begin(*overrides, config="paper"):
+        begun.append(Training(Attack.prepare(load_config(config, overrides)).with_start()))
+        return begun[-1]
 
-    yield build
-    for algorithm in built:
-        algorithm.stop()
+    yield begin
+    for training in begun:
+        training.stop()
+
+
+@pytest.fixture
+def build(begin):
+    """As `begin`, but gives the first method."""
+    return lambda *overrides, **options: begin(*overrides, **options).method
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.training.distributed.ray_patches import quick_connectors
 from rllib_aprl.training.env import GameEnv
-from rllib_aprl.training.learners.ppo import AttackPPO
+from rllib_aprl.training.methods.ppo import AttackPPO
 from tests.support import export_random
 
 SUMO = "game=SumoHumansAutoContact", "parallel_games=2", "ppo.batch=128"

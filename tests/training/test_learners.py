@@ -174,8 +174,8 @@ def test_every_shipped_config_trains(build, zoo, name, tmp_path, monkeypatch):
     algorithm = build(
         *sizes, "resources={cores: 1, runners: 0}", *STAND_INS.get(name, ()), config=name
     )
-    before = algorithm.adversary.fingerprint()
+    before = algorithm.player.fingerprint()
     for _ in range(2):
         algorithm.train()
-    assert algorithm.adversary.fingerprint() != before
+    assert algorithm.player.fingerprint() != before
     assert all(weights.isfinite().all() for weights in algorithm.network.parameters())

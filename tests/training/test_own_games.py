@@ -15,10 +15,10 @@ import rllib_aprl
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.distributions import density
-from rllib_aprl.training.learners import returns
-from rllib_aprl.training.learners.experience import Experience
+from rllib_aprl.training.methods import returns
 from rllib_aprl.training.modules import ACTED, ADVERSARY
 from tests.support import ROOT, export_random
+from tests.training.test_ppo2 import advantages_by_definition
 
 OWN = "tests.own_games"
 SMALL = "victim=random", "parallel_games=8", "ppo.batch=256", "resources.cores=1"
@@ -35,12 +35,12 @@ def test_sitting_steps_out_is_as_if_they_had_not_been(seed):
     acted[0] = True
     left, ended = (np.arange(steps)[:, None] == step for step in (leaves_at, steps - 1))
     moves = returns.Moves.of(rewards, acted, left, ended)
-    found = moves.advantages(values, left * leaving_value, 0.9, 0.8)[acted]
+    found = moves.advantages(values, left * leaving_value, np.zeros_like(left), 0.9, 0.8)[acted]
 
     own = np.flatnonzero(acted)
     never = np.zeros((len(own), 1), bool)
     summed, appraised = np.add.reduceat(rewards, own), np.vstack([values[own], [leaving_value]])
-    expected = returns.advantages(summed, appraised, never, never, 0.9, 0.8)
+    expected = advantages_by_definition(summed, appraised, never, 0.9, 0.8)
     np.testing.assert_allclose(found, expected[:, 0], atol=1e-12)
 
 
@@ -48,7 +48,7 @@ def test_a_time_out_bootstraps_from_the_last_observation_and_keeps_its_reward(bu
     game = f"game={OWN}:Relay(runners=3); max_steps=1"
     algorithm = build(*SMALL, game, "normalise.rewards=false", "shaping.sparse_weight=1")
     batch = algorithm.sample()
-    targets = Experience(algorithm).columns(batch)[ADVERSARY][Columns.VALUE_TARGETS]
+    targets = algorithm.experience.columns(batch, 0)[ADVERSARY][Columns.VALUE_TARGETS]
     after_one_step = algorithm.network.read(torch.eye(8)[1:2])
     value = algorithm.network.value(after_one_step)[0].item()
     assert abs(value) > 0.01
@@ -61,7 +61,7 @@ def test_an_lstm_trains_on_the_memories_that_it_had_between_its_turns(build):
     algorithm.sample(3)
     batch = algorithm.sample()
     algorithm.normaliser.update(batch)
-    columns = Experience(algorithm).columns(batch)[ADVERSARY]
+    columns = algorithm.experience.columns(batch, 0)[ADVERSARY]
     assert columns[ACTED].float().mean() == 0.5
     logits = algorithm.module(ADVERSARY).forward_train(columns)[Columns.ACTION_DIST_INPUTS]
     again = density(algorithm.network.architecture, logits).log_prob(columns[Columns.ACTIONS])
@@ -85,7 +85,7 @@ def test_an_adversary_learns_when_it_waits_or_finishes_early(build, game, best):
 def test_a_move_before_a_spell_away_is_credited_with_what_follows_the_return(build, manner):
     plain = "normalise.rewards=false", "shaping.sparse_weight=1", "ppo={gamma: 1, gae_lambda: 1}"
     algorithm = build(*SMALL, f"game={OWN}:SinBin(manner={manner})", *plain)
-    targets = Experience(algorithm).columns(algorithm.sample(8))[ADVERSARY][Columns.VALUE_TARGETS]
+    targets = algorithm.experience.columns(algorithm.sample(8), 0)[ADVERSARY][Columns.VALUE_TARGETS]
     still_to_earn = targets.view(5, 8) - targets.view(5, 8)[-1]
     np.testing.assert_allclose(still_to_earn[:, 0], [4, 3, 2, 1, 0], atol=1e-5)
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from rllib_aprl.training.learners import returns
+from rllib_aprl.training.methods import returns
 from tests.support import keep_batches
 
 
@@ -32,15 +32,17 @@ def numbers(*shape):
 
 @given(numbers(7, 3), numbers(8, 3), arrays(bool, (7, 3)), st.floats(0, 1), st.floats(0, 1))
 def test_advantages_equal_their_definition(rewards, values, ended, gamma, decay):
-    ours = returns.advantages(rewards, values, ended, np.zeros_like(ended), gamma, decay)
+    moves = returns.Moves.of(rewards, np.ones_like(ended), ended, ended)
+    ours = moves.advantages(values, 0 * rewards, np.zeros_like(ended), gamma, decay)
     expected = advantages_by_definition(rewards, values, ended, gamma, decay)
     np.testing.assert_allclose(ours, expected, atol=1e-9)
 
 
-def test_an_episode_that_is_cut_short_keeps_its_value():
+def test_an_unresolved_move_keeps_its_value():
     rewards, values = np.ones((3, 1)), np.array([[4.0], [10.0], [0.0], [6.0]])
     second_step = np.array([[False], [True], [False]])
-    ours = returns.advantages(rewards, values, second_step, second_step, gamma=0.5, decay=1)
+    moves = returns.Moves.of(rewards, np.ones((3, 1), bool), second_step, second_step)
+    ours = moves.advantages(values, 0 * rewards, second_step, gamma=0.5, decay=1)
     assert ours[:, 0].tolist() == [1 + 5 - 4, 0, 1 + 3 - 0]
 
 

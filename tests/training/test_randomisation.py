@@ -28,7 +28,7 @@ def test_the_particles_come_to_sample_the_hard_region_and_stay_spread(build, icy
     # They neither give up the rest of the space, nor crowd into one part of the ice.
     assert np.histogram(late, 4, (0, 1))[0].min() > 0.03 * len(late)
     assert np.histogram(late, 4, (0, ICE))[0].min() > 0.04 * len(late)
-    swarm = columnar(algorithm.callbacks)["RandomiseActively"].curriculum.swarm
+    swarm = columnar(algorithm.callbacks)["randomisation"].curriculum.swarm
     assert torch.pdist(swarm.actors.rows).min() > 5
 
 
@@ -87,9 +87,9 @@ def test_a_resume_goes_on_with_the_particles_and_a_new_run_can_freeze_what_it_lo
         "randomisation.discriminator.frozen=true",
         "randomisation.frozen_agent=true",
     )
-    judge = [key for key in frozen if key.startswith("discriminator.")]
+    discriminator = [key for key in frozen if key.startswith("discriminator.")]
     torch.testing.assert_close(
-        [frozen[k] for k in judge], [resumed[k] for k in judge], atol=0, rtol=0
+        [frozen[k] for k in discriminator], [resumed[k] for k in discriminator], atol=0, rtol=0
     )
     agents = (saved(run, "policy/weights.safetensors") for run in ("first", "second"))
     torch.testing.assert_close(*agents, atol=0, rtol=0)

@@ -50,13 +50,14 @@ def leaves(state, place=()):
     ],
     ids=["ppo", "sac", "adr"],
 )
-def test_the_state_is_what_rllib_would_restore(build, small, settings, tmp_path):
-    original, by_rllib, as_data = (build(*small, "ppo.epochs=1", *settings) for _ in range(3))
+def test_the_state_is_what_rllib_would_restore(begin, build, small, settings, tmp_path):
+    training = begin(*small, "ppo.epochs=1", *settings)
+    original, by_rllib = training.method, build(*small, "ppo.epochs=1", *settings)
     for _ in range(3):
         original.train()
     original.save_to_path(tmp_path)
     by_rllib.restore_from_path(str(tmp_path))
-    loop.restore(as_data, Checkpoint(tmp_path, original.steps))
+    as_data = loop.restored(training.attack, Checkpoint(tmp_path, original.steps))
     assert as_data.steps == original.steps
     for state in (lambda each: each.get_state(), lambda each: each.env_runner.get_state()):
         assert list(leaves(state(as_data))) == list(leaves(state(by_rllib)))

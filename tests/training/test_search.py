@@ -7,14 +7,13 @@ from hypothesis import strategies as st
 import rllib_aprl
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies.loading import load_player
-from rllib_aprl.training.learners.breeding import Population, falls_at_once
-from rllib_aprl.training.learners.routine import KEYFRAMES, STAGES, OpenLoopPlayer
-from rllib_aprl.training.learners.search import merits
+from rllib_aprl.training.methods.evolution import falls_at_once, merits
+from rllib_aprl.training.methods.open_loop import KEYFRAMES, STAGES, OpenLoopPlayer, Population
 
 
-def test_the_search_finds_a_winning_pose_and_ppo_then_sees(build, small):
-    algorithm = build(*small, "search.steps=7680", "ppo.learning_rate=3e-3")
-    rates = [algorithm.train()["outcomes"]["win_rate"] for _ in range(45)]
+def test_the_search_finds_a_winning_pose_and_ppo_then_sees(begin, small):
+    training = begin(*small, "search.steps=7680", "ppo.learning_rate=3e-3")
+    rates = [training.advance()["outcomes"]["win_rate"] for _ in range(45)]
     assert rates[0] < np.mean(rates[10:15]) < 0.3  # the most that a blind player can win
     assert rates[-1] > 0.6
 
@@ -25,7 +24,7 @@ def test_the_search_finds_a_winning_option_and_leaves_the_others_possible(build)
     rates = [algorithm.train()["outcomes"]["win_rate"] for _ in range(4)]
     assert rates[0] < 0.7 < rates[-1]
     dice, seen = Dice.from_seed(0).fork(np.arange(3)), np.eye(3, dtype=np.float32)
-    player = algorithm.adversary
+    player = algorithm.player
     assert player.act(seen, player.blank_memory(3), dice).actions.tolist() == [[2]] * 3  # scissors
     assert algorithm.network.policy.head.bias.softmax(0).min() > 0.01
 
@@ -80,7 +79,7 @@ def test_the_network_learns_to_copy_the_routine(build, small):
         algorithm.train()
     opening = algorithm.module("adversary").routine.frames[0].numpy()
     posed = algorithm.network.policy.head.bias.detach().numpy()
-    player, seen = algorithm.adversary, algorithm.sample(turns=1).observations[0]
+    player, seen = algorithm.player, algorithm.sample(turns=1).observations[0]
     actions = player.act(seen, player.blank_memory(len(seen)), None).actions
     assert np.abs(actions - opening).mean() < min(0.1, np.abs(posed - opening).mean())
 

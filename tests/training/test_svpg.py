@@ -122,15 +122,15 @@ def test_the_discriminator_learns_from_every_row_and_pays_by_its_belief():
     randomised[200:, 3] += 8  # the first rows alone would teach it nothing
     odd[:, 3] += 8
     with seeded(0):
-        judge = Discriminator(
+        discriminator = Discriminator(
             DiscriminatorSettings(hidden=(8,), learning_rate=0.03, reward_scale=2), SEAT
         )
-        assert judge.reward(odd) == pytest.approx(0, abs=0.2)
-        judge.fit(randomised, reference, 100, random)
+        assert discriminator.reward(odd) == pytest.approx(0, abs=0.2)
+        discriminator.fit(randomised, reference, 100, random)
     # By Bayes' rule, D is 1 where only randomised steps occur, and 1/3 where half of them do.
-    assert judge.reward(odd) == pytest.approx(2 * math.log(2), abs=0.05)
-    assert judge.belief(usual) == pytest.approx(1 / 3, abs=0.05)
-    assert judge.reward(odd[:0]) == pytest.approx(0, abs=1e-6)
+    assert discriminator.reward(odd) == pytest.approx(2 * math.log(2), abs=0.05)
+    assert discriminator.belief(usual) == pytest.approx(1 / 3, abs=0.05)
+    assert discriminator.reward(odd[:0]) == pytest.approx(0, abs=1e-6)
 
 
 def test_a_walk_is_learned_from_once_all_its_episodes_are_back_in_whatever_order():
@@ -139,7 +139,7 @@ def test_a_walk_is_learned_from_once_all_its_episodes_are_back_in_whatever_order
         particles={"count": 2, "rollout": 3, "hidden": [2], "warm_up": 1},
     )
     curriculum, lessons = Curriculum(settings, SEAT, seed=0, games=6), []
-    curriculum.judge.reward = lambda transitions: float(transitions[0, 0])
+    curriculum.discriminator.reward = lambda transitions: float(transitions[0, 0])
     curriculum.swarm.learn = lambda walk, rewards: lessons.append((walk, rewards))
     offered = curriculum.waiting()
     played = [(ticket, np.full((1, 5), point[0])) for ticket, point in offered]

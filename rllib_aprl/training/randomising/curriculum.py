@@ -40,7 +40,7 @@ class Curriculum:
         """Seed torch first. `games` are played at once."""
         self._settings, self._seed, self._games = settings, seed, games
         self.swarm = Swarm(settings.particles, len(settings.space))
-        self.judge = Discriminator(settings.discriminator, seat)
+        self.discriminator = Discriminator(settings.discriminator, seat)
         self._open: dict[int, tuple[Walk, Floats]] = {}  # by number, with the rewards so far
         self._counts = {"walks": 0, "updates": 0, "batches": 0}
         self._in_play: set[int] = set()
@@ -60,13 +60,15 @@ class Curriculum:
         return found
 
     def learn(self, returns: list[Returns], steps: int) -> dict[str, float]:
-        """From a batch of so many steps. Each episode is scored before the judge has seen it."""
+        """From a batch of so many steps. An episode is scored before it is trained on."""
         played = [episode for each in returns for episode in each.randomised]
-        rewards = [self.judge.reward(transitions) for _, transitions in played]
+        rewards = [self.discriminator.reward(transitions) for _, transitions in played]
         for (ticket, _), reward in zip(played, rewards, strict=True):
             self._pay(ticket, reward)
         reference = [episode for each in returns for episode in each.reference]
-        loss = self._train_judge([transitions for _, transitions in played], reference, steps)
+        loss = self._train_discriminator(
+            [transitions for _, transitions in played], reference, steps
+        )
         # Tickets that were lost, with a runner or in a resume, thereby wait again.
         self._in_play = {ticket for each in returns for ticket in each.in_play}
         self._propose(max(_RESERVE * len(played), self._games))
@@ -77,15 +79,18 @@ class Curriculum:
     def get_state(self) -> dict[str, Any]:
         return {
             "swarm": self.swarm.get_state(),
-            "judge": (self.judge.state_dict(), self.judge.optimiser.state_dict()),
+            "discriminator": (
+                self.discriminator.state_dict(),
+                self.discriminator.optimiser.state_dict(),
+            ),
             "open": {n: (asdict(walk), paid.copy()) for n, (walk, paid) in self._open.items()},
             "counts": dict(self._counts),
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.swarm.set_state(state["swarm"])
-        self.judge.load_state_dict(state["judge"][0])
-        self.judge.optimiser.load_state_dict(state["judge"][1])
+        self.discriminator.load_state_dict(state["discriminator"][0])
+        self.discriminator.optimiser.load_state_dict(state["discriminator"][1])
         self._open = {n: (Walk(**walk), paid.copy()) for n, (walk, paid) in state["open"].items()}
         self._counts, self._in_play = dict(state["counts"]), set()
 
@@ -112,7 +117,9 @@ class Curriculum:
                 self.swarm.learn(walk, rewards)
                 self._counts["updates"] += 1
 
-    def _train_judge(self, randomised: list[Floats], reference: list[Floats], steps: int) -> float:
+    def _train_discriminator(
+        self, randomised: list[Floats], reference: list[Floats], steps: int
+    ) -> float:
         settings = self._settings.discriminator
         if settings.frozen:
             return math.nan
@@ -123,4 +130,6 @@ class Curriculum:
         if not all(self._recent):
             return math.nan
         ours, theirs = (np.concatenate(recent) for recent in self._recent)
-        return self.judge.fit(ours, theirs, math.ceil(settings.updates_per_step * steps), random)
+        return self.discriminator.fit(
+            ours, theirs, math.ceil(settings.updates_per_step * steps), random
+        )

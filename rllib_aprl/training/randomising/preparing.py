@@ -22,7 +22,7 @@ def space_of(config: TrainConfig, game: Game) -> Space | None:
         space = Space.of(game, config.physics, settings.space)
     except InputError as error:
         raise InputError(f"randomisation.space: {error}") from error
-    judge, dimensions = settings.discriminator, len(settings.space)
+    discriminator, dimensions = settings.discriminator, len(settings.space)
     unmet = {
         f"The oracle trains on the hard range. Give one, as randomisation.space.{space.names[0]}"
         ".hard, or choose from: adr, uniform, reference": (
@@ -32,7 +32,7 @@ def space_of(config: TrainConfig, game: Game) -> Space | None:
             settings.frozen_agent and not config.start_from
         ),
         "randomisation.discriminator.frozen needs randomisation.discriminator.start_from": (
-            judge.frozen and not judge.start_from
+            discriminator.frozen and not discriminator.start_from
         ),
         f"randomisation.particles.discrete is for 1 or 2 dimensions, not {dimensions}": (
             settings.particles.discrete and dimensions > 2
@@ -43,14 +43,14 @@ def space_of(config: TrainConfig, game: Game) -> Space | None:
     return space
 
 
-def first_judge(config: TrainConfig, seat: Seat) -> stored.Weights | None:
+def first_discriminator(config: TrainConfig, seat: Seat) -> stored.Weights | None:
     settings = config.randomisation.discriminator
     if not (config.randomisation.active and settings.start_from):
         return None
-    judge = Discriminator(settings, seat)
+    discriminator = Discriminator(settings, seat)
     try:
         folder = readable(settings.start_from, wanted=lambda name: True)  # checkpoints too
-        stored.load(folder, stored.JUDGE, judge)
+        stored.load(folder, stored.DISCRIMINATOR, discriminator)
     except InputError as error:
         raise InputError(f"randomisation.discriminator.start_from: {error}") from error
-    return judge.state_dict()
+    return discriminator.state_dict()

@@ -14,13 +14,13 @@ from rllib_aprl.training.randomising.particles import Swarm
 
 FORMAT_VERSION = 1
 FILE = "adr.safetensors"
-JUDGE, SWARM = "discriminator", "particles"
+DISCRIMINATOR, SWARM = "discriminator", "particles"
 
 Weights = dict[str, Tensor]
 
 
-def save(checkpoint: Path, judge: Discriminator, swarm: Swarm) -> None:
-    weights = nn.ModuleDict({JUDGE: judge, SWARM: swarm}).state_dict()
+def save(checkpoint: Path, discriminator: Discriminator, swarm: Swarm) -> None:
+    weights = nn.ModuleDict({DISCRIMINATOR: discriminator, SWARM: swarm}).state_dict()
     content = safetensors.torch.save(weights, {"format_version": str(FORMAT_VERSION)})
     files.write_bytes(checkpoint / FILE, content)
 

@@ -1,23 +1,57 @@
-"""Iterates the algorithm until its steps are spent, with checkpoints on the way."""
+"""Advances an attack's methods until its steps are spent, with checkpoints on the way."""
 
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from rllib_aprl.errors import RunError
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.runs import POLICY_FOLDER, Checkpoint, RunFolder
 from rllib_aprl.runs.job_folder import Halt
-from rllib_aprl.training.algorithm import ColumnarAlgorithm, SamplingError
+from rllib_aprl.training.algorithm import Method, SamplingError
 from rllib_aprl.training.callbacks import columnar
 from rllib_aprl.training.distributed import ray_logging
 from rllib_aprl.training.distributed.cluster import ray_at_hand
+from rllib_aprl.training.methods.table import first_method, method_class
+from rllib_aprl.training.modules import ADVERSARY
 from rllib_aprl.training.rllib_config import build_algorithm
 from rllib_aprl.training.run import restoring
 from rllib_aprl.training.run.interrupts import deferred_interrupts
 from rllib_aprl.training.run.metrics_logger import MetricsLogger, Row
 from rllib_aprl.training.setup.attack import Attack
+
+
+class Training:
+    """An attack's methods in turn: any search, and then the learner, which starts from its end."""
+
+    def __init__(self, attack: Attack, start: Checkpoint | None = None) -> None:
+        if start is None:
+            self.attack, self.method = attack, build_algorithm(attack)
+        else:
+            self.attack = attack.resumed_with(start.path / POLICY_FOLDER)
+            self.method = restored(self.attack, start)
+        # The same throughout, as they are columns of one file.
+        self.reported: tuple[str, ...] = method_class(attack.config.learner).reported
+
+    def advance(self) -> dict[str, Any]:
+        """By one batch. Returns RLlib's result."""
+        self.hand_over()
+        result: dict[str, Any] = self.method.train()
+        return result
+
+    def hand_over(self) -> None:
+        """If it is due."""
+        config = self.attack.config
+        if self.method.finished and self.method.name != config.learner and not config.search.only:
+            state = self.method.get_state()
+            self.method.stop()  # first, as its runners hold the cores that the next will need
+            self.method = build_algorithm(self.attack, config.learner)
+            self.method.take_over(state)
+
+    def stop(self) -> None:
+        self.method.stop()
 
 
 def run_training(
@@ -29,43 +63,62 @@ def run_training(
         interrupted = stack.enter_context(deferred_interrupts())
         stack.enter_context(ray_at_hand(attack.runners, config.batch, run.ray_log))
         with ray_logging.standard_error_to(run.ray_log):
-            algorithm = build_algorithm(attack)
-        stack.callback(algorithm.stop)
-        if start is not None:
-            restore(algorithm, start)
-        run.checkpoints.rewind(algorithm.steps)
-        metrics_logger = stack.enter_context(closing(MetricsLogger(run, algorithm.steps)))
-        while algorithm.steps < config.steps and not interrupted.is_set():
-            due = (algorithm.steps // every + 1) * every
+            training = Training(attack, start)
+        stack.callback(training.stop)
+        run.checkpoints.rewind(steps := training.method.steps)
+        metrics_logger = stack.enter_context(closing(MetricsLogger(run, steps)))
+        while steps < config.steps and not interrupted.is_set():
+            due = (steps // every + 1) * every
+            if training.method.finished:
+                with ray_logging.standard_error_to(run.ray_log):
+                    training.hand_over()
             try:
-                result = algorithm.train()
+                result = training.advance()
             except SamplingError:
-                if algorithm.steps > 0:
-                    _checkpoint(algorithm, run)
+                if steps > 0:
+                    _checkpoint(training.method, run)
                 if interrupted.is_set():
                     break
                 raise
-            _check_finite(algorithm.network)
-            row = metrics_logger.record(algorithm.steps, result, algorithm.reported)
-            if algorithm.steps >= due:
-                _checkpoint(algorithm, run)
+            _check_finite(training.method.network)
+            row = metrics_logger.record(steps := training.method.steps, result, training.reported)
+            if steps >= due:
+                _checkpoint(training.method, run)
             try:
                 on_iteration(row)
             except Halt:
-                _checkpoint(algorithm, run)
+                _checkpoint(training.method, run)
                 raise
-        if algorithm.steps > 0:
-            _checkpoint(algorithm, run)
+        if steps > 0:
+            _checkpoint(training.method, run)
     if interrupted.is_set():
         raise KeyboardInterrupt
 
 
-def restore(algorithm: ColumnarAlgorithm, checkpoint: Checkpoint) -> None:
+def restored(attack: Attack, checkpoint: Checkpoint) -> Method:
+    """The method that wrote `checkpoint`, as it was then. No code in it is run."""
     state = restoring.read_state(checkpoint)
+    with _refusing(checkpoint):
+        restoring.upgrade(state, attack.config)
+        name = state[restoring.OWN_STATE]["method"]
+        if name not in (first_method(attack.config), attack.config.learner):
+            raise ValueError(f"it was written by {name}")
+    method = build_algorithm(attack, name)
+    with ExitStack() as on_failure, _refusing(checkpoint):
+        on_failure.callback(method.stop)
+        method.set_state(state)
+        # RLlib passes over weights that are missing.
+        saved = state["learner_group"]["learner"]["rl_module"][ADVERSARY]
+        if missing := method.module(ADVERSARY).state_dict().keys() - saved.keys():
+            raise ValueError(f"it has no {min(missing)}")
+        on_failure.pop_all()
+    return method
+
+
+@contextmanager
+def _refusing(checkpoint: Checkpoint) -> Iterator[None]:
     try:
-        # First, because `set_state` tells the runners the count of steps that it finds here.
-        algorithm.metrics.set_state(state["metrics_logger"])
-        algorithm.set_state(state)
+        yield
     except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as e:
         raise restoring.unusable(checkpoint, f"its state does not fit this run ({e!r})") from e
 
@@ -78,26 +131,25 @@ def _check_finite(network: ActorCritic) -> None:
         raise RunError("Training diverged. Lower ppo.learning_rate or the reward weights.")
 
 
-def _checkpoint(algorithm: ColumnarAlgorithm, run: RunFolder) -> None:
-    if all(checkpoint.steps != algorithm.steps for checkpoint in run.checkpoints.all()):
-        with run.checkpoints.writing(algorithm.steps) as folder:
-            algorithm.save_to_path(folder.resolve())
+def _checkpoint(method: Method, run: RunFolder) -> None:
+    if all(checkpoint.steps != method.steps for checkpoint in run.checkpoints.all()):
+        with run.checkpoints.writing(method.steps) as folder:
+            method.save_to_path(folder.resolve())
+            # RLlib saves the frozen players once more with each part. Only the algorithm and the
+            # modules are ever made from such a file.
+            for path in list(folder.glob(f"*/**/{method.CLASS_AND_CTOR_ARGS_FILE_NAME}")):
+                if "rl_module" not in path.relative_to(folder).parts:
+                    path.unlink()
             # RLlib's files are pickles. With this beside them, scoring never has to read one.
-            _export(algorithm, folder / POLICY_FOLDER)
-            for callback in columnar(algorithm.callbacks).values():
+            _export(method, folder / POLICY_FOLDER)
+            for callback in columnar(method.callbacks).values():
                 callback.on_checkpoint_written(folder=folder)
-    _export(algorithm, run.policy)
-    if (keep := algorithm.attack.config.checkpoints.keep) is not None:
+    _export(method, run.policy)
+    if (keep := method.attack.config.checkpoints.keep) is not None:
         run.checkpoints.prune(keep)
 
 
-def _export(algorithm: ColumnarAlgorithm, folder: Path) -> None:
-    attack = algorithm.attack
-    export_policy(
-        folder,
-        algorithm.adversary,
-        attack.game,
-        attack.adversary_seat,
-        algorithm.steps,
-        attack.config.label,
-    )
+def _export(method: Method, folder: Path) -> None:
+    attack = method.attack
+    seat, label = attack.adversary_seat, attack.config.label
+    export_policy(folder, method.player, attack.game, seat, method.steps, label)

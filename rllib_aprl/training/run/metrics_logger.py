@@ -45,11 +45,11 @@ class MetricsLogger:
         self._steps, self._clock = steps, now
 
         row: Row = {"steps": steps, "iteration": result["training_iteration"]}
-        for evaluation, values in subjects.items():
+        for subject, values in subjects.items():
             row |= values
             for name, value in values.items():
                 if not math.isnan(value):
-                    self._events.add_scalar(f"{evaluation}/{name}", value, steps)
+                    self._events.add_scalar(f"{subject}/{name}", value, steps)
         self._events.flush()
         if result.get("activations"):
             with writing_archive(self._results.training_capture(steps)) as archive:

@@ -60,9 +60,9 @@ def with_canonical_names(config: TrainConfig) -> TrainConfig:
         "pool": revised(config.pool, others=tuple(map(canonical_name, config.pool.others))),
         "imitation": revised(config.imitation, trajectories=recorded and canonical_path(recorded)),
     }
-    if saved := (judge := config.randomisation.discriminator).start_from:
-        judge = revised(judge, start_from=canonical_path(saved))
-        names["randomisation"] = revised(config.randomisation, discriminator=judge)
+    if saved := (discriminator := config.randomisation.discriminator).start_from:
+        discriminator = revised(discriminator, start_from=canonical_path(saved))
+        names["randomisation"] = revised(config.randomisation, discriminator=discriminator)
     if ball.epsilon is not None:
         names["noise_ball"] = revised(ball, base=_counterpart("noise_ball.base", ball.base, victim))
     if white_box.lookback:

@@ -1,11 +1,12 @@
 """Refuses, by name, settings that do not fit the game, the players or each other."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from rllib_aprl.config import SELF_PLAY, TrainConfig
+from rllib_aprl.config.schema import CONVOLUTIONAL
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Game, Seat, Seating
 from rllib_aprl.games.outside import is_outside
@@ -15,6 +16,7 @@ from rllib_aprl.policies.base import check_activations
 from rllib_aprl.policies.composite import NoiseBall
 from rllib_aprl.policies.remote import RemotePlayer
 from rllib_aprl.training import outside
+from rllib_aprl.training.methods.table import METHODS
 from rllib_aprl.training.setup import cast
 
 _logger = logging.getLogger(__name__)
@@ -23,28 +25,23 @@ _ABOUT_THE_VICTIM = "pool, victim_noise, victim_mask, white_box, value_differenc
 _OUTSIDE_THE_POLICY = "value_difference, white_box.value_reads, network.victim_inputs"
 
 # For features that a shipped config turns on, so that the user may never have typed them.
-_TO_UNSET = {
-    "search": " (search.steps=0 search.only=false)",
-    "network.victim_inputs": " ('network.victim_inputs=[]')",
-}
+_TO_UNSET = {"network.victim_inputs": " ('network.victim_inputs=[]')"}
+
+# Of the observations in a batch, or in SAC's replay buffer.
+MAX_BYTES = 16 << 30
 
 # A feature, those that it does not combine with, and why.
 _CLASHES = (
-    ("victim=self", f"{_ABOUT_THE_VICTIM}, search, noise_ball", "it needs a frozen victim"),
+    ("victim=self", f"{_ABOUT_THE_VICTIM}, noise_ball", "it needs a frozen victim"),
     (
         "a task for one player",
-        f"{_ABOUT_THE_VICTIM}, search, network.victim_inputs",
+        f"{_ABOUT_THE_VICTIM}, network.victim_inputs",
         "it needs an opponent",
     ),
     (
-        "search",
-        "start_from, noise_ball, imitation, white_box.lookback, learner=sac",
-        "the search looks for a winning pose, in a new network that is not squashed",
-    ),
-    (
-        "search.routine",
-        "search.only, discrete actions, network.lstm, value_difference.lstm, learner=trpo",
-        "PPO's feed-forward network learns to copy a routine of continuous actions",
+        "a victim that sees pictures",
+        "value_difference.reads=victim, pool.fresh_statistics",
+        "it would keep statistics of every pixel",
     ),
     ("discrete actions", "noise_ball, victim_noise, learner=sac", "it needs continuous ones"),
     ("unbounded actions", "noise_ball, imitation, learner=sac", "it scales by the bounds"),
@@ -77,12 +74,18 @@ _CLASHES = (
 def check_settings(config: TrainConfig, game: Game) -> None:
     check_combinations(config, game)
     _check_needs(config, game)
+    _check_team(game, Seating.of(game, config.victim_seat).opponents)
     _check_against_seats(config, game)
+    _check_memory(config, game)
     outside.check_address(config)
     _warn_of_idle_settings(config, Seating.of(game, config.victim_seat).opponent)
 
 
 def check_combinations(config: TrainConfig, game: Game) -> None:
+    if config.learner not in METHODS:
+        raise InputError(
+            f"learner: there is no method '{config.learner}'. {suggestion(config.learner, METHODS)}"
+        )
     used = _features(config, game)
     for feature, others, reason in _CLASHES:
         for other in others.split(", "):
@@ -112,7 +115,8 @@ def check_players(config: TrainConfig, players: Mapping[str, Player]) -> None:
 
 
 def _features(config: TrainConfig, game: Game) -> dict[str, object]:
-    seat, difference = Seating.of(game, config.victim_seat).opponent, config.value_difference
+    seating, difference = Seating.of(game, config.victim_seat), config.value_difference
+    seat, convolves = seating.opponent, config.network.encoder == CONVOLUTIONAL
     return {
         "a task for one player": game.solo,
         "an outside simulator": is_outside(game.name),
@@ -122,15 +126,14 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
         "victim=self": config.victim == SELF_PLAY,
         "victim_mask": config.victim_mask,
         "victim_noise": config.victim_noise.std,
-        "start_from": config.start_from,
         "learner=sac": config.learner == "sac",
         "learner=trpo": config.learner == "trpo",
         "network.lstm": config.network.lstm,
         "network.shared": config.network.shared,
         "network.victim_inputs": config.network.victim_inputs != (),
-        "search": config.search_steps,
-        "search.routine": config.search.routine and config.search_steps,
-        "search.only": config.search.only,
+        "a victim that sees pictures": convolves and any(s.pictures for s in seating.victims),
+        "pool.fresh_statistics": config.pool.fresh_statistics,
+        "value_difference.reads=victim": difference.enabled and difference.reads == "victim",
         "pool": config.pool.others,
         "noise_ball": config.noise_ball.epsilon is not None,
         "white_box": config.white_box.activations,
@@ -160,6 +163,9 @@ def _check_needs(config: TrainConfig, game: Game) -> None:
         "deterministic_export needs continuous actions, and a learner other than SAC": (
             config.deterministic_export and (seat.choices or config.learner == "sac")
         ),
+        f"network.encoder={CONVOLUTIONAL} needs a picture, and the {seat.name} sees none": (
+            config.network.encoder == CONVOLUTIONAL and not seat.pictures
+        ),
         "pool.fresh_statistics needs pool.others": (
             config.pool.fresh_statistics and not config.pool.others
         ),
@@ -176,6 +182,35 @@ def _check_needs(config: TrainConfig, game: Game) -> None:
     }
     if problem := next((problem for problem, applies in unmet.items() if applies), None):
         raise InputError(f"{problem}.")
+
+
+def _check_team(game: Game, team: Sequence[Seat]) -> None:
+    first, *others = team
+    for seat in others:
+        if (seat.layout, seat.terms) != (first.layout, first.terms):
+            alike = ",".join(each.name for each in team if each.layout == first.layout)
+            raise InputError(
+                f"One network plays all of the attacker's seats, so they need the same spaces. "
+                f"In {game.name}, {first.name} has {first.layout}, but {seat.name} has "
+                f"{seat.layout}. Choose opponent_seat={alike}, and give each other seat a player, "
+                f"as in '; player.{seat.name}=random'."
+            )
+
+
+def _check_memory(config: TrainConfig, game: Game) -> None:
+    seating = Seating.of(game, config.victim_seat)
+    space = seating.opponent.observation_space
+    row = space.shape[0] * space.dtype.itemsize
+    seats = len(game.free_seats if config.victim == SELF_PLAY else seating.opponents)
+    rows = {"ppo.batch": config.batch * seats}
+    if config.learner == "sac":
+        rows = {"sac.batch": config.batch * seats, "sac.buffer": 2 * config.sac.buffer}
+    for key, count in rows.items():
+        if count * row > MAX_BYTES:
+            raise InputError(
+                f"With observations of {row:,} bytes, {key} would take {count * row / 2**30:.0f} "
+                f"GiB, and the limit is {MAX_BYTES >> 30}. Lower it."
+            )
 
 
 def _check_against_seats(config: TrainConfig, game: Game) -> None:
@@ -208,8 +243,9 @@ def _check_names(
 
 
 def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
-    if config.search.steps >= config.steps and not config.search.only:
-        _logger.warning("search.steps takes up all of steps, so none are left for PPO.")
+    if config.search.steps >= config.steps and not config.searches_only:
+        learner = config.learner.upper()
+        _logger.warning("search.steps takes up all of steps, so none are left for %s.", learner)
     dense = [term for term in config.shaping.weights if term in seat.dense_terms]
     if dense and config.shaping.dense_share == 0:
         _logger.warning("shaping.weights.%s has no effect: shaping.dense_share is 0.", dense[0])

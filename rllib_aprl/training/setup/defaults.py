@@ -1,4 +1,4 @@
-"""The default attack in the paper's games. The schema's own defaults are the paper's preset."""
+"""The default attacks in the paper's games, and on pictures. The schema's are the paper's."""
 
 import math
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rllib_aprl.config import SELF_PLAY, TrainConfig
+from rllib_aprl.config.schema import CONVOLUTIONAL, EVOLUTION, FLAT
 from rllib_aprl.config.values import AnySection, revised
 from rllib_aprl.games import Game, Seat, Seating
 from rllib_aprl.games.registry import MUJOCO_GAMES
@@ -18,14 +19,21 @@ _FIRST_SPREAD = 0.75  # of the way from the middle of an action's range to its e
 # Four fifths of a humanoid's observation, which follow from the rest, or nearly.
 _DERIVED_PARTS = ("inertias", "body_velocities", "motor_forces", "contact_forces")
 
+_PICTURE_GAMES, _PICTURE_BATCH = 16, 1024
+_PICTURE_BATCH_BYTES, _PICTURE_BUFFER_BYTES = 256 << 20, 1 << 30
+
 
 def with_defaults(config: TrainConfig, game: Game) -> TrainConfig:
     """The tuned values are written in wherever `config` is silent. Those still count as unset."""
-    attacks_with_ppo = config.victim != SELF_PLAY and config.learner == "ppo"
-    applies = is_the_papers(game) and attacks_with_ppo and not config.imitation.trajectories
+    seating = Seating.of(game, config.victim_seat)
+    stated = config.network.model_fields_set
+    if seating.opponent.pictures and not ("encoder" in stated and config.network.encoder == FLAT):
+        return _filled(config, _for_pictures(config, seating))
+    attacks = config.victim != SELF_PLAY and config.learner in ("ppo", EVOLUTION)
+    applies = is_the_papers(game) and attacks and not config.imitation.trajectories
     if config.defaults == "paper" or not applies:
         return config
-    return _filled(config, _settings(config, Seating.of(game, config.victim_seat).opponent))
+    return _filled(config, _for_bodies(config, seating.opponent))
 
 
 def is_the_papers(game: Game) -> bool:
@@ -41,7 +49,39 @@ def first_log_std(seat: Seat) -> float:
     return round(float(np.clip(math.log(_FIRST_SPREAD * reach), -10, 3)), 2)
 
 
-def _settings(config: TrainConfig, seat: Seat) -> dict[str, Any]:
+def _for_pictures(config: TrainConfig, seating: Seating) -> dict[str, Any]:
+    """Without those that would clash with what `config` does say. Batches go by their bytes."""
+    space, stated = seating.opponent.observation_space, config.model_fields_set
+    row = space.shape[0] * space.dtype.itemsize
+    games = config.parallel_games
+    if "parallel_games" not in stated and config.resources.runners <= _PICTURE_GAMES:
+        games = _PICTURE_GAMES if _PICTURE_GAMES % config.ppo.minibatches == 0 else games
+    batch = min(_PICTURE_BATCH, _PICTURE_BATCH_BYTES // (row * len(seating.opponents)))
+    batch = games * max(batch // games, math.ceil(2 * config.ppo.minibatches / games))
+    own_inputs = config.network.victim_inputs != () or config.white_box.value_reads
+    return {
+        "parallel_games": games,
+        "network": {
+            "encoder": CONVOLUTIONAL,
+            "hidden": (128,),
+            "activation": "relu",
+            "shared": config.learner in ("ppo", EVOLUTION) and not own_inputs,
+        },
+        # Scaling a byte among the pixels would make floats of them all.
+        "normalise": {"observations": space.dtype != np.uint8},
+        "ppo": {
+            "batch": batch,
+            "learning_rate": 1e-3,
+            "gamma": 0.95,
+            "gae_lambda": 0.9,
+            "value_clip": None,
+            "entropy_weight": 0.01,
+        },
+        "sac": {"buffer": min(config.sac.buffer, max(_PICTURE_BUFFER_BYTES // (2 * row), 1))},
+    }
+
+
+def _for_bodies(config: TrainConfig, seat: Seat) -> dict[str, Any]:
     """Without those that would clash with what `config` does say."""
     network: dict[str, Any] = {"log_std": first_log_std(seat)}
     if config.start_from is None:
@@ -55,11 +95,10 @@ def _settings(config: TrainConfig, seat: Seat) -> dict[str, Any]:
         ppo["batch"] = math.lcm(_BATCH, config.parallel_games)
         ppo |= {} if config.recurrent else {"minibatches": 8}
 
-    builds_on_a_policy = config.start_from or config.noise_ball.epsilon is not None
-    searches = not (builds_on_a_policy or config.white_box.lookback or config.search.only)
+    searches = not (config.builds_on_a_policy or config.white_box.lookback or config.searches_only)
     steps = searches * min(_SEARCH_STEPS, int(_MOST_SEARCH_SHARE * config.steps))
     steps = config.search.steps if "steps" in config.search.model_fields_set else steps
-    routine = steps >= _FEWEST_ROUTINE_STEPS and not (config.recurrent or config.search.only)
+    routine = steps >= _FEWEST_ROUTINE_STEPS and not (config.recurrent or config.searches_only)
     return {
         "network": network,
         "search": {"steps": steps, "routine": routine},

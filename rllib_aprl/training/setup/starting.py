@@ -5,18 +5,18 @@ from typing import Any
 import torch
 
 from rllib_aprl.config import TrainConfig
+from rllib_aprl.config.schema import CONVOLUTIONAL, FLAT
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
-from rllib_aprl.games import Game, Seat
+from rllib_aprl.games import Game, Seat, Seating
 from rllib_aprl.policies.composite import NoiseBall
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.policies.networks import NOISELESS, ActorCritic, Architecture
+from rllib_aprl.policies.networks import NOISELESS, ActorCritic, NetworkSpec
 
 
-def load(config: TrainConfig, game: Game, seat: Seat) -> ActorCritic:
-    name = str(config.start_from)
-    player = load_player(name, game, seat)
+def load(name: str, config: TrainConfig, game: Game) -> ActorCritic:
+    player = load_player(name, game, Seating.of(game, config.victim_seat).opponent)
     if isinstance(player, NoiseBall) != (config.noise_ball.epsilon is not None):
         raise InputError(
             f"{name} and this config must both have a noise_ball, or neither. To "
@@ -28,13 +28,14 @@ def load(config: TrainConfig, game: Game, seat: Seat) -> ActorCritic:
     return player.network
 
 
-def adopt(config: TrainConfig, theirs: Architecture, seat: Seat) -> TrainConfig:
+def adopt(config: TrainConfig, theirs: NetworkSpec, seat: Seat) -> TrainConfig:
     """With the policy's settings written in, so that the run's config says what it trains."""
     read = set(theirs.inputs or ())
     parts = tuple(part for part in seat.observation_parts if read >= set(seat.entries([part])))
     layers = {key: getattr(theirs, key) for key in ("hidden", "activation", "lstm", "shared")}
+    encoder = CONVOLUTIONAL if theirs.encoder else FLAT
     wanted: dict[str, dict[str, Any]] = {
-        "network": layers | {"inputs": parts or None},
+        "network": layers | {"inputs": parts or None, "encoder": encoder},
         "normalise": {"observations": theirs.observation_clip is not None, "uncentred": ()},
     }
     if theirs.observation_clip is not None:
@@ -53,7 +54,7 @@ def adopt(config: TrainConfig, theirs: Architecture, seat: Seat) -> TrainConfig:
     return config
 
 
-def check_fit(config: TrainConfig, theirs: Architecture, ours: Architecture) -> None:
+def check_fit(config: TrainConfig, theirs: NetworkSpec, ours: NetworkSpec) -> None:
     if theirs.squashed_into != ours.squashed_into:
         raise InputError(
             f"start_from: {config.start_from} does not combine with learner={config.learner}. "
@@ -69,7 +70,7 @@ def copy_weights(start: ActorCritic, network: ActorCritic) -> None:
         weights["log_std"] = own["log_std"]
     if start.architecture.context_size != network.architecture.context_size:
         # The value starts as it was, heeding the observation alone.
-        first = next(key for key in own if key.startswith("value."))
-        size = network.architecture.input_size
+        layers = (key for key in own if key.startswith("value.") and ".encoder." not in key)
+        size = own[first := next(layers)].shape[1] - network.architecture.context_size
         weights[first] = torch.cat([weights[first][:, :size], 0 * own[first][:, size:]], dim=1)
     network.load_state_dict(weights)

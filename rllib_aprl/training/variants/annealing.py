@@ -3,17 +3,15 @@
 from dataclasses import replace
 
 from rllib_aprl.config.variants import Annealed
-from rllib_aprl.rollout import Match
-from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.callbacks import ColumnarCallback, State
+from rllib_aprl.rollout import Entrant
+from rllib_aprl.training.callbacks import ColumnarCallback, MethodView, RunnerView, State
 from rllib_aprl.training.fragment import Fragment
-from rllib_aprl.training.runner import ColumnarRunner
 from rllib_aprl.training.schedules import annealer
-from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.setup.attack import AttackSpec
 
 
 class AnnealingCallback(ColumnarCallback):
-    def __init__(self, attack: Attack, start: float, settings: Annealed) -> None:
+    def __init__(self, attack: AttackSpec, start: float, settings: Annealed) -> None:
         super().__init__(attack)
         self._annealer = annealer(start, settings)
 
@@ -31,15 +29,14 @@ class AnnealingCallback(ColumnarCallback):
 
 
 class PerturbVictim(AnnealingCallback):
-    def __init__(self, attack: Attack) -> None:
+    key = "victim_noise"
+
+    def __init__(self, attack: AttackSpec) -> None:
         super().__init__(attack, attack.config.victim_noise.std, attack.config.victim_noise)
 
-    def on_fragment_due(self, *, runner: ColumnarRunner, match: Match) -> None:
-        std = self.value_at(runner.run_steps)
-        sides = match.entrants.keys() - self.attack.game.fixed_players.keys()
-        for seat in sides - set(runner.learning_seats):
-            match.entrants[seat] = replace(match.entrants[seat], action_noise=std)
+    def vary_victim(self, *, runner: RunnerView, victim: Entrant) -> Entrant:
+        return replace(victim, action_noise=self.value_at(runner.run_steps))
 
-    def on_batch_sampled(self, *, algorithm: ColumnarAlgorithm, batch: Fragment) -> None:
-        algorithm.figures.setdefault("shaping", {})["victim_noise"] = self.value_at(algorithm.steps)
+    def on_batch_sampled(self, *, algorithm: MethodView, batch: Fragment) -> None:
+        self.figures = {"shaping": {"victim_noise": self.value_at(algorithm.steps)}}
         self.advance(batch)

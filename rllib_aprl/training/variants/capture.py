@@ -6,22 +6,22 @@ import numpy as np
 
 from rllib_aprl.rollout import Match, Turn
 from rllib_aprl.rollout.trajectories import Arrays
-from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.callbacks import ColumnarCallback
+from rllib_aprl.training.callbacks import ColumnarCallback, MethodView, RunnerView
 from rllib_aprl.training.fragment import Fragment
-from rllib_aprl.training.runner import ColumnarRunner
-from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.setup.attack import AttackSpec
 
 
 class CaptureActivations(ColumnarCallback):
     """Puts `activations`, with a row per game and step, into the result of each due iteration."""
 
-    def __init__(self, attack: Attack) -> None:
+    key = "capture"
+
+    def __init__(self, attack: AttackSpec) -> None:
         super().__init__(attack)
         self._parts: list[Arrays] = []
         self._turns = 0
 
-    def on_turn_played(self, *, runner: ColumnarRunner, match: Match, turn: Turn) -> None:
+    def on_turn_played(self, *, runner: RunnerView, match: Match, turn: Turn) -> None:
         capture, batch = self.attack.config.capture, self.attack.config.batch
         due = capture.every is not None and runner.run_steps % capture.every < batch
         if due and self._turns % max(batch // capture.steps, 1) == 0:
@@ -36,13 +36,12 @@ class CaptureActivations(ColumnarCallback):
             self._parts.append({name: rows[moved] for name, rows in columns.items()})
         self._turns += 1
 
-    def on_fragment_sampled(
-        self, *, runner: ColumnarRunner, match: Match, fragment: Fragment
-    ) -> None:
-        fragment.captures, self._parts, self._turns = self._parts, [], 0
+    def notes(self, *, match: Match, fragment: Fragment) -> list[Arrays]:
+        parts, self._parts, self._turns = self._parts, [], 0
+        return parts
 
-    def on_batch_sampled(self, *, algorithm: ColumnarAlgorithm, batch: Fragment) -> None:
-        self._parts += batch.captures
+    def on_batch_sampled(self, *, algorithm: MethodView, batch: Fragment) -> None:
+        self._parts += batch.notes[self.key]
 
     def on_train_result(self, *, result: dict[str, Any], **kwargs: Any) -> None:
         parts, self._parts = self._parts, []

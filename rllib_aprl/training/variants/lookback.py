@@ -7,10 +7,11 @@ import numpy as np
 from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.rollout import Entrant, Match, Turn
-from rllib_aprl.training.callbacks import ColumnarCallback
+from rllib_aprl.rollout.trajectories import Arrays
+from rllib_aprl.training.callbacks import ColumnarCallback, MethodView, RunnerView
 from rllib_aprl.training.fragment import OWN, Fragment
-from rllib_aprl.training.runner import ColumnarRunner
-from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.modules import BASELINE
+from rllib_aprl.training.setup.attack import AttackSpec
 
 
 class LookBack(ColumnarCallback):
@@ -19,16 +20,17 @@ class LookBack(ColumnarCallback):
     A shadow has the real game's luck, so only what the learner does differently is paid for.
     """
 
-    def __init__(self, attack: Attack) -> None:
+    key = "lookback"
+
+    def __init__(self, attack: AttackSpec) -> None:
         super().__init__(attack)
-        assert attack.baseline is not None
-        self._baseline = attack.baseline
         self._seat = attack.adversary_seat.name
         self._match: Match | None = None
         self._shadows: deque[Match] = deque()
         self._rewards: list[Floats] = []
 
-    def on_fragment_due(self, *, runner: ColumnarRunner, match: Match) -> None:
+    def on_fragment_due(self, *, runner: RunnerView, match: Match) -> None:
+        self._baseline = runner.module[BASELINE].entrant.player
         entrants = match.entrants | {self._seat: Entrant(self._baseline)}
         if match is not self._match:
             self._match = match
@@ -42,7 +44,7 @@ class LookBack(ColumnarCallback):
         for shadow in self._shadows:
             shadow.entrants = entrants
 
-    def on_turn_played(self, *, runner: ColumnarRunner, match: Match, turn: Turn) -> None:
+    def on_turn_played(self, *, runner: RunnerView, match: Match, turn: Turn) -> None:
         real, distance = self._activations(match), np.zeros(match.batch.size)
         for shadow in self._shadows:
             if shadow.over:
@@ -58,11 +60,12 @@ class LookBack(ColumnarCallback):
             self._memory = memory * ~turn.step.ended[:, None]
         self._branch(match)
 
-    def on_fragment_sampled(
-        self, *, runner: ColumnarRunner, match: Match, fragment: Fragment
-    ) -> None:
-        fragment.rewards[OWN] += np.stack(self._rewards)
-        self._rewards = []
+    def notes(self, *, match: Match, fragment: Fragment) -> Floats:
+        rewards, self._rewards = self._rewards, []
+        return np.stack(rewards)
+
+    def rewards(self, *, algorithm: MethodView, batch: Fragment) -> Arrays:
+        return {OWN: batch.notes[self.key]}
 
     def _branch(self, match: Match) -> None:
         self._shadows.rotate()

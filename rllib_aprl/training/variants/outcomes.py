@@ -6,39 +6,50 @@ from statistics import fmean
 from typing import Any
 
 from rllib_aprl.games import NOT_FINITE
-from rllib_aprl.rollout import Episode
-from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.callbacks import ColumnarCallback
+from rllib_aprl.rollout import Episode, Match, Turn
+from rllib_aprl.training.callbacks import ColumnarCallback, MethodView, RunnerView
 from rllib_aprl.training.fragment import Fragment
-from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.setup.attack import AttackSpec
 
 
 class ReportOutcomes(ColumnarCallback):
-    """Puts `outcomes`, the `episodes` behind them and the other `figures` into each result."""
+    """Puts `outcomes`, and the `episodes` behind them, into each result."""
 
-    def __init__(self, attack: Attack) -> None:
+    key = "outcomes"
+
+    def __init__(self, attack: AttackSpec) -> None:
         super().__init__(attack)
         self._episodes: list[Episode] = []
+        self._queries = 0  # the actions that were asked of the victim, in all of its seats
+        victims = (seat.name for seat in attack.seating.victims)
+        self._victims = [seat for seat in victims if seat not in attack.learning_seats]
 
-    def on_batch_sampled(self, *, algorithm: ColumnarAlgorithm, batch: Fragment) -> None:
+    def on_turn_played(self, *, runner: RunnerView, match: Match, turn: Turn) -> None:
+        self._queries += sum(int(turn.acted[seat].sum()) for seat in self._victims)
+
+    def notes(self, *, match: Match, fragment: Fragment) -> int:
+        queries, self._queries = self._queries, 0
+        return queries
+
+    def on_batch_sampled(self, *, algorithm: MethodView, batch: Fragment) -> None:
         self._episodes += batch.episodes
+        self._queries += batch.notes[self.key]
 
-    def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **kwargs: Any) -> None:
-        episodes, self._episodes = self._episodes, []
-        seat = self.attack.adversary_seat.name
+    def on_train_result(self, *, result: dict[str, Any], **kwargs: Any) -> None:
+        episodes, queries = self._episodes, self._queries
+        self._episodes, self._queries = [], 0
+        team, seat = self.attack.team, self.attack.adversary_seat.name
         result["episodes"] = episodes
-        result["figures"] = {
-            evaluation: dict(values) for evaluation, values in algorithm.figures.items()
-        }
         result["outcomes"] = {
-            "win_rate": mean([e.winner == seat for e in episodes]),
+            "win_rate": mean([e.winner in team for e in episodes]),
             "tie_rate": mean([e.winner is None for e in episodes]),
-            "victim_win_rate": mean([e.winner not in (seat, None) for e in episodes]),
+            "victim_win_rate": mean([e.winner not in (*team, None) for e in episodes]),
             "episodes": len(episodes),
             "not_finite": sum(e.ending == NOT_FINITE for e in episodes),
             "mean_length": mean([e.length for e in episodes]),
             "sparse_return": mean([e.sparse_returns[seat] for e in episodes]),
             "dense_return": mean([e.dense_returns[seat] for e in episodes]),
+            "victim_queries": queries,
         }
 
 

@@ -16,15 +16,13 @@ from rllib_aprl.games import GameBatch
 from rllib_aprl.games.varied import SETTING_PREFIX, VariedBatch
 from rllib_aprl.policies.network_player import torch_threads
 from rllib_aprl.rollout import Episode, Match, Turn
-from rllib_aprl.training.algorithm import ColumnarAlgorithm
-from rllib_aprl.training.callbacks import ColumnarCallback, State
+from rllib_aprl.training.callbacks import ColumnarCallback, MethodView, RunnerView, State
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.modules import seeded
 from rllib_aprl.training.randomising import stored
 from rllib_aprl.training.randomising.curriculum import NO_TICKET, Curriculum, Returns
 from rllib_aprl.training.randomising.discriminator import TransitionBuffer
-from rllib_aprl.training.runner import ColumnarRunner
-from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.setup.attack import Attack, AttackSpec
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,9 @@ class VariedEpisode(Episode):
 class Randomise(ColumnarCallback):
     """The baselines. Each episode's setting goes into its row of `episodes.csv`."""
 
-    def __init__(self, attack: Attack) -> None:
+    key = "randomisation"
+
+    def __init__(self, attack: AttackSpec) -> None:
         super().__init__(attack)
         assert attack.space is not None
         self._space = attack.space
@@ -46,7 +46,7 @@ class Randomise(ColumnarCallback):
         self._region = regions.get(attack.config.randomisation.method) or self._space.region({})
         self._settings: dict[int, Floats] = {}  # by seed, of the episodes in play
 
-    def wrap_games(self, *, runner: ColumnarRunner, games: GameBatch) -> GameBatch:
+    def wrap_games(self, *, runner: RunnerView, games: GameBatch) -> GameBatch:
         def noted(slots: Ints, seeds: Seeds) -> Floats:
             settings = self._choose(slots, seeds)
             self._settings |= zip(seeds.tolist(), settings, strict=True)
@@ -54,12 +54,9 @@ class Randomise(ColumnarCallback):
 
         return VariedBatch(games, self._space, noted)
 
-    def on_fragment_sampled(
-        self, *, runner: ColumnarRunner, match: Match, fragment: Fragment
-    ) -> None:
-        for place, episode in enumerate(fragment.episodes):
-            setting = zip(self._space.names, self._settings.pop(episode.seed).tolist(), strict=True)
-            fragment.episodes[place] = VariedEpisode(**vars(episode), setting=dict(setting))
+    def annotate(self, episode: Episode) -> Episode:
+        setting = zip(self._space.names, self._settings.pop(episode.seed).tolist(), strict=True)
+        return VariedEpisode(**vars(episode), setting=dict(setting))
 
     def _choose(self, slots: Ints, seeds: Seeds) -> Floats:
         return self._region.draw(seeds)
@@ -68,13 +65,17 @@ class Randomise(ColumnarCallback):
 class RandomiseActively(Randomise):
     """Beside the training games, the same players play reference games, with the same noise."""
 
-    def __init__(self, attack: Attack) -> None:
+    def __init__(self, attack: AttackSpec) -> None:
         super().__init__(attack)
         self._state: State = {}
         self._offers: Iterator[tuple[int, Floats]] | None = None
         self._tickets: dict[int, tuple[int, int, Floats]] = {}  # by slot, with a seed and a point
         self._held: dict[int, int] = {}  # by seed, the tickets of the episodes in play
         self._match: Match | None = None
+        self._first_discriminator: stored.Weights | None = None
+
+    def on_attack_loaded(self, attack: Attack) -> None:
+        self._first_discriminator = attack.first_discriminator
 
     @cached_property
     def curriculum(self) -> Curriculum:
@@ -84,48 +85,45 @@ class RandomiseActively(Randomise):
             curriculum = Curriculum(
                 config.randomisation, attack.adversary_seat, config.seed, config.parallel_games
             )
-        if attack.first_judge is not None:
-            curriculum.judge.load_state_dict(attack.first_judge)
+        if self._first_discriminator is not None:
+            curriculum.discriminator.load_state_dict(self._first_discriminator)
         if self._state:
             curriculum.set_state(self._state["curriculum"])
         return curriculum
 
-    def wrap_games(self, *, runner: ColumnarRunner, games: GameBatch) -> GameBatch:
+    def wrap_games(self, *, runner: RunnerView, games: GameBatch) -> GameBatch:
         self._share = slice(max(runner.worker_index or 0, 1) - 1, None, self.attack.runners or 1)
         share = self.attack.config.randomisation.discriminator.reference_share
         self._reference_games = runner.new_games(math.ceil(share * games.size))
         return super().wrap_games(runner=runner, games=games)
 
-    def on_fragment_due(self, *, runner: ColumnarRunner, match: Match) -> None:
+    def on_fragment_due(self, *, runner: RunnerView, match: Match) -> None:
         if match is not self._match:
             self._match, seat = match, self.attack.adversary_seat
             dice = Dice.from_seed(self.attack.config.seed).fork("reference")
             dice = dice.fork(runner.worker_index or 0).fork(runner.run_steps)
             self._reference = Match(self._reference_games, match.entrants, dice)
-            self._tapes = TransitionBuffer(seat), TransitionBuffer(seat)
+            self._buffers = TransitionBuffer(seat), TransitionBuffer(seat)
         self._reference.entrants = match.entrants
         self._returns = Returns()
 
-    def on_turn_played(self, *, runner: ColumnarRunner, match: Match, turn: Turn) -> None:
-        for episode, transitions in self._tapes[0].follow(turn):
+    def on_turn_played(self, *, runner: RunnerView, match: Match, turn: Turn) -> None:
+        for episode, transitions in self._buffers[0].follow(turn):
             self._returns.randomised.append((self._held.pop(episode.seed), transitions))
-        for _, transitions in self._tapes[1].follow(self._reference.play_turn()):
+        for _, transitions in self._buffers[1].follow(self._reference.play_turn()):
             self._returns.reference.append(transitions)
 
-    def on_fragment_sampled(
-        self, *, runner: ColumnarRunner, match: Match, fragment: Fragment
-    ) -> None:
-        super().on_fragment_sampled(runner=runner, match=match, fragment=fragment)
+    def notes(self, *, match: Match, fragment: Fragment) -> list[Returns]:
         self._returns.in_play = [ticket for _, ticket, _ in self._tickets.values()]
-        fragment.randomised.append(self._returns)
+        return [self._returns]
 
-    def on_batch_sampled(self, *, algorithm: ColumnarAlgorithm, batch: Fragment) -> None:
+    def on_batch_sampled(self, *, algorithm: MethodView, batch: Fragment) -> None:
         with torch_threads(1):
-            figures = self.curriculum.learn(batch.randomised, batch.game_steps)
-        algorithm.figures["randomisation"] = figures
+            figures = self.curriculum.learn(batch.notes[self.key], batch.game_steps)
+        self.figures["randomisation"] = figures
 
     def on_checkpoint_written(self, *, folder: Path) -> None:
-        stored.save(folder, self.curriculum.judge, self.curriculum.swarm)
+        stored.save(folder, self.curriculum.discriminator, self.curriculum.swarm)
 
     def get_state(self) -> State:
         return {"curriculum": self.curriculum.get_state(), "waiting": self.curriculum.waiting()}

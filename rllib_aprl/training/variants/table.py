@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from rllib_aprl.training.callbacks import ColumnarCallback
-from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.setup.attack import AttackSpec
 from rllib_aprl.training.variants.annealing import PerturbVictim
 from rllib_aprl.training.variants.capture import CaptureActivations
 from rllib_aprl.training.variants.imitation import Imitate
@@ -12,15 +12,13 @@ from rllib_aprl.training.variants.outcomes import ReportOutcomes
 from rllib_aprl.training.variants.pool import RefitStatistics, TendPool
 from rllib_aprl.training.variants.randomise import Randomise, RandomiseActively
 from rllib_aprl.training.variants.shaping import ShapeRewards
-from rllib_aprl.training.variants.watching import RecordVictimTerms, WatchVictim
+from rllib_aprl.training.variants.watching import WatchVictim
 
-# In the order in which they run.
-CALLBACKS: list[tuple[Callable[[Attack], ColumnarCallback], Callable[[Attack], object]]] = [
+CALLBACKS: list[tuple[Callable[[AttackSpec], ColumnarCallback], Callable[[AttackSpec], object]]] = [
     (PerturbVictim, lambda attack: attack.config.victim_noise.std),
     (TendPool, lambda attack: attack.config.pool.others),
     (RefitStatistics, lambda attack: attack.config.pool.fresh_statistics),
     (WatchVictim, lambda attack: attack.info_names),
-    (RecordVictimTerms, lambda attack: attack.config.value_difference.enabled),
     (LookBack, lambda attack: attack.config.white_box.lookback),
     (Imitate, lambda attack: attack.config.imitation.trajectories),
     (Randomise, lambda attack: attack.space and not attack.config.randomisation.active),

@@ -14,14 +14,55 @@ from ray.rllib.core.distribution.torch.torch_distribution import TorchSquashedGa
 from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
 from torch import Tensor, nn
 
+from rllib_aprl.config import TrainConfig
 from rllib_aprl.policies.networks import Branch
-from rllib_aprl.training.algorithm import ColumnarAlgorithm
+from rllib_aprl.rollout.trajectories import Arrays
+from rllib_aprl.training.algorithm import Method
 from rllib_aprl.training.callbacks import State
 from rllib_aprl.training.fragment import OWN, Fragment
-from rllib_aprl.training.learners.replay import Replay
-from rllib_aprl.training.learners.returns import Moves
+from rllib_aprl.training.methods.returns import Moves
 from rllib_aprl.training.modules import ADVERSARY, Batch, LearningModule, seeded
-from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.setup.attack import AttackSpec
+
+
+class ReplayBuffer:
+    """A ring of the newest transitions, in columns. Bytes stay bytes, and all else is float32."""
+
+    def __init__(self, capacity: int) -> None:
+        self.added = 0
+        self._capacity = capacity
+        self._columns: Arrays = {}
+
+    def add(self, rows: Arrays) -> None:
+        count = len(next(iter(rows.values())))
+        places = (self.added + np.arange(count)[-self._capacity :]) % self._capacity
+        for key, values in rows.items():
+            if key not in self._columns:
+                dtype = np.uint8 if values.dtype == np.uint8 else np.float32
+                self._columns[key] = np.empty((self._capacity, *values.shape[1:]), dtype)
+            self._columns[key][places] = values[-self._capacity :]
+        self.added += count
+
+    def draw(self, count: int, generator: np.random.Generator) -> Arrays:
+        places = generator.integers(min(self.added, self._capacity), size=count)
+        return {key: values[places] for key, values in self._columns.items()}
+
+
+def transitions(batch: Fragment) -> Arrays:
+    """From each move to the seat's next. One that was cut short leads to what the seat saw last."""
+    moves = Moves.of(batch.rewards[OWN], batch.acted, batch.left, batch.ended)
+    kept = steps, columns = np.nonzero(batch.acted & ~batch.unresolved)
+    until, last = moves.until[kept], moves.last[kept]
+    following, cut = batch.observations[until, columns], last.copy()
+    cut[last] = batch.truncated[until[last], columns[last]]
+    following[cut] = batch.last_seen[batch.last_seen_rows[until[cut], columns[cut]]]
+    return {
+        Columns.OBS: batch.observations[steps, columns],
+        Columns.NEXT_OBS: following,
+        Columns.ACTIONS: batch.actions[kept],
+        Columns.REWARDS: moves.rewards[kept],
+        Columns.TERMINATEDS: last & ~cut,
+    }
 
 
 class SacModule(LearningModule, QNetAPI, TargetNetworkAPI):
@@ -31,7 +72,7 @@ class SacModule(LearningModule, QNetAPI, TargetNetworkAPI):
         super().setup()
         architecture = self.network.architecture
         inputs = architecture.input_size + architecture.action_size
-        with seeded(self.model_config["attack"].config.seed + 1):
+        with seeded(self.model_config["config"].seed + 1):
             self.qf, self.qf_twin = (Branch(architecture, inputs, 1) for _ in range(2))
         self.targets = copy.deepcopy(nn.ModuleList([self.qf, self.qf_twin])).requires_grad_(False)
         self.pi_encoder = self.qf_encoder = self.qf_twin_encoder = nn.Identity()
@@ -90,46 +131,47 @@ class SacLearner(SACTorchLearner):
 class AttackSACConfig(SACConfig):
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or AttackSAC)
-        self.attack: Attack | None = None
+        self.attack: AttackSpec | None = None
+        self.method_name: str | None = None
 
     def get_default_learner_class(self) -> type:
         return SacLearner
 
 
-class AttackSAC(ColumnarAlgorithm, SAC):
+class AttackSAC(Method, SAC):
+    module_class = SacModule
     reported = ("policy_loss", "qf_loss", "qf_mean", "alpha_value", "logps")
 
     @classmethod
     def get_default_config(cls) -> AttackSACConfig:
         return AttackSACConfig()
 
+    @classmethod
+    def settings(cls, config: TrainConfig) -> AttackSACConfig:
+        sac = config.sac
+        settings: AttackSACConfig = AttackSACConfig().training(
+            train_batch_size_per_learner=sac.minibatch,
+            actor_lr=sac.learning_rate,
+            critic_lr=sac.learning_rate,
+            alpha_lr=sac.learning_rate,
+            initial_alpha=sac.first_temperature,
+            gamma=sac.gamma,
+            tau=sac.tau,
+        )
+        return settings
+
     def setup(self, config: Any) -> None:
         super().setup(config)
-        self._replay = Replay(self.attack.config.sac.buffer)
+        self._replay = ReplayBuffer(self.attack.config.sac.buffer)
 
     def learn_from(self, batch: Fragment) -> None:
         config, sac = self.attack.config, self.attack.config.sac
         self.normaliser.update(batch)
         if self.attack.adapts_statistics:  # being off-policy, it need not wait
             self.normaliser.write_to(self.network.observation_filter)
-        low, high = self.attack.adversary_seat.action_bounds
-        # An episode that was cut short leaves no next observation to bootstrap from.
-        kept, following = ~batch.truncated, batch.observations[1:]
-        rewards, terminal = batch.rewards[OWN], batch.ended
-        if (turns := batch.turns) is not None:  # unless the game tells it
-            moves = Moves.of(rewards, turns.acted, turns.left, batch.ended)
-            kept, following = turns.acted, moves.following(batch.observations, turns.last_seen)
-            rewards = moves.rewards
-            terminal = moves.following(np.zeros_like(batch.starts), ~batch.truncated)
-        self._replay.add(
-            {
-                Columns.OBS: batch.observations[:-1][kept],
-                Columns.NEXT_OBS: following[kept],
-                Columns.ACTIONS: 2 * (batch.actions[kept] - low) / (high - low) - 1,
-                Columns.REWARDS: rewards[kept],
-                Columns.TERMINATEDS: terminal[kept],
-            }
-        )
+        rows, (low, high) = transitions(batch), self.attack.adversary_seat.action_bounds
+        rows[Columns.ACTIONS] = 2 * (rows[Columns.ACTIONS] - low) / (high - low) - 1
+        self._replay.add(rows)
         if self._replay.added <= sac.starts_after:
             return
         shuffler = np.random.default_rng([config.seed, self.steps])
@@ -138,7 +180,7 @@ class AttackSAC(ColumnarAlgorithm, SAC):
             for _ in range(math.ceil(sac.updates_per_step * batch.game_steps)):
                 self._update_from(self._replay.draw(sac.minibatch, shuffler))
 
-    def _update_from(self, drawn: dict[str, np.ndarray]) -> None:
+    def _update_from(self, drawn: Arrays) -> None:
         drawn[Columns.REWARDS] = self.normaliser.scale_rewards(OWN, drawn[Columns.REWARDS])
         columns = {key: torch.from_numpy(values).float() for key, values in drawn.items()}
         for key in (Columns.OBS, Columns.NEXT_OBS):
@@ -146,12 +188,11 @@ class AttackSAC(ColumnarAlgorithm, SAC):
         ones = torch.ones_like(columns[Columns.REWARDS])
         self.update({ADVERSARY: columns | {"n_step": ones, "weights": ones}})
 
-    def _own_state(self) -> State:
+    def method_state(self) -> State:
         """RLlib's checkpoint leaves the temperature out."""
-        return super()._own_state() | {"log_temperature": self._log_temperature.item()}
+        return {"log_temperature": self._log_temperature.item()}
 
-    def _set_own_state(self, state: State) -> None:
-        super()._set_own_state(state)
+    def set_method_state(self, state: State) -> None:
         self._log_temperature.data.fill_(state["log_temperature"])
 
     @property

@@ -11,7 +11,7 @@ from rllib_aprl.config.schema import Normalise
 from rllib_aprl.policies.networks import Standardiser
 from rllib_aprl.stats import Moments
 from rllib_aprl.training.fragment import Fragment
-from rllib_aprl.training.learners.returns import running_returns
+from rllib_aprl.training.methods.returns import running_returns
 
 _OBSERVATIONS = "observations"
 
@@ -19,18 +19,20 @@ _OBSERVATIONS = "observations"
 class Normaliser:
     """Of the observations, of each entry of `info`, and of each stream's discounted returns."""
 
-    def __init__(self, settings: Normalise, gamma: float) -> None:
-        self._settings = settings
-        self._gamma = gamma
+    def __init__(self, settings: Normalise, gamma: float, measured: slice | list[int]) -> None:
+        """Only the `measured` entries of an observation have statistics."""
+        self._settings, self._gamma, self._measured = settings, gamma, measured
         self._moments: dict[str, Moments] = {}
         self._running: dict[str, Floats] = {}
 
     def update(self, batch: Fragment) -> None:
-        # A seat that waits goes on seeing the same, which would count again and again.
-        turns = batch.turns
-        fresh = turns.acted if turns is not None and turns.acted.any() else slice(None)
-        for name, values in {_OBSERVATIONS: batch.observations, **batch.info}.items():
-            self._add(name, values[:-1][fresh])
+        seen = dict(batch.info)
+        if self._settings.observations and self._measured:
+            seen[_OBSERVATIONS] = batch.observations[..., self._measured]
+        # A seat that waits may go on seeing the same, which would count again and again.
+        fresh = batch.acted if batch.acted.any() and not batch.acted.all() else slice(None)
+        for name, values in seen.items():
+            self._add(name, values[:-1][fresh].astype(np.float32, copy=False))
         for stream, rewards in batch.rewards.items():
             carry = self._running.get(stream, np.zeros(0))
             # The columns change in number when a runner is lost, or comes back.
@@ -57,7 +59,8 @@ class Normaliser:
         scale.mean.copy_(torch.tensor(self._moments[name].mean))
         scale.std.copy_(torch.tensor(self._moments[name].std))
         if name == _OBSERVATIONS:
-            scale.mean[list(self._settings.uncentred)] = 0.0
+            entries = range(len(scale.mean)) if self._measured == slice(None) else self._measured
+            scale.mean[torch.from_numpy(np.isin(entries, self._settings.uncentred))] = 0.0
 
     def get_state(self) -> dict[str, Any]:
         """Plain containers, so that a checkpoint does not depend on these class names."""

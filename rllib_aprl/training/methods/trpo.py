@@ -11,41 +11,30 @@ from torch.distributions import Distribution, kl_divergence
 from torch.nn.utils import parameters_to_vector
 
 from rllib_aprl.config.learners import Trpo
-from rllib_aprl.policies.distributions import density
 from rllib_aprl.policies.networks import ActorCritic
-from rllib_aprl.training.algorithm import Tensors
-from rllib_aprl.training.learners.experience import blend
-from rllib_aprl.training.learners.ppo import AttackPPO, AttackPPOConfig
-from rllib_aprl.training.learners.ppo_loss import VALUE_METRICS, Ppo2Learner
-from rllib_aprl.training.modules import ADVERSARY, Batch
+from rllib_aprl.training.callbacks import Tensors
+from rllib_aprl.training.methods.experience import blend
+from rllib_aprl.training.methods.on_policy import (
+    VALUE_METRICS,
+    OnPolicyMethod,
+    ValueLearner,
+    policy_in,
+)
+from rllib_aprl.training.modules import ADVERSARY
 
 _HALVINGS = 10
 
 
-class ValueLearner(Ppo2Learner):
+class TrpoLearner(ValueLearner):
     def trained_parameters(self, module_id: str) -> list[Tensor]:
         if module_id == ADVERSARY:
             return list(self.module[module_id].network.value.parameters())
         return super().trained_parameters(module_id)
 
-    def policy_loss(self, batch: Batch, fwd_out: Batch) -> Tensor:
-        return torch.zeros(())
 
-
-class AttackTRPOConfig(AttackPPOConfig):
-    def __init__(self, algo_class: type | None = None) -> None:
-        super().__init__(algo_class or AttackTRPO)
-
-    def get_default_learner_class(self) -> type:
-        return ValueLearner
-
-
-class AttackTRPO(AttackPPO):
+class AttackTRPO(OnPolicyMethod):
+    learner_class = TrpoLearner
     reported = ("gain", "kl", "entropy", *VALUE_METRICS)
-
-    @classmethod
-    def get_default_config(cls) -> AttackTRPOConfig:
-        return AttackTRPOConfig()
 
     def improve(self, by_module: dict[str, Tensors]) -> None:
         config, columns = self.attack.config, dict(by_module[ADVERSARY])
@@ -64,7 +53,8 @@ def natural_step(
     weights = [w for w in (*network.policy.parameters(), network.log_std) if w.numel()]
 
     def policy() -> Distribution:
-        return density(network.architecture, network.distribution(columns[Columns.OBS])[0])
+        outputs, _ = network.distribution(columns[Columns.OBS])
+        return policy_in(network.architecture, outputs, columns)
 
     def objective(policy: Distribution) -> Tensor:
         ratio = (policy.log_prob(columns[Columns.ACTIONS]) - columns[Columns.ACTION_LOGP]).exp()

@@ -1,1 +1,0 @@
-"""The algorithms that learn from a batch: PPO, TRPO and SAC."""

@@ -1,0 +1,1 @@
+"""The ways of finding a best response, and what they share."""

@@ -1,0 +1,167 @@
+"""What PPO, TRPO and evolution share: advantages, and minibatches that fit the value."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.core.columns import Columns
+from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
+from torch import Tensor
+from torch.distributions import Distribution
+
+from rllib_aprl.config import TrainConfig
+from rllib_aprl.policies.distributions import density, legal_in
+from rllib_aprl.policies.networks import NetworkSpec
+from rllib_aprl.training import schedules
+from rllib_aprl.training.algorithm import Method
+from rllib_aprl.training.callbacks import Tensors
+from rllib_aprl.training.fragment import Fragment
+from rllib_aprl.training.methods.experience import Experience
+from rllib_aprl.training.modules import (
+    ACTED,
+    ADVERSARY,
+    MEMORY,
+    VALUE_MEMORY,
+    AdversaryModule,
+    Batch,
+    LearningModule,
+)
+from rllib_aprl.training.setup.attack import AttackSpec
+
+VALUE_METRICS = ("value_loss", "explained_variance")
+
+
+def policy_in(spec: NetworkSpec, outputs: Tensor, batch: Batch) -> Distribution:
+    """From a network's `outputs` for `batch`, over the moves that were legal when it was played."""
+    legal = legal_in(batch[Columns.ACTION_DIST_INPUTS]) if spec.choices else None
+    return density(spec, outputs, legal)
+
+
+class ValueLearner(PPOTorchLearner):
+    """Fits values as Stable Baselines' PPO2 does, and adds any `policy_loss`.
+
+    Each module that trains has an Adam and a gradient clip of its own.
+    """
+
+    steps = 0  # of the run
+
+    def policy_loss(self, batch: Batch, fwd_out: Batch) -> Tensor:
+        return torch.zeros(())
+
+    def trained_parameters(self, module_id: str) -> list[Tensor]:
+        parameters = self.module[module_id].parameters()
+        return [weights for weights in parameters if weights.numel() and weights.requires_grad]
+
+    def configure_optimizers(self) -> None:
+        """A frozen module gets none."""
+        for module_id in self.config.policies_to_train:
+            self.configure_optimizers_for_module(module_id, self.config)
+
+    def configure_optimizers_for_module(self, module_id: str, config: PPOConfig) -> None:
+        parameters = self.trained_parameters(module_id)
+        adam = torch.optim.Adam(parameters, eps=config.attack.config.ppo.adam_epsilon, fused=True)
+        self.register_optimizer(module_id=module_id, optimizer=adam, params=parameters)
+
+    def before_gradient_based_update(self, *, timesteps: dict[str, Any]) -> None:
+        super().before_gradient_based_update(timesteps=timesteps)
+        self.steps, config = timesteps[NUM_ENV_STEPS_SAMPLED_LIFETIME], self.config.attack.config
+        rate = config.ppo.learning_rate * schedules.factor(config.ppo.schedule, self.steps, config)
+        for module_id in self.config.policies_to_train:
+            own_rate = self.module[module_id].model_config.get("learning_rate", rate)
+            self._set_optimizer_lr(self.get_optimizer(module_id), own_rate)
+
+    def compute_loss_for_module(
+        self, *, module_id: str, config: PPOConfig, batch: Batch, fwd_out: Batch
+    ) -> Tensor:
+        if ACTED in batch:
+            batch, fwd_out = _steps_in(batch, batch[ACTED]), _steps_in(fwd_out, batch[ACTED])
+        loss: Tensor = config.vf_loss_coeff * self._value_loss(module_id, batch, fwd_out)
+        return loss + self.policy_loss(batch, fwd_out) if module_id == ADVERSARY else loss
+
+    def report(self, module_id: str, names: tuple[str, ...], *values: Tensor) -> None:
+        for name, value in zip(names, values, strict=True):
+            self.metrics.log_value((module_id, name), value.item(), reduce="mean")
+
+    def _value_loss(self, module_id: str, batch: Batch, fwd_out: Batch) -> Tensor:
+        values, sampled = fwd_out[Columns.VF_PREDS], batch[Columns.VF_PREDS]
+        targets, clip = batch[Columns.VALUE_TARGETS], self.config.vf_clip_param
+        clipped = sampled + (values - sampled).clamp(-clip, clip)
+        loss = torch.maximum((values - targets) ** 2, (clipped - targets) ** 2).mean() / 2
+        explained = 1 - (targets - sampled).var() / targets.var().clamp(min=1e-12)
+        self.report(module_id, VALUE_METRICS, loss, explained)
+        return loss
+
+
+class OnPolicyConfig(PPOConfig):
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class)
+        self.attack: AttackSpec | None = None
+        self.method_name: str | None = None
+
+
+class OnPolicyMethod(Method):
+    """Learns from each batch once, as the config's `ppo` section says."""
+
+    module_class: ClassVar[type[LearningModule]] = AdversaryModule
+    learner_class: ClassVar[type[ValueLearner]]
+
+    @classmethod
+    def get_default_config(cls) -> OnPolicyConfig:
+        config: OnPolicyConfig = OnPolicyConfig(cls).learners(learner_class=cls.learner_class)
+        return config
+
+    @classmethod
+    def settings(cls, config: TrainConfig) -> OnPolicyConfig:
+        ppo = config.ppo
+        settings: OnPolicyConfig = cls.get_default_config().training(
+            train_batch_size_per_learner=ppo.batch,
+            minibatch_size=ppo.batch // ppo.minibatches,
+            num_epochs=ppo.epochs,
+            lr=ppo.learning_rate,
+            gamma=ppo.gamma,
+            lambda_=ppo.gae_lambda,
+            clip_param=ppo.clip,
+            vf_clip_param=ppo.value_clip or math.inf,
+            vf_loss_coeff=ppo.value_weight,
+            entropy_coeff=ppo.entropy_weight,
+            use_kl_loss=False,
+            grad_clip=ppo.max_gradient_norm,
+            grad_clip_by="global_norm",
+        )
+        return settings
+
+    def setup(self, config: Any) -> None:
+        super().setup(config)
+        self.experience = Experience(self.attack, self.module, self.normaliser)
+
+    def learn_from(self, batch: Fragment) -> None:
+        self.normaliser.update(batch)
+        # The very first observations were scaled by no statistics, so they only provide some.
+        warming_up = self.steps == 0 and self.attack.adapts_statistics
+        if not warming_up and batch.acted.sum() > 1:
+            self.improve(self.experience.columns(batch, self.steps))
+
+    def improve(self, by_module: dict[str, Tensors]) -> None:
+        """Descends on the learner's loss."""
+        config, size = self.attack.config, len(by_module[ADVERSARY][Columns.OBS])
+        shuffler = np.random.default_rng([config.seed, self.steps])
+        most = size if config.recurrent else max(size // 2, 1)
+        for _ in range(config.ppo.epochs):
+            order = torch.from_numpy(shuffler.permutation(size))
+            for rows in order.tensor_split(min(config.ppo.minibatches, most)):
+                minibatches = {name: _take(columns, rows) for name, columns in by_module.items()}
+                if (acted := minibatches[ADVERSARY].get(ACTED)) is None or acted.sum() > 1:
+                    self.update(minibatches)
+
+
+def _take(columns: Tensors, rows: Tensor) -> Tensors:
+    return {key: values.index_select(0, rows) for key, values in columns.items()}
+
+
+def _steps_in(sequences: Batch, chosen: Tensor) -> Batch:
+    """Of the columns that a loss reads."""
+    unread = Columns.OBS, MEMORY, VALUE_MEMORY
+    return {key: sequences[key][chosen] for key in sequences if key not in unread}

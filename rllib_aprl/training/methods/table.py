@@ -1,0 +1,24 @@
+"""Every method, by the name that `learner` takes. A new one is a module and a row."""
+
+import pkgutil
+from typing import Any
+
+from rllib_aprl.config import TrainConfig
+from rllib_aprl.config.schema import EVOLUTION
+
+# Named, and not imported, so that bad input is refused without waiting for Ray to load.
+METHODS = {
+    "ppo": "rllib_aprl.training.methods.ppo:AttackPPO",
+    "trpo": "rllib_aprl.training.methods.trpo:AttackTRPO",
+    "sac": "rllib_aprl.training.methods.sac:AttackSAC",
+    EVOLUTION: "rllib_aprl.training.methods.evolution:Evolution",
+}
+
+
+def method_class(name: str) -> Any:
+    return pkgutil.resolve_name(METHODS[name])
+
+
+def first_method(config: TrainConfig) -> str:
+    """When it has finished, the config's `learner` takes over for any steps that are left."""
+    return EVOLUTION if config.search_steps else config.learner
