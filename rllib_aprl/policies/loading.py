@@ -106,9 +106,11 @@ class PlayerSpec:
         """The label that it was given in training, if that can be read. Loading says why not."""
         with suppress(InputError):
             path = address.S3Address.parse(self.text).mirror if self.kind == "s3" else self.path
-            if path is not None and (path / exported.COPY_FILE).is_file():
+            if path is None:
+                return None
+            if (path / exported.COPY_FILE).is_file():
                 return exported.read_copy_label(path)
-            return path and exported.read_description(policy_folder(path)).label
+            return exported.read_description(policy_folder(path)).label
         return None
 
     def label(self) -> str:

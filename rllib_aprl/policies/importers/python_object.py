@@ -131,7 +131,8 @@ def _find(source: Source, attribute: str, seat: Seat) -> tuple[Any, Maker | None
         path, _, method = attribute.rpartition(".")
         owner = operator.attrgetter(path)(module) if path else None
         if inspect.isclass(owner) and inspect.isfunction(inspect.getattr_static(owner, method, 0)):
-            maker: Maker | None = partial(_method_of_new, _maker(owner, seat, name), method)
+            new = _maker(owner, seat, name)
+            maker: Maker | None = new and partial(_method_of_new, new, method)
         else:
             maker = _maker(found, seat, name)
         return found if maker is None else maker(), maker

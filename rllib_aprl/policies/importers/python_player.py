@@ -19,7 +19,7 @@ from rllib_aprl.policies.importers.python_forms import (
     running,
     seed_everything,
 )
-from rllib_aprl.policies.importers.python_state import CopyError, StateSnapshot
+from rllib_aprl.policies.importers.python_state import CopyError, StateSnapshot, is_ours
 
 # In play, watching may take this many seconds of processor time, and then this share of it.
 _FIRST_SECONDS, _SHARE = 2.0, 0.03
@@ -35,7 +35,7 @@ class PythonPlayer(Player):
         self._name = name
         self._guard = Guard()
         self._form = BatchForm(parcel.content, seat, name)
-        self._watch = StateWatch(self._form, name)
+        self._watch = StateWatch(self._form, name) if is_watched(parcel.content) else None
         self.memory_size = self._form.memory_size
         self.rounds_by_batch = getattr(parcel.content, "rounds_by_batch", self._form.takes_tensors)
         self.can_branch = getattr(parcel.content, "can_branch", True)
@@ -44,7 +44,7 @@ class PythonPlayer(Player):
         self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
     ) -> Decision:
         question = Question(observations, memory, dice, legal)
-        if self._watch.finds_state(self._parcel.content, question):
+        if self._watch and self._watch.finds_state(self._parcel.content, question):
             raise InputError(
                 f"{self._name} has begun to answer by what it was asked before, and one object "
                 "plays many games at once. Give it the attribute `stateful = True`, so that each "
@@ -62,6 +62,11 @@ class PythonPlayer(Player):
 
     def fingerprint(self) -> str:
         return self._parcel.fingerprint
+
+
+def is_watched(content: Any) -> bool:
+    """Not if it is ours, or if its author says that it keeps nothing of a game."""
+    return not is_ours(type(content).__module__) and getattr(content, "stateful", None) is not False
 
 
 class StateWatch:

@@ -26,6 +26,7 @@ Values = dict[str, Any]
 _PACKAGE = __name__.partition(".")[0]
 _PROTOCOL = 4  # with a later one, a copy's arrays could be read-only
 _IMMUTABLE = 1 << 8  # the flag of a class that is written in C
+_FEW_WEIGHTS = 256
 _GENERATORS: dict[type, Callable[[], Any]] = {
     random.Random: partial(random.Random, 0),
     np.random.Generator: partial(np.random.default_rng, 0),
@@ -80,7 +81,7 @@ class Copy:
 class StateSnapshot(pickle.Pickler):
     """`data` is equal while nothing has changed but the states of random generators.
 
-    Copies share code, torch's parameters, read-only arrays, and whatever cannot be pickled.
+    Copies share code, torch's large parameters, read-only arrays, and whatever cannot be pickled.
     """
 
     def __init__(self, content: Any) -> None:
@@ -144,11 +145,14 @@ class StateSnapshot(pickle.Pickler):
 
     def _is_shared(self, value: Any) -> bool:
         kind = type(value)
-        if isinstance(value, type | FunctionType | ModuleType | torch.nn.Parameter):
+        if isinstance(value, torch.nn.Parameter):
+            return value.numel() > _FEW_WEIGHTS
+        if isinstance(value, type | FunctionType | ModuleType) or kind is np.ndarray:
             return True
-        # A library's `__del__` would close what the original still uses.
-        closes = hasattr(kind, "__del__") and not self._is_users(kind.__module__)
-        return closes or kind is np.ndarray or is_ours(kind.__module__)
+        # A library's `__del__` would close what the original still uses, and its proxies break.
+        is_proxy = hasattr(kind, "__getattr__") and not hasattr(kind, "__setstate__")
+        fragile = (is_proxy or hasattr(kind, "__del__")) and not self._is_users(kind.__module__)
+        return fragile or is_ours(kind.__module__)
 
     def _is_users(self, module: object) -> bool:
         name = str(module)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
@@ -24,12 +25,12 @@ from rllib_aprl.policies.importers.python_forms import (
     running,
 )
 from rllib_aprl.policies.importers.python_per_game import PerGamePlayer
-from rllib_aprl.policies.importers.python_player import PythonPlayer, StateWatch
-from rllib_aprl.policies.importers.python_state import Copy, CopyError, StateSnapshot, is_ours
+from rllib_aprl.policies.importers.python_player import PythonPlayer, StateWatch, is_watched
+from rllib_aprl.policies.importers.python_state import Copy, CopyError, StateSnapshot
 
 POSITIONS = 128  # that a trial can use
 
-_ROWS, _FIRST_CALLS = 4, 8
+_ROWS, _FIRST_CALLS, _REPEATED_CALLS = 4, 8, 32
 # Of the search for hidden state. What it misses, the player's own watch finds in play.
 _MOST_CALLS, _MOST_SECONDS = 256, 5.0
 
@@ -66,16 +67,13 @@ def try_out(parcel: Parcel, seat: Seat, name: str, is_bot: bool, positions: Posi
         return checked(PlayMode.BOT)
     if getattr(content, "stateful", None) is True:
         return checked(PlayMode.STATEFUL)
-    if is_ours(type(content).__module__):
+    if not is_watched(content):
         return checked(PlayMode.BATCHED)
     form = BatchForm(content, seat, name)
     try:
         hides_state = _BatchTrial(form, name, positions).hides_state(content)
-    except CopyError:
-        _warn_unchecked(f"{name} cannot be copied")
-        return checked(PlayMode.BATCHED)
     except InputError as as_batch:
-        if form.surely_batched:
+        if form.surely_batched or isinstance(as_batch, _UnseenStateError):
             raise
         try:
             checked(PlayMode.BOT)
@@ -93,12 +91,8 @@ def try_out(parcel: Parcel, seat: Seat, name: str, is_bot: bool, positions: Posi
     return checked(PlayMode.STATEFUL)
 
 
-def _warn_unchecked(reason: str) -> None:
-    tell_once(
-        f"{reason}, so it may keep state unseen. One object plays many games at once: if it "
-        f"remembers anything of a game, write it as a bot, and name its class as {BOT_PREFIX}…",
-        logging.WARNING,
-    )
+class _UnseenStateError(InputError):
+    """The object is batched, so it is not tried as a bot."""
 
 
 class _BatchTrial:
@@ -111,6 +105,26 @@ class _BatchTrial:
     def hides_state(self, content: Any) -> bool:
         if not len(self._positions.observations):
             return False
+        try:
+            return self._compare_copies(content)
+        except CopyError:
+            self._check_unseen_state(Copy(content, []), "cannot be copied")
+            return False
+
+    def _check_unseen_state(self, copy: Copy, reason: str) -> None:
+        """Chance differs from row to row. What moves all rows as one, call by call, is state."""
+        question = _question(self._positions, [0] * _ROWS, self._form.memory_size)
+        answers = np.array([self._ask(copy, question) for _ in range(_REPEATED_CALLS)])
+        advice = (
+            "One object plays many games at once, so keep what it remembers of a game in `memory`, "
+            f"or make it a bot and name its class as {BOT_PREFIX}…. If it remembers nothing, "
+            "give it the attribute `stateful = False`."
+        )
+        if (answers == answers[:, :1]).all() and (answers != answers[0]).any():
+            raise _UnseenStateError(f"{self._name} keeps state that cannot be copied. {advice}")
+        tell_once(f"{self._name} {reason}, so it may keep state unseen. {advice}", logging.WARNING)
+
+    def _compare_copies(self, content: Any) -> bool:
         start, size = StateSnapshot(content), self._form.memory_size
         # One action may happen to look like a batch's, but not for two sizes of batch.
         self._ask(start.copy(0), _question(self._positions, [0, 0], size))
@@ -119,8 +133,8 @@ class _BatchTrial:
         first = self._snapshot(copy)
         if first.coroutines:
             return True
-        if not self._watch.repeats(first, opening, 1):
-            _warn_unchecked(f"{self._name} does not answer alike when it is seeded alike")
+        if not self._watch.repeats(first, opening):
+            self._check_unseen_state(first.copy(0), "answers otherwise when it is seeded alike")
         changes = self._snapshot(start.copy(0)).data != first.data
         unused = start if changes and len(first.generators) <= len(start.generators) else first
         began = time.process_time()
@@ -151,11 +165,12 @@ class _BatchTrial:
         for call in range(_MOST_CALLS):
             yield _question(self._positions, (starts + call) % count, self._form.memory_size, call)
 
-    def _ask(self, copy: Copy, question: Question, may_not_know: bool = False) -> None:
+    def _ask(self, copy: Copy, question: Question, may_not_know: bool = False) -> Floats | None:
         """A table of positions need not hold those that its own moves never lead to."""
         unknown = (KeyError,) if may_not_know else ()
         with running(self._guard, self._name, InputError), copy.in_place(), suppress(*unknown):
-            self._form.answer(copy.content, question)
+            return self._form.answer(copy.content, question).actions
+        return None
 
     @staticmethod
     def _snapshot(copy: Copy) -> StateSnapshot:

@@ -130,6 +130,18 @@ def test_a_generator_that_cannot_be_made_anew_is_refused():
 
 
 @functools.cache
+def _singleton():
+    return InAnAttribute()
+
+
+def test_state_that_no_copy_can_hold_is_refused_but_unseeded_chance_is_not(caplog):
+    with pytest.raises(InputError, match="keeps state that cannot be copied"):
+        play(lambda rows: _singleton().act(rows))
+    assert play(lambda rows: np.random.default_rng().integers(3, size=len(rows)), 2)
+    assert "seeded alike" in caplog.text
+
+
+@functools.cache
 def _square(number):
     return number**2
 
@@ -218,6 +230,12 @@ def test_state_that_first_shows_in_play_is_refused_and_can_be_declared():
     player = load_player(name_of(declared, "victim"), GAME)
     memory = player.act(np.vstack([calm, rude]), player.blank_memory(2), None).memory
     assert player.act(np.vstack([calm, calm]), memory, None).actions.tolist() == [[0], [1]]
+
+
+def test_a_player_that_says_that_it_has_no_state_is_believed():
+    keeper = InAnAttribute()
+    keeper.stateful = False
+    assert not saves_all(keeper)
 
 
 def test_a_copy_that_draws_is_seeded_by_its_episode():
