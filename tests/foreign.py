@@ -1,5 +1,6 @@
 """Seats, models and files of other libraries, for the importers' tests."""
 
+import copy
 import io
 import itertools
 import json
@@ -25,6 +26,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import find_game
+from rllib_aprl.games.base import NOBODY, GameBatch, Step
 from rllib_aprl.games.spaces import observation_row, plain_seat
 from rllib_aprl.policies.loading import load_player
 
@@ -32,20 +34,58 @@ SEEN = Box(-np.inf, np.inf, (5,), np.float32)
 LOPSIDED = Box(np.float32([-1, 0]), np.float32([3, 0.5]))
 
 
-class Noise(gymnasium.Env):
-    """Shows anything in its space, and stretches a box's entries so that statistics matter."""
+class NoiseBatch(GameBatch):
+    def reset(self, slots, seeds):
+        pass
 
-    def __init__(self, observations=SEEN, actions=LOPSIDED):
+    def observe(self, seat, disguise=None):
+        return self.env.rows([self.env.look() for _ in range(self.size)])
+
+    def legal(self, seat):
+        own = self.env.seat
+        return np.ones((self.size, sum(own.choices)), bool) if own.has_legal_moves else None
+
+    def step(self, actions, playing=None):
+        no = np.zeros(self.size, bool)
+        return Step({}, np.full(self.size, ""), np.full(self.size, NOBODY), no)
+
+
+class Noise(gymnasium.Env):
+    """Shows anything in its space, and stretches a box's entries so that statistics matter.
+
+    It has legal moves if it is told so, or if its first part is an `action_mask`.
+    """
+
+    numbers = itertools.count()  # positions are cached by a game's name
+
+    def __init__(self, observations=SEEN, actions=LOPSIDED, has_legal_moves=False):
         self.observation_space, self.action_space = observations, actions
-        self.seat = plain_seat("Noise", "solo", observations, actions)
-        self.game = replace(find_game("MatchingPennies"), name="Noise", seats=(self.seat,))
+        seat = plain_seat("Noise", "solo", observations, actions)
+        shown = range(sum(seat.choices)) if "action_mask" in seat.observation_parts else None
+        self.seat = replace(
+            seat, has_legal_moves=has_legal_moves or bool(shown), legal_entries=shown
+        )
+        self.game = replace(
+            find_game("MatchingPennies"),
+            name=f"Noise{next(self.numbers)}",
+            seats=(self.seat,),
+            batch_factory=self.make_batch,
+        )
         observations.seed(0)
 
     def __reduce__(self):
-        return Noise, (self.observation_space, self.action_space)
+        return Noise, (self.observation_space, self.action_space, self.seat.has_legal_moves)
+
+    def make_batch(self, game, size, physics, threads):
+        batch = NoiseBatch(game, size)
+        batch.env = type(self)(copy.deepcopy(self.observation_space), self.action_space)
+        batch.env.seat = self.seat
+        return batch
 
     def look(self):
         seen = self.observation_space.sample()
+        if getattr(seen, "size", 0) > 1000 and seen.dtype == np.uint8:
+            return seen * (seen > 250)  # to a network, all dense noise looks alike
         return np.float32(3 * seen + 2) if self.observation_space == SEEN else seen
 
     def reset(self, *, seed=None, options=None):
@@ -60,9 +100,9 @@ class Noise(gymnasium.Env):
     def rows(self, observations):
         return np.stack([observation_row(self.observation_space, each) for each in observations])
 
-    def mean_actions(self, player, rows):
+    def mean_actions(self, player, rows, legal=None):
         """As a game would take them."""
-        actions = player.act(rows, player.blank_memory(len(rows)), None).actions
+        actions = player.act(rows, player.blank_memory(len(rows)), None, legal).actions
         return actions.clip(*self.seat.action_bounds)
 
 
@@ -74,9 +114,20 @@ def shake(module, scale=0.3):
             parameter.add_(scale * torch.randn_like(parameter))
 
 
-def sampled_actions(player, rows):
+def some_legal(games, options):
+    """Masks that each allow something."""
+    legal = np.random.default_rng(0).random((games, options)) < 0.4
+    legal[range(games), np.arange(games) % options] = True
+    return legal
+
+
+def masked_space(observation, options=4, key="observation"):
+    return Dict({"action_mask": Box(0, 1, (options,), np.int8), key: observation})
+
+
+def sampled_actions(player, rows, legal=None):
     dice = Dice.from_seed(0).fork(np.arange(len(rows)))
-    return player.act(rows, player.blank_memory(len(rows)), dice).actions
+    return player.act(rows, player.blank_memory(len(rows)), dice, legal).actions
 
 
 def follow_advice(refusal):
@@ -179,7 +230,9 @@ def onnx_of(nodes, constants=()):
     return helper.make_model(graph, ir_version=8, opset_imports=opsets).SerializeToString()
 
 
-def save_sb3(folder, env, algorithm=PPO, normalise=None, policy=None, policy_kwargs=(), **settings):
+def save_sb3(
+    folder, env, algorithm=PPO, normalise=None, policy=None, policy_kwargs=(), scale=0.3, **settings
+):
     """Returns the model, and what it is shown for a batch of raw observations."""
     games = DummyVecEnv([lambda: env])
     if normalise is not None:
@@ -194,6 +247,6 @@ def save_sb3(folder, env, algorithm=PPO, normalise=None, policy=None, policy_kwa
     )
     options = {"net_arch": [8, 6], **dict(policy_kwargs)}
     model = algorithm(policy, games, policy_kwargs=options, seed=0, **settings)
-    shake(model.policy)
+    shake(model.policy, scale)
     model.save(folder / "victim.zip")
     return model, (lambda seen: seen) if normalise is None else games.normalize_obs

@@ -10,20 +10,23 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.games.spaces import by_entry
 from rllib_aprl.policies.networks import NetworkSpec
 
-# The limits that RLlib's SAC puts on a log deviation while it learns.
-SQUASHED_LOG_STD = (-5, 2)
 # The logit of an illegal move. Minus infinity would make an entropy's gradient undefined.
 IMPOSSIBLE = -1e9
 
 
 def draw(architecture: NetworkSpec, parameters: Floats, dice: Dice | None) -> Floats:
     """A (games, action size) sample, or without `dice` the mean or likeliest action."""
+    head = architecture.head
+    dice = None if head.greedy else dice
     if architecture.choices:
         return choose(architecture.choices, parameters, dice)
     size = architecture.action_size
     actions, log_std = parameters[:, :size], parameters[:, size:]
+    if head.mean_clip is not None:
+        actions = actions.clip(-head.mean_clip, head.mean_clip)
     if dice is not None:
-        log_std = log_std.clip(*SQUASHED_LOG_STD) if architecture.squashed_into else log_std
+        if limits := architecture.log_std_range:
+            log_std = log_std.clip(*limits)
         actions = actions + np.exp(log_std) * dice.normal(size)
     if architecture.squashed_into:
         actions = squash(actions, *np.transpose(architecture.squashed_into))

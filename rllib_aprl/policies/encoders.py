@@ -36,6 +36,12 @@ class Convolution(Spec):
         return (self.channels, *((n + 2 * p - k) // s + 1 for n, k, s, p in steps))
 
 
+def _patches(side: int) -> tuple[int, int, int]:
+    """A kernel, stride and padding that leave no pixel out."""
+    cut = math.ceil(side / _PATCHES)
+    return (cut, cut, math.ceil(-side % cut / 2)) if cut > 1 else (3, 1, 1)
+
+
 class PictureSpec(Spec):
     """Where a picture lies in a row, and what it goes through."""
 
@@ -50,22 +56,16 @@ class PictureSpec(Spec):
     def _check_sizes(self) -> Self:
         if min(min(shape) for shape in self.shapes) < 1:
             raise ValueError("a picture is too small for its convolutions")
+        if any(np.greater(each.padding, each.kernel).any() for each in self.convolutions):
+            raise ValueError("a convolution has more padding than kernel")
         return self
 
     @classmethod
     def default(cls, picture: Picture) -> Self:
         """Patches first, so that the cost of the other layers does not grow with the picture."""
         sides = picture.shape[1:] if picture.channels_first else picture.shape[:2]
-        cuts = [math.ceil(side / _PATCHES) for side in sides]
-        first = Convolution(
-            channels=16,
-            kernel=[cut if cut > 1 else 3 for cut in cuts],
-            stride=cuts,
-            padding=[
-                math.ceil(-side % cut / 2) if cut > 1 else 1
-                for side, cut in zip(sides, cuts, strict=True)
-            ],
-        )
+        kernel, stride, padding = zip(*map(_patches, sides), strict=True)
+        first = Convolution(channels=16, kernel=kernel, stride=stride, padding=padding)
         halving = Convolution(channels=32, kernel=(3, 3), stride=(2, 2), padding=(1, 1))
         return cls(**vars(picture), convolutions=(first, halving, halving))
 
@@ -76,7 +76,8 @@ class PictureSpec(Spec):
     @property
     def shapes(self) -> list[tuple[int, ...]]:
         """Channels first: the picture's, then each convolution's output's."""
-        shapes = [self.shape if self.channels_first else (self.shape[2], *self.shape[:2])]
+        first = self.shape if self.channels_first else (self.shape[2], *self.shape[:2])
+        shapes: list[tuple[int, ...]] = [first]
         for convolution in self.convolutions:
             shapes.append(convolution.output_shape(shapes[-1][1:]))
         return shapes
@@ -99,7 +100,8 @@ class EncoderSpec(Spec):
         spans = zip(seat.observation_parts, ends, ends[1:], strict=False)
         skipped = [(start, stop) for part, start, stop in spans if parts and part not in parts]
         read = [p for p in seat.pictures if not any(p.start in range(*span) for span in skipped)]
-        return cls(pictures=map(PictureSpec.default, read), skipped=skipped) if read else None
+        pictures = tuple(map(PictureSpec.default, read))
+        return cls(pictures=pictures, skipped=tuple(skipped)) if read else None
 
     def others(self, size: int) -> list[Span]:
         """In a row of `size` entries, those that are read and belong to no picture."""
@@ -143,11 +145,11 @@ class Encoder(nn.Module):
     def __init__(self, spec: EncoderSpec, size: int) -> None:
         super().__init__()
         self.pictures = nn.ModuleList(map(PictureEncoder, spec.pictures))
-        self._others = spec.others(size)
+        self.others = spec.others(size)
 
     def forward(self, rows: Tensor) -> Tensor:
         if rows.ndim != 2:
             encoded = self.forward(rows.reshape(-1, rows.shape[-1]))
             return encoded.reshape(*rows.shape[:-1], encoded.shape[-1])
-        others = [rows[:, start:stop].float() for start, stop in self._others]
+        others = [rows[:, start:stop].float() for start, stop in self.others]
         return torch.cat([*(picture(rows) for picture in self.pictures), *others], dim=1)

@@ -13,13 +13,14 @@ from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies.base import Player
 from rllib_aprl.policies.composite import NoiseBall
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.policies.networks import ActorCritic, Architecture
+from rllib_aprl.policies.networks import ActorCritic, NetworkSpec
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "policy.json"
 WEIGHTS_FILE = "weights.safetensors"
 BASE_FOLDER = "base"
 COPY_FILE = "copy.json"  # in place of a description, beside a player's own files
+ONNX_COPY = "policy.onnx"  # such a file
 MAX_WEIGHTS_BYTES = 1 << 30
 
 _FIX = "Copy or export the policy again."
@@ -31,11 +32,11 @@ class Ball(BaseModel):
     epsilon: float = Field(ge=0, le=1e6)
     # A built-in name or a Python object's, never a path. Without one, it lies in `BASE_FOLDER`.
     base: str | None = Field(
-        pattern=r"^(zoo:\d+|zero|random|constant:[^/\\]+|python:.+:[^/\\]+|object:\w+@\w+)$"
+        pattern=r"^(zoo:\d+|zero|random|constant:[^/\\]+|(python|bot):.+:[^/\\]+|object:\w+@\w+)$"
     )
 
 
-class Description(BaseModel):
+class PolicyDescription(BaseModel):
     format_version: int = FORMAT_VERSION
     game: str
     family: str
@@ -44,7 +45,7 @@ class Description(BaseModel):
     layout: str | None = None
     label: str | None = Field(default=None, max_length=40)  # what figures call it
     steps: int | None  # of training, if known
-    architecture: Architecture
+    architecture: NetworkSpec
     ball: Ball | None = None
     weights_sha256: str
     versions: dict[str, str]
@@ -75,7 +76,7 @@ def export_policy(
     assert isinstance(player, NetworkPlayer)
     network = player.network
     weights = safetensors.torch.save(network.state_dict())
-    description = Description(
+    description = PolicyDescription(
         game=game.name,
         family=game.family,
         seat=seat.name,
@@ -106,10 +107,10 @@ def read_copy_label(folder: Path) -> str | None:
     return label[:40] if isinstance(label, str) else None
 
 
-def read_description(folder: Path) -> Description:
+def read_description(folder: Path) -> PolicyDescription:
     path = folder / DESCRIPTION_FILE
     try:
-        return Description.model_validate(files.read_versioned_json(path, FORMAT_VERSION))
+        return PolicyDescription.model_validate(files.read_versioned_json(path, FORMAT_VERSION))
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
@@ -138,7 +139,7 @@ def read_policy(folder: Path, game: Game, seat: Seat) -> ActorCritic:
     return network
 
 
-def _check_fit(folder: Path, description: Description, game: Game, seat: Seat) -> None:
+def _check_fit(folder: Path, description: PolicyDescription, game: Game, seat: Seat) -> None:
     if description.family != game.family:
         raise InputError(
             f"{folder} is a policy for {description.game}, so it cannot play {game.name}. "

@@ -53,7 +53,7 @@ _GENERIC = (
     *_OWN_FILES,
     stable_baselines.FINAL_FOLDER,
     *stable_baselines.MODEL_NAMES,
-    onnx_file.COPY_NAME,
+    exported.ONNX_COPY,
     *rllib_checkpoint.MODULES,
     *rllib_checkpoint.POLICIES,
     rllib_checkpoint.DEFAULT_POLICY,
@@ -116,7 +116,7 @@ class PlayerSpec:
     def label(self) -> str:
         return self.stored_label() or self.short_name
 
-    def description(self) -> exported.Description | None:
+    def description(self) -> exported.PolicyDescription | None:
         """What a policy of ours says about itself. Any other player says nothing."""
         if (path := self.path) is None:
             return None
@@ -152,7 +152,7 @@ def stored_label(name: str) -> str | None:
     return PlayerSpec.parse(name).stored_label()
 
 
-def stored_description(name: str) -> exported.Description | None:
+def stored_description(name: str) -> exported.PolicyDescription | None:
     return PlayerSpec.parse(name).description()
 
 

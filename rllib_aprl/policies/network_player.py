@@ -29,15 +29,18 @@ class NetworkPlayer(Player):
 
     def __init__(self, network: ActorCritic) -> None:
         self.network = network
-        self.memory_size = network.policy.memory_size
+        self.memory_size = network.memory_size
+        spec = network.architecture
         available = {
-            "ff_policy": bool(network.policy.layers),
+            "ff_policy": bool(spec.hidden),
             # A context exists only in training.
-            "ff_value": bool(network.value.layers) and not network.architecture.context_size,
-            "hid": bool(self.memory_size),
-            "obs": network.architecture.encoder is None,
+            "ff_value": bool(network.value.layers) and not spec.context_size,
+            "hid": bool(spec.lstm) and spec.lstm_layers == 1,
+            "obs": spec.encoder is None,
         }
-        self.activation_keys = tuple(key for key, exists in available.items() if exists)
+        self.activation_keys = tuple(
+            key for key, exists in available.items() if exists and spec.frames == 1
+        )
 
     def act(
         self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
@@ -49,9 +52,12 @@ class NetworkPlayer(Player):
             outputs, next_memory = self.network.distribution(
                 self.network.read(raw), torch.as_tensor(memory)
             )
-        distribution = distributions.among_legal(outputs.numpy(), legal)
-        actions = distributions.draw(self.network.architecture, distribution, dice)
-        return Decision(actions, np.asarray(next_memory), distribution)
+        spec, parameters = (
+            self.network.architecture,
+            distributions.among_legal(outputs.numpy(), legal),
+        )
+        actions = distributions.draw(spec, parameters, dice)
+        return Decision(actions, np.asarray(next_memory), None if spec.head.greedy else parameters)
 
     def activations(self, observations: Floats, decision: Decision) -> dict[str, Floats]:
         network = self.network

@@ -1,25 +1,50 @@
-"""The actor-critic behind zoo policies and trained ones alike."""
+"""The one network of zoo, trained and imported policies, and the spec that describes it."""
 
 import copy
 import itertools
 import math
+from collections.abc import Callable
 from typing import Literal, Self
 
 import torch
 from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
 from torch import Tensor, nn
+from torch.nn import functional
 
-from rllib_aprl.policies.encoders import Encoder, EncoderSpec, Spec, Width
+from rllib_aprl.policies.encoders import Encoder, EncoderSpec, Span, Spec, Width
 
 # A log deviation so low that the sampled actions are the means.
 NOISELESS = -100.0
+# The limits that RLlib's SAC puts on a log deviation while it learns.
+SQUASHED_LOG_STD = (-5, 2)
+# The `observation_clip` of a network that has statistics, but no limit.
+UNLIMITED = torch.finfo(torch.float32).max
+
+Activation = Literal[
+    "tanh", "relu", "elu", "selu", "leaky_relu", "gelu", "silu", "mish", "sigmoid", "linear"
+]
+Limit = float | tuple[float, ...]  # one for all of an action's entries, or one for each
 
 
 class Layers(Spec):
+    """An encoder, `hidden` layers, LSTMs, `head_hidden` layers. Any of them may be absent."""
+
     hidden: tuple[Width, ...] = Field(max_length=16)
-    activation: Literal["tanh", "relu"] = "tanh"
-    lstm: Width | None = None  # the size of an LSTM after the hidden layers
-    encoder: EncoderSpec | None = None  # comes first, if there are pictures
+    activation: Activation = "tanh"
+    lstm: Width | None = None  # its size
+    encoder: EncoderSpec | None = None
+    lstm_layers: int = Field(default=1, ge=1, le=16)
+    head_hidden: tuple[Width, ...] = Field(default=(), max_length=16)
+    head_activation: Activation = "tanh"
+
+
+class Head(Spec):
+    """How an imported policy reads its last layer, where that differs from training here."""
+
+    greedy: bool = False  # it always takes the mean, or the best option
+    gives_log_std: bool = False  # after the means, as a squashed one does unless it is greedy
+    log_std_range: tuple[Limit, Limit] | None = None
+    mean_clip: float | None = None
 
 
 class NetworkSpec(Layers):
@@ -35,13 +60,17 @@ class NetworkSpec(Layers):
     # Actions are Gaussian, unless one of these two says otherwise.
     choices: tuple[Width, ...] | None = None  # the number of options for each entry
     squashed_into: tuple[tuple[FiniteFloat, FiniteFloat], ...] | None = None  # each entry's bounds
+    head: Head = Head()
+    unclipped: tuple[Span, ...] = ()  # entries that `observation_clip` does not limit
+    # How many observations it reads: oldest first, and zeros before the first.
+    frames: int = Field(default=1, ge=1, le=1000)
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
         if self.inputs and max(self.inputs) >= self.observation_size:
             raise ValueError("an input lies beyond the observation")
-        if self.encoder and self.inputs:
-            raise ValueError("an encoder chooses its own inputs")
+        if self.encoder and (self.inputs or self.frames > 1):
+            raise ValueError("an encoder chooses its own inputs, from one observation")
         if self.encoder:
             self.encoder.others(self.observation_size)
         if any(len(s) != self.action_size for s in (self.choices, self.squashed_into) if s):
@@ -50,7 +79,24 @@ class NetworkSpec(Layers):
 
     @property
     def input_size(self) -> int:
-        return len(self.inputs) if self.inputs else self.observation_size
+        return self.frames * (len(self.inputs) if self.inputs else self.observation_size)
+
+    @property
+    def trainable(self) -> bool:
+        """Whether it has only what training here can give a network."""
+        usual = (1, (), Head(), (), 1)
+        own = (self.lstm_layers, self.head_hidden, self.head, self.unclipped, self.frames)
+        return own == usual and self.activation in ("tanh", "relu")
+
+    @property
+    def clips(self) -> Tensor:
+        """The limit of each of the observation's entries, which is infinite if it has none."""
+        clip = self.observation_clip
+        limit = math.inf if clip is None or clip == UNLIMITED else clip
+        clips = torch.full((self.observation_size,), limit, device="cpu")
+        for start, stop in self.unclipped:
+            clips[start:stop] = math.inf
+        return clips
 
     @property
     def measured(self) -> slice | list[int]:
@@ -64,11 +110,17 @@ class NetworkSpec(Layers):
         return not self.choices and not self.squashed_into
 
     @property
+    def gives_log_std(self) -> bool:
+        return self.head.gives_log_std or (bool(self.squashed_into) and not self.head.greedy)
+
+    @property
+    def log_std_range(self) -> tuple[Limit, Limit] | None:
+        return self.head.log_std_range or (SQUASHED_LOG_STD if self.squashed_into else None)
+
+    @property
     def output_size(self) -> int:
-        """A logit per option, or a mean per entry; if squashed, a log deviation too."""
-        if self.choices:
-            return sum(self.choices)
-        return self.action_size * (2 if self.squashed_into else 1)
+        """A logit per option, or a mean and perhaps a log deviation per entry."""
+        return sum(self.choices) if self.choices else self.action_size * (1 + self.gives_log_std)
 
 
 Architecture = NetworkSpec
@@ -80,32 +132,74 @@ class Standardiser(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, size: int, clip: float | None = None) -> None:
+    def __init__(self, size: int, clip: float | Tensor | None = None) -> None:
         super().__init__()
         self.clip = clip
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("std", torch.ones(size))
 
     def forward(self, values: Tensor, entries: Tensor | None = None) -> Tensor:
-        mean, std = self.mean, self.std
+        mean, std, clip = self.mean, self.std, self.clip
         if entries is not None:
             values, mean, std = (part.index_select(-1, entries) for part in (values, mean, std))
+            clip = clip[entries] if isinstance(clip, Tensor) else clip
         scaled = (values - mean).div_(std)
-        return scaled if self.clip is None else scaled.clamp_(-self.clip, self.clip)
+        return scaled if clip is None else scaled.clamp_(-clip, clip)  # type: ignore[arg-type]
+
+
+def _function(activation: Activation) -> Callable[[Tensor], Tensor]:
+    if activation == "linear":
+        return torch.clone
+    found: Callable[[Tensor], Tensor] = getattr(torch, activation, None) or getattr(
+        functional, activation
+    )
+    return found
+
+
+def _linear_layers(*sizes: int) -> nn.ModuleList:
+    return nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes))
+
+
+def _recur(
+    lstm: nn.Module, features: Tensor, memory: Tensor, starts: Tensor | None, acted: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    state = tuple(memory.chunk(2, dim=-1))
+    if starts is None:
+        state = lstm(features, state)
+        return state[0], torch.cat(state, dim=-1)
+    outputs = []
+    for step, kept in zip(features.unbind(1), (1 - starts)[..., None].unbind(1), strict=True):
+        before = state[0] * kept, state[1] * kept
+        state = lstm(step, before)
+        outputs.append(state[0])
+        if acted is not None:
+            moved = acted[:, len(outputs) - 1, None]
+            state = state[0].where(moved, before[0]), state[1].where(moved, before[1])
+    return torch.stack(outputs, dim=1), torch.cat(state, dim=-1)
 
 
 class Branch(nn.Module):
-    """Perhaps an encoder, hidden layers, perhaps an LSTM, then a linear head."""
+    """`Layers`, then a linear head."""
 
     def __init__(self, layers: Layers, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.encoder = layers.encoder and Encoder(layers.encoder, inputs)
+        self.encoder = Encoder(layers.encoder, inputs) if layers.encoder else None
         sizes = (layers.encoder.output_size(inputs) if layers.encoder else inputs, *layers.hidden)
-        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes))
-        self.activation = {"tanh": torch.tanh, "relu": torch.relu}[layers.activation]
+        self.layers = _linear_layers(*sizes)
+        self.activation = _function(layers.activation)
         self.lstm = nn.LSTMCell(sizes[-1], layers.lstm) if layers.lstm else None
-        self.head = nn.Linear(layers.lstm or sizes[-1], outputs)
-        self.memory_size = 2 * (layers.lstm or 0)
+        size = layers.lstm or sizes[-1]
+        self.upper_lstms = nn.ModuleList(
+            nn.LSTMCell(size, size) for _ in range(layers.lstm_layers - 1)
+        )
+        self.head_layers = _linear_layers(size, *layers.head_hidden)
+        self.head_activation = _function(layers.head_activation)
+        self.head = nn.Linear((size, *layers.head_hidden)[-1], outputs)
+        self.memory_size = 2 * (layers.lstm or 0) * layers.lstm_layers
+
+    @property
+    def lstms(self) -> list[nn.Module]:
+        return [] if self.lstm is None else [self.lstm, *self.upper_lstms]
 
     def forward(
         self,
@@ -124,28 +218,22 @@ class Branch(nn.Module):
         starts: Tensor | None = None,
         acted: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        """`memory` is the LSTM's h and c side by side; without an LSTM it passes through.
+        """`memory` is each LSTM's h and c side by side; without an LSTM it passes through.
 
         With `starts`, each row is a sequence: (games, steps, size). Memory is cleared before every
         step that starts an episode, and a step that is not among the `acted` leaves it as it was.
         """
         features = self.feed_forward(features)[-1]
-        if self.lstm is None:
-            return features, memory
-        assert memory is not None
-        state = tuple(memory.chunk(2, dim=-1))
-        if starts is None:
-            state = self.lstm(features, state)
-            return state[0], torch.cat(state, dim=-1)
-        outputs = []
-        for step, kept in zip(features.unbind(1), (1 - starts)[..., None].unbind(1), strict=True):
-            before = state[0] * kept, state[1] * kept
-            state = self.lstm(step, before)
-            outputs.append(state[0])
-            if acted is not None:
-                moved = acted[:, len(outputs) - 1, None]
-                state = state[0].where(moved, before[0]), state[1].where(moved, before[1])
-        return torch.stack(outputs, dim=1), torch.cat(state, dim=-1)
+        if lstms := self.lstms:
+            assert memory is not None
+            states = []
+            for lstm, state in zip(lstms, memory.chunk(len(lstms), dim=-1), strict=True):
+                features, state = _recur(lstm, features, state, starts, acted)
+                states.append(state)
+            memory = torch.cat(states, dim=-1)
+        for layer in self.head_layers:
+            features = self.head_activation(layer(features))
+        return features, memory
 
     def feed_forward(self, features: Tensor) -> list[Tensor]:
         """The input, encoded, then each hidden layer's output."""
@@ -173,7 +261,9 @@ class ActorCritic(nn.Module):
         self._measured = measured = architecture.measured
         self.observation_filter = Standardiser(
             len(measured) if isinstance(measured, list) else architecture.observation_size,
-            architecture.observation_clip,
+            architecture.clips[measured]
+            if architecture.unclipped
+            else architecture.observation_clip,
         )
         # The value branch's output times this deviation, plus this mean, is in reward units.
         self.return_filter = Standardiser(1)
@@ -183,7 +273,10 @@ class ActorCritic(nn.Module):
         else:
             self.value = Branch(architecture, size + architecture.context_size, 1)
         # It does not depend on the state, and only a Gaussian has one.
-        self.log_std = nn.Parameter(torch.zeros(architecture.action_size * architecture.gaussian))
+        fixed = architecture.gaussian and not architecture.gives_log_std
+        self.log_std = nn.Parameter(torch.zeros(architecture.action_size * fixed))
+        self._earlier = size - size // architecture.frames  # entries of the frames before this one
+        self.memory_size = self._earlier + self.policy.memory_size
 
     def initialise(self, log_std: float) -> None:
         """As PPO2 does: orthogonal weights, and action means that start near zero."""
@@ -216,12 +309,18 @@ class ActorCritic(nn.Module):
         self, read: Tensor, memory: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """The action distribution's parameters, and the next memory."""
-        features, memory = self.policy.trunk(read, memory)
-        return self.distribution_from(features), memory
+        if not self._earlier:
+            features, memory = self.policy.trunk(read, memory)
+            return self.distribution_from(features), memory
+        assert memory is not None
+        frames = torch.cat([memory[:, : self._earlier], read], dim=1)
+        features, state = self.policy.trunk(frames, memory[:, self._earlier :])
+        assert state is not None
+        return self.distribution_from(features), torch.cat([frames[:, -self._earlier :], state], 1)
 
     def distribution_from(self, features: Tensor) -> Tensor:
         """Logits, or else means and log deviations side by side."""
         outputs: Tensor = self.policy.head(features)
-        if not self.architecture.gaussian:
+        if not len(self.log_std):
             return outputs
         return torch.cat([outputs, self.log_std.expand_as(outputs)], dim=-1)

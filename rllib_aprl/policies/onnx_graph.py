@@ -1,4 +1,8 @@
-"""Writes blueprints as ONNX graphs, out of operators that every runtime has."""
+"""Writes a network as an ONNX graph, out of operators that every runtime has.
+
+Stored runs know some imported policies by these bytes, so those must not change. Torch's exporter
+gives other bytes with each version.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,13 +10,16 @@ from typing import Any
 
 import numpy as np
 import onnx
+import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from rllib_aprl.games import Seat
-from rllib_aprl.policies.blueprint import Blueprint, Dense, Lstm
+from rllib_aprl.policies.distributions import IMPOSSIBLE
+from rllib_aprl.policies.encoders import Encoder
+from rllib_aprl.policies.networks import Activation, ActorCritic, NetworkSpec
 
 OPSET, IR_VERSION, PRODUCER = 17, 8, "rllib_aprl"
-OBSERVATION, MEMORY, NEXT_MEMORY = "observation", "memory", "next_memory"
+OBSERVATION, LEGAL, MEMORY, NEXT_MEMORY = "observation", "legal", "memory", "next_memory"
 ACTION, MEAN, PRE_TANH_MEAN, LOG_STD = "action", "mean", "pre_tanh_mean", "log_std"
 LOGITS, HIDDEN = "logits", "ff_policy"
 
@@ -34,16 +41,13 @@ class Output:
     kind: int = TensorProto.FLOAT
 
 
-def graph_of(blueprint: Blueprint, seat: Seat) -> onnx.ModelProto:
-    graph = Graph(seat)
-    return graph.model(graph.policy(blueprint, OBSERVATION))
-
-
 class Graph:
     """Each method adds nodes, and returns the names of the tensors that they make."""
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: Seat, masks: bool) -> None:
+        """`masks` is whether the graph itself keeps to the seat's legal moves, if it has any."""
         self._seat = seat
+        self._masks = masks and seat.has_legal_moves
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._next_memory: list[str] = []
@@ -59,33 +63,35 @@ class Graph:
     def clip(self, tensor: str, low: Any, high: Any) -> str:
         return self.node("Min", self.node("Max", tensor, low), high)
 
-    def policy(self, blueprint: Blueprint, features: str) -> dict[str, Output]:
+    def policy(self, network: ActorCritic, features: str) -> dict[str, Output]:
         """The outputs by name. The action is not yet clipped."""
-        if (scaling := blueprint.scaling) is not None:
-            features = self.node("Div", self.node("Sub", features, scaling.mean), scaling.std)
-            features = self.clip(features, -scaling.clip, scaling.clip)
-        if blueprint.inputs is not None:
-            features = self.node("Gather", features, self._indices(*blueprint.inputs), axis=1)
-        if blueprint.frames > 1:
-            features = self._stacked(features, blueprint.frames)
+        spec, branch = network.architecture, network.policy
+        features = self._read(network, features)
+        if branch.encoder is not None:
+            features = self._encoded(branch.encoder, features)
+        if spec.frames > 1:
+            features = self._stacked(features, spec.input_size // spec.frames, spec.frames)
+        hidden = []
+        for layer in branch.layers:
+            hidden.append(features := self._dense(layer, features, spec.activation))
+        for lstm in branch.lstms:
+            features = self._lstm(lstm, features)
+        for layer in branch.head_layers:
+            hidden.append(features := self._dense(layer, features, spec.head_activation))
+        head = self._dense(branch.head, features)
+        outputs = self._choices(spec, head) if spec.choices else self._means(network, head)
         # Only layers that depend on no memory are handed out.
-        hidden, width, remembers = [], 0, blueprint.frames > 1
-        for layer in blueprint.layers:
-            if isinstance(layer, Lstm):
-                features, remembers = self._lstm(layer, features), True
-                continue
-            features = self._dense(layer, features)
-            if layer is not blueprint.layers[-1] and not remembers:
-                hidden.append(features)
-                width += layer.outputs
-        outputs = (self._choices if self._seat.choices else self._means)(blueprint, features)
-        if hidden:
-            outputs[HIDDEN] = Output(self.node("Concat", *hidden, axis=1), (width,))
+        widths = spec.hidden + spec.head_hidden * (not spec.lstm)
+        if widths and spec.frames == 1:
+            joined = self.node("Concat", *hidden[: len(widths)], axis=1)
+            outputs[HIDDEN] = Output(joined, (sum(widths),))
         return outputs
 
     def model(self, outputs: dict[str, Output]) -> onnx.ModelProto:
         seat, outputs = self._seat, dict(outputs)
         inputs = {OBSERVATION: seat.observation_size}
+        if self._masks and seat.legal_entries is None:
+            inputs[LEGAL] = sum(seat.choices or ())
         if not seat.choices:
             clipped = self.clip(outputs[ACTION].tensor, *seat.action_bounds)
             outputs[ACTION] = Output(clipped, (seat.action_size,))
@@ -109,6 +115,7 @@ class Graph:
 
     def _constant(self, values: Any, dtype: type = np.float32) -> str:
         name = f"constant_{len(self._constants)}"
+        values = values.detach().numpy() if isinstance(values, torch.Tensor) else values
         self._constants.append(numpy_helper.from_array(np.array(values, dtype), name))
         return name
 
@@ -118,11 +125,37 @@ class Graph:
     def _columns(self, tensor: str, start: int, count: int) -> str:
         return self.node("Slice", tensor, *map(self._indices, (start, start + count, 1)))
 
-    def _dense(self, layer: Dense, features: str) -> str:
+    def _read(self, network: ActorCritic, row: str) -> str:
+        spec, statistics = network.architecture, network.observation_filter
+        mean, std = torch.zeros(spec.observation_size), torch.ones(spec.observation_size)
+        mean[spec.measured], std[spec.measured] = statistics.mean, statistics.std
+        if spec.observation_clip is not None or mean.any() or (std != 1).any():
+            clips = torch.full_like(mean, math.inf)
+            clips[spec.measured] = spec.clips[spec.measured]
+            row = self.clip(self.node("Div", self.node("Sub", row, mean), std), -clips, clips)
+        return self.node("Gather", row, self._indices(*spec.inputs), axis=1) if spec.inputs else row
+
+    def _encoded(self, encoder: Encoder, row: str) -> str:
+        pictures = [self._picture(each, row) for each in encoder.pictures]
+        others = [self._columns(row, start, stop - start) for start, stop in encoder.others]
+        return self.node("Concat", *pictures, *others, axis=1)
+
+    def _picture(self, encoder: Any, row: str) -> str:
+        node, spec = self.node, encoder.spec
+        x = node("Div", self._columns(row, spec.start, spec.stop - spec.start), spec.white)
+        x = node("Reshape", x, self._indices(-1, *spec.shape))
+        x = x if spec.channels_first else node("Transpose", x, perm=(0, 3, 1, 2))
+        for layer in encoder.convolutions:
+            window = {"strides": layer.stride, "pads": layer.padding * 2}
+            x = node("Relu", node("Conv", x, layer.weight, layer.bias, **window))
+        x = node("Flatten", x)
+        return x if encoder.dense is None else self._dense(encoder.dense, x, "relu")
+
+    def _dense(self, layer: Any, features: str, activation: Activation = "linear") -> str:
         node = self.node
         x = node("Gemm", features, layer.weight, layer.bias, transB=1)
-        match layer.activation:
-            case None:
+        match activation:
+            case "linear":
                 return x
             case "silu":
                 return node("Mul", x, node("Sigmoid", x))
@@ -131,10 +164,9 @@ class Graph:
             case "gelu":
                 twice_phi = node("Add", node("Erf", node("Div", x, math.sqrt(2))), 1)
                 return node("Mul", node("Mul", x, 0.5), twice_phi)
-        return node(_OPERATORS[layer.activation], x)
+        return node(_OPERATORS[activation], x)
 
-    def _stacked(self, features: str, frames: int) -> str:
-        size = self._seat.observation_size
+    def _stacked(self, features: str, size: int, frames: int) -> str:
         kept = (frames - 1) * size
         stack = self.node(
             "Concat", self._columns(MEMORY, self._memory_size, kept), features, axis=1
@@ -143,13 +175,13 @@ class Graph:
         self._memory_size += kept
         return stack
 
-    def _lstm(self, layer: Lstm, features: str) -> str:
-        node, size = self.node, layer.outputs
+    def _lstm(self, layer: Any, features: str) -> str:
+        node, size = self.node, layer.hidden_size
         h, c = (self._columns(MEMORY, self._memory_size + start, size) for start in (0, size))
         gates = node(
             "Add",
-            self._dense(Dense(layer.weight_ih, layer.bias_ih), features),
-            self._dense(Dense(layer.weight_hh, layer.bias_hh), h),
+            node("Gemm", features, layer.weight_ih, layer.bias_ih, transB=1),
+            node("Gemm", h, layer.weight_hh, layer.bias_hh, transB=1),
         )
         i, f, g, o = (
             node(operator, self._columns(gates, number * size, size))
@@ -161,8 +193,19 @@ class Graph:
         self._memory_size += 2 * size
         return h
 
-    def _choices(self, blueprint: Blueprint, logits: str) -> dict[str, Output]:
-        choices = self._seat.choices or ()
+    def _masked(self, logits: str) -> str:
+        """A mask that allows no option of an entry allows them all, as in the games."""
+        node, entries = self.node, self._seat.legal_entries
+        mask = LEGAL if entries is None else self._columns(OBSERVATION, entries.start, len(entries))
+        parts, start = [], 0
+        for count in self._seat.choices or ():
+            own, start = self._columns(mask, start, count), start + count
+            parts.append(node("GreaterOrEqual", own, node("ReduceMax", own, axes=[1])))
+        return node("Where", node("Concat", *parts, axis=1), logits, IMPOSSIBLE)
+
+    def _choices(self, spec: NetworkSpec, logits: str) -> dict[str, Output]:
+        choices = spec.choices or ()
+        logits = self._masked(logits) if self._masks else logits
         several = len(choices) > 1
         best = [
             self.node(
@@ -172,24 +215,24 @@ class Graph:
         ]
         action = self.node("Concat", *best, axis=1) if several else best[0]
         outputs = {ACTION: Output(action, (len(choices),) * several, TensorProto.INT64)}
-        return outputs | ({LOGITS: Output(logits, (sum(choices),))} if blueprint.sampled else {})
+        return outputs | ({} if spec.head.greedy else {LOGITS: Output(logits, (sum(choices),))})
 
-    def _means(self, blueprint: Blueprint, head: str) -> dict[str, Output]:
-        size = self._seat.action_size
+    def _means(self, network: ActorCritic, head: str) -> dict[str, Output]:
+        spec, size = network.architecture, self._seat.action_size
         action = mean = self._columns(head, 0, size)
-        if blueprint.mean_clip is not None:
-            action = mean = self.clip(mean, -blueprint.mean_clip, blueprint.mean_clip)
-        if blueprint.squashed:
+        if (limit := spec.head.mean_clip) is not None:
+            action = mean = self.clip(mean, -limit, limit)
+        if spec.squashed_into:
             low, high = self._seat.action_bounds
             stretched = self.node("Mul", self.node("Tanh", mean), (high - low) / 2)
             action = self.node("Add", stretched, (high + low) / 2)
         outputs = {ACTION: action}
-        if blueprint.sampled:
-            if blueprint.log_std is None:
+        if not spec.head.greedy:
+            if spec.gives_log_std:
                 log_std = self._columns(head, size, size)
             else:
-                log_std = self.node("Expand", blueprint.log_std, self.node("Shape", mean))
-            if blueprint.log_std_range is not None:
-                log_std = self.clip(log_std, *blueprint.log_std_range)
-            outputs |= {PRE_TANH_MEAN if blueprint.squashed else MEAN: mean, LOG_STD: log_std}
+                log_std = self.node("Expand", network.log_std, self.node("Shape", mean))
+            if spec.log_std_range is not None:
+                log_std = self.clip(log_std, *spec.log_std_range)
+            outputs |= {PRE_TANH_MEAN if spec.squashed_into else MEAN: mean, LOG_STD: log_std}
         return {name: Output(tensor, (size,)) for name, tensor in outputs.items()}

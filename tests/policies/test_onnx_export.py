@@ -1,29 +1,31 @@
 import json
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from gymnasium.spaces import Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.composite import NoiseBall
+from rllib_aprl.policies.encoders import EncoderSpec
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.policies.networks import ActorCritic, Architecture
+from rllib_aprl.policies.networks import Activation, ActorCritic, Head, NetworkSpec
 from rllib_aprl.policies.onnx_export import onnx_model
-from tests.foreign import LOPSIDED, Noise, shake
+from tests.foreign import LOPSIDED, SEEN, Noise, masked_space, sampled_actions, shake, some_legal
 from tests.support import export_random, recordings
 
 
 def network_player(seat, appended=0, **options):
     sizes = {"observation_size": seat.observation_size + appended, "action_size": seat.action_size}
     usual = {"hidden": (8, 6), "observation_clip": 2, "choices": seat.choices}
-    network = ActorCritic(Architecture(**sizes, **usual | options))
+    network = ActorCritic(NetworkSpec(**sizes, **usual | options))
     shake(network)
     network.observation_filter.mean.normal_()
     network.observation_filter.std.uniform_(0.5, 2)
@@ -55,6 +57,14 @@ def assert_acts_alike(content, player, seat, steps):
         (LOPSIDED, {"squashed_into": ((-1, 3), (0, 0.5))}),
         (Discrete(4), {"lstm": 3}),
         (MultiDiscrete([3, 2]), {"shared": True}),
+        (Discrete(4), {"head": Head(greedy=True), "frames": 3, "lstm": 2, "unclipped": [(1, 3)]}),
+        (LOPSIDED, {"lstm": 3, "lstm_layers": 2, "head_hidden": (4,), "head_activation": "gelu"}),
+        (LOPSIDED, {"head": Head(gives_log_std=True, log_std_range=((-1, -2), (0, -1)))}),
+        (
+            LOPSIDED,
+            {"head": Head(greedy=True, mean_clip=0.3), "squashed_into": ((-1, 3), (0, 0.5))},
+        ),
+        *((LOPSIDED, {"activation": name}) for name in get_args(Activation)[2:]),
     ],
 )
 def test_an_export_acts_as_its_source_and_samples_alike_when_loaded(tmp_path, actions, options):
@@ -70,6 +80,32 @@ def test_an_export_acts_as_its_source_and_samples_alike_when_loaded(tmp_path, ac
         for each in (player, env.load(tmp_path))
     )
     np.testing.assert_allclose(loaded, ours, atol=1e-5)
+
+
+def test_a_convolutional_policy_is_exported_with_the_statistics_of_its_other_entries():
+    env = Noise(Dict(a=SEEN, b=Box(0, 255, (33, 20, 3), np.uint8), c=Discrete(3)))
+    player = network_player(env.seat, encoder=EncoderSpec.default(env.seat), lstm=3)
+    content = onnx_model(player, "", env.game, env.seat).SerializeToString()
+    steps = [env.rows([env.look() for _ in range(4)]) for _ in range(3)]
+    assert_acts_alike(content, player, env.seat, steps)
+
+
+@pytest.mark.parametrize("source", ["network", "constant:1,1"])
+@pytest.mark.parametrize("shown", [True, False], ids=["in the observation", "in the info"])
+def test_an_export_keeps_to_legal_moves_by_itself(tmp_path, source, shown):
+    env = Noise(masked_space(SEEN, 5) if shown else SEEN, MultiDiscrete([3, 2]), True)
+    player = network_player(env.seat) if source == "network" else env.load(source)
+    onnx.save(onnx_model(player, "", env.game, env.seat), path := tmp_path / "p.onnx")
+    legal, rows = np.hstack([some_legal(20, 3), some_legal(20, 2)]), env.rows([env.look()] * 20)
+    feed = {"observation": rows} if shown else {"observation": rows, "legal": np.float32(legal)}
+    rows[:, :5] = legal if shown else rows[:, :5]
+    action, *others = onnxruntime.InferenceSession(path).run(None, feed)
+    np.testing.assert_array_equal(action, env.mean_actions(player, rows, legal))
+    assert np.take_along_axis(legal, action + np.array([0, 3]), axis=1).all()
+    if source == "network":
+        np.testing.assert_array_equal(np.exp(others[0]) > 0, legal)
+    ours, loaded = (sampled_actions(each, rows, legal) for each in (player, env.load(path)))
+    np.testing.assert_array_equal(loaded, ours)
 
 
 @pytest.mark.parametrize("base", ["constant:0.3", "network", "onnx"])

@@ -1,20 +1,23 @@
-"""Changes to someone else's graph: its random numbers become inputs, or statistics go in front."""
+"""Changes to someone else's graph: inputs for random numbers and legal moves, and statistics."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from rllib_aprl.policies.blueprint import Scaling
+from rllib_aprl.policies.distributions import IMPOSSIBLE
+from rllib_aprl.policies.importers.onnx_tracing import Tracer
 from rllib_aprl.policies.importers.onnx_wiring import Draw, Port, Sense
+from rllib_aprl.policies.importers.weights import Scaling
 
 RANDOM = (
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
     *("Multinomial", "Bernoulli"),
 )
 
+_CHOOSERS = ("ArgMax", "Multinomial")
 _OURS = "rllib_aprl/"  # before the names of what is added
 
 
@@ -22,6 +25,43 @@ def random_tensors(graph: onnx.GraphProto) -> list[str]:
     """Those whose shapes say how many numbers are drawn."""
     nodes = (node for node in graph.node if node.op_type in RANDOM)
     return [node.input[0] if node.op_type == "Multinomial" else node.output[0] for node in nodes]
+
+
+def chosen_from(graph: onnx.GraphProto) -> list[str]:
+    """The tensors of scores among which the graph itself chooses."""
+    return [node.input[0] for node in graph.node if node.op_type in _CHOOSERS]
+
+
+def feed_legal(
+    graph: onnx.GraphProto, outputs: Collection[str], options: int, examples: dict[str, Any]
+) -> list[Port]:
+    """Masks the scores, where one of `outputs` is a choice among all the `options` and no more.
+
+    `examples` has one game's `chosen_from`, and is given the masked ones.
+    """
+    tracer = Tracer(graph)
+    choices = {
+        each for name in outputs if len(found := tracer.origins(name)) == 1 for each in found
+    }
+    nodes: list[onnx.NodeProto] = []
+    ports: list[Port] = []
+    for node in graph.node:
+        chooses = node.op_type in _CHOOSERS and node.output[0] in choices
+        scores = examples[node.input[0]] if chooses else np.zeros(0)
+        if scores.size == options and scores.dtype in (np.float32, np.float64):
+            chain = _Chain(f"legal_{len(ports)}")
+            ports.append(Port(chain.name, np.dtype(bool), (1, options), 0))
+            graph.input.append(
+                helper.make_tensor_value_info(chain.name, TensorProto.BOOL, (None, None))
+            )
+            legal = chain.add("Reshape", chain.name, chain.add("Shape", node.input[0]))
+            floor, lower = (chain.constant(np.array(IMPOSSIBLE * n, scores.dtype)) for n in (1, 2))
+            node.input[0] = chain.add("Where", legal, chain.add("Max", node.input[0], floor), lower)
+            examples[node.input[0]] = scores
+            nodes += chain.nodes
+        nodes.append(node)
+    _set_nodes(graph, nodes)
+    return ports
 
 
 def feed_draws(graph: onnx.GraphProto, examples: Mapping[str, Any]) -> list[Draw]:
@@ -76,7 +116,7 @@ def normalise(graph: onnx.GraphProto, senses: tuple[Sense, ...], scaling: Scalin
     for number, sense in enumerate(continuous):
         port, chain = sense.port, _Chain(f"scaling_{number}")
         mean, std, high, low = (
-            chain.constant(values[sense.entries].reshape(port.shape).astype(port.dtype))
+            chain.constant(sense.feed(values[None]))
             for values in (scaling.mean, scaling.std, scaling.clip, -scaling.clip)
         )
         scaled = chain.add("Div", chain.add("Sub", port.name, mean), std)

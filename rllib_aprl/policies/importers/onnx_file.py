@@ -7,7 +7,6 @@ from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies.base import Player
 
 SUFFIX = ".onnx"
-COPY_NAME = "policy.onnx"  # in a run's copy of its player
 
 
 def recognises(path: Path) -> bool:

@@ -9,27 +9,35 @@ import onnx
 import onnx.inliner
 import onnxruntime
 
+from rllib_aprl.arrays import Floats
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
 from rllib_aprl.policies.importers import onnx_editing, onnx_inputs, sidecar
-from rllib_aprl.policies.importers.answers import MAX_MEMORY, trial_observations
+from rllib_aprl.policies.importers.answers import MAX_MEMORY
 from rllib_aprl.policies.importers.onnx_inputs import listed, plain
 from rllib_aprl.policies.importers.onnx_outputs import Outputs
 from rllib_aprl.policies.importers.onnx_tracing import Tracer
 from rllib_aprl.policies.importers.onnx_wiring import Draw, Port, Sense, Wiring, senses_of
+from rllib_aprl.policies.importers.saved_spaces import View
 from rllib_aprl.policies.onnx_graph import PRODUCER
 
 _FATAL_ONLY = 4  # its errors are raised too
 
 
+class TrialError(InputError):
+    """A model failed on the observations that it was tried on."""
+
+
 @dataclass(frozen=True)
 class Fit:
-    runnable: bytes  # the model, with inputs in place of its random operators
+    runnable: bytes  # the model, with inputs for its random numbers and its legal moves
     wiring: Wiring
     as_at_first: bool  # whether that is its `first_wiring`
     ports: dict[str, Port]
     senses: tuple[Sense, ...]
     draws: tuple[Draw, ...]
+    masks: tuple[Port, ...]  # which take the legal moves
+    view: View
 
 
 def session_of(model: bytes) -> Any:
@@ -44,7 +52,7 @@ def session_of(model: bytes) -> Any:
     )
 
 
-def fit(content: bytes, seat: Seat, file: Path, told: Wiring | None) -> Fit:
+def fit(content: bytes, seat: Seat, file: Path, told: Wiring | None, trial: Floats) -> Fit:
     """What `told` leaves unset is worked out. Without it, the wiring is `first_wiring`."""
     session = session_of(content)
     ports = {each.name: Port.of(each) for each in session.get_inputs()}
@@ -52,14 +60,14 @@ def fit(content: bytes, seat: Seat, file: Path, told: Wiring | None) -> Fit:
     first = onnx_inputs.first_wiring(list(ports), outputs, seat)
     if told is not None:
         _check_names(file, told, list(ports), outputs)
-    wiring, senses = _with_inputs(first if told is None else told, ports, seat, file)
+    wiring, senses, view = _with_inputs(first if told is None else told, ports, seat, file)
 
     model = onnx.load_model_from_string(content)
     model = onnx.inliner.inline_local_functions(model) if model.functions else model
     try:
-        examples = _trial_run(model, session, ports, senses, wiring, seat)
+        examples = _trial_run(model, session, ports, senses, wiring, seat, trial[:1])
     except Exception as error:  # onnxruntime's have no common base
-        raise InputError(
+        raise TrialError(
             f"{file} fails when it is run for one game, as is needed here ({str(error)[-150:]}). "
             "Export it with a batch of one, or wrap it in a Python object with an `act` method."
         ) from error
@@ -67,13 +75,19 @@ def fit(content: bytes, seat: Seat, file: Path, told: Wiring | None) -> Fit:
     first = onnx_inputs.with_first_scores(first, returned, seat)
     wiring = first if told is None else _with_outputs(wiring, model, ports, returned, seat, file)
 
+    options, added = sum(seat.choices or ()), []
+    if seat.has_legal_moves and wiring.holds == "action" and wiring.add_start:
+        chosen = [*wiring.output, *filter(None, [wiring.mean_output])]
+        added = onnx_editing.feed_legal(model.graph, chosen, options, examples)
+    masks = (*added, *(ports[name] for name in wiring.ones if ports[name].size == options))
     # onnxruntime's own random numbers depend on the batch, and on what was played before.
     draws = onnx_editing.feed_draws(model.graph, examples)
-    runnable = model.SerializeToString() if draws else content
+    runnable = model.SerializeToString() if draws or added else content
     draws += (Draw(ports[name], "normal") for name in wiring.noise)
     if sum(draw.port.size for draw in draws) > MAX_MEMORY:
         raise InputError(f"{file} is over the limit of {MAX_MEMORY:,} random numbers for a step.")
-    return Fit(runnable, wiring, wiring.record == first.record, ports, senses, tuple(draws))
+    as_at_first = wiring.record == first.record
+    return Fit(runnable, wiring, as_at_first, ports, senses, tuple(draws), masks, view)
 
 
 def _check_names(file: Path, told: Wiring, inputs: list[str], outputs: list[str]) -> None:
@@ -89,9 +103,9 @@ def _check_names(file: Path, told: Wiring, inputs: list[str], outputs: list[str]
 
 def _with_inputs(
     told: Wiring, ports: dict[str, Port], seat: Seat, file: Path
-) -> tuple[Wiring, tuple[Sense, ...]]:
+) -> tuple[Wiring, tuple[Sense, ...], View]:
     observation = told.observation or onnx_inputs.observation_inputs(file, ports, seat)
-    senses = senses_of([ports[name] for name in observation], seat, str(file))
+    senses, view = senses_of([ports[name] for name in observation], seat, str(file))
     if not told.observation:
         onnx_inputs.check_axes(file, senses)
     others = [port for name, port in ports.items() if name not in observation]
@@ -101,10 +115,10 @@ def _with_inputs(
     free = [port for port in others if port.name not in taken]
     found = {
         "observation": observation,
-        "ones": (*told.ones, *(port.name for port in free if onnx_inputs.takes_ones(port))),
+        "ones": (*told.ones, *(port.name for port in free if onnx_inputs.takes_ones(port, seat))),
         "noise": (*told.noise, *(port.name for port in free if plain(port.name) == "epsilon")),
     }
-    return told.model_copy(update=found), senses
+    return told.model_copy(update=found), senses, view
 
 
 def _trial_run(
@@ -114,16 +128,19 @@ def _trial_run(
     senses: tuple[Sense, ...],
     wiring: Wiring,
     seat: Seat,
+    row: Floats,
 ) -> dict[str, Any]:
-    """For one game, each output that is a tensor, and each tensor that is drawn at random."""
+    """For one game, each output that is a tensor, and each tensor that an edit must know."""
     names = [each.name for each in session.get_outputs()]
-    if drawn := sorted(set(onnx_editing.random_tensors(model.graph)) - set(names)):
+    wanted = onnx_editing.random_tensors(model.graph)
+    wanted += onnx_editing.chosen_from(model.graph) * seat.has_legal_moves
+    if inner := sorted(set(wanted) - set(names)):
         probe = onnx.ModelProto()
         probe.CopyFrom(model)
-        probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in drawn)
-        session, names = session_of(probe.SerializeToString()), names + drawn
+        probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
+        session, names = session_of(probe.SerializeToString()), names + inner
     feed = {n: np.full(port.shape, n in wiring.ones, port.dtype) for n, port in ports.items()}
-    feed |= {sense.port.name: sense.feed(trial_observations(seat, 1)) for sense in senses}
+    feed |= {sense.port.name: sense.feed(row) for sense in senses}
     results = zip(names, session.run(names, feed), strict=True)
     return {name: each for name, each in results if isinstance(each, np.ndarray)}
 

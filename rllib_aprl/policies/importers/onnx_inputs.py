@@ -12,11 +12,13 @@ from rllib_aprl.games import Seat
 from rllib_aprl.policies import onnx_graph as names
 from rllib_aprl.policies.importers.onnx_tracing import Tracer
 from rllib_aprl.policies.importers.onnx_wiring import Port, Sense, Wiring
+from rllib_aprl.policies.importers.saved_spaces import View
 from rllib_aprl.policies.importers.sidecar import way_out
 
 ACTIONS = (names.ACTION, "actions")
 
 _OBSERVATION = re.compile(r"obs(ervations?)?(_?0)?", re.IGNORECASE)
+_MASK = re.compile(r"legal|(action|legal)_masks?|(legal|valid)_(actions|moves)", re.IGNORECASE)
 _NOT_STATE = (*ACTIONS, names.MEAN, names.PRE_TANH_MEAN, names.LOG_STD, names.LOGITS, names.HIDDEN)
 _DIRECTION = re.compile(r"(in|out)(put)?s?|next|new|prev|[_.]|(?<=^[hc])_?[0n]$", re.IGNORECASE)
 
@@ -50,7 +52,9 @@ def observation_inputs(file: Path, ports: Mapping[str, Port], seat: Seat) -> tup
             f"List them in the game's order: {way_out(file, 'observation', sensors[:20])}"
         )
     named = [n for n in ports if _OBSERVATION.fullmatch(n) or plain(n) == "vector_observation"]
-    fitting = [name for name, port in ports.items() if port.size == seat.observation_size]
+    free = [name for name, port in ports.items() if not takes_ones(port, seat)]
+    whole = [name for name in free if ports[name].size == seat.observation_size]
+    fitting = whole or [name for name in free if View.fitting(seat, ports[name].size)]
     for found in (named, list(ports), fitting):
         if len(found) == 1:
             return tuple(found)
@@ -61,17 +65,19 @@ def observation_inputs(file: Path, ports: Mapping[str, Port], seat: Seat) -> tup
     )
 
 
-def takes_ones(port: Port) -> bool:
-    """ML-Agents' mask, and the length of a sequence. RLlib also calls an LSTM's cell `seq_lens`."""
+def takes_ones(port: Port, seat: Seat) -> bool:
+    """A mask, and the length of a sequence. RLlib also calls an LSTM's cell `seq_lens`."""
+    if _MASK.fullmatch(plain(port.name)) and port.size == sum(seat.choices or ()):
+        return True
     length = plain(port.name) in ("seq_lens", "sequence_length") and port.size == 1
     return plain(port.name) == "action_masks" or (length and len(port.shape) < 2)
 
 
 def check_axes(file: Path, senses: Iterable[Sense]) -> None:
-    """An image with its channels at the other end would fit, and mislead the network."""
+    """Axes in another order would fit, and mislead the network."""
     for sense in senses:
         theirs, ours = ([n for n in shape if n > 1] for shape in (sense.port.shape, sense.shape))
-        if theirs != ours and sorted(theirs) == sorted(ours):
+        if not sense.axes and theirs != ours and sorted(theirs) == sorted(ours):
             raise InputError(
                 f"{file} takes the axes of {listed([sense.port.name])} in the order {theirs}, and "
                 f"the game's {ours} cannot be transposed here yet. Export it with the transpose."

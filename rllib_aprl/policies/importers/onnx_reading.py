@@ -13,11 +13,13 @@ import onnx
 from rllib_aprl import files
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
+from rllib_aprl.games.sampling import sample_positions
 from rllib_aprl.policies.exported import COPY_FILE
 from rllib_aprl.policies.importers import rl_zoo, sidecar
 from rllib_aprl.policies.importers.containers import MAX_BYTES, read_file, reading
 from rllib_aprl.policies.importers.messages import tell_how, tell_once
 from rllib_aprl.policies.importers.onnx_editing import normalise
+from rllib_aprl.policies.importers.onnx_fitting import TrialError
 from rllib_aprl.policies.importers.onnx_outputs import SB3
 from rllib_aprl.policies.importers.onnx_player import OnnxPlayer
 from rllib_aprl.policies.importers.onnx_tracing import Tracer
@@ -46,9 +48,9 @@ def read_player(file: Path, game: Game, seat: Seat) -> OnnxPlayer:
         told = Wiring.model_validate(record.get("wiring", {}) | said)
         is_copy, seen = file.with_name(COPY_FILE).exists(), ""
         if is_copy and not said:
-            player = _copy_without_wiring(content, seat, file, told)
+            player = _copy_without_wiring(content, game, seat, file, told)
         else:
-            player = OnnxPlayer(content, seat, file, told)
+            player = _tried(content, game, seat, file, told)
         if "statistics" in said or not (is_copy or record):
             player, seen = _with_statistics(player, model, seat, file, told)
     if not is_copy or (player.fingerprint() not in _described and model.producer_name != PRODUCER):
@@ -57,11 +59,26 @@ def read_player(file: Path, game: Game, seat: Seat) -> OnnxPlayer:
     return player
 
 
-def _copy_without_wiring(content: bytes, seat: Seat, file: Path, told: Wiring) -> OnnxPlayer:
+def _tried(content: bytes, game: Game, seat: Seat, file: Path, told: Wiring | None) -> OnnxPlayer:
+    """A graph that looks positions up may fail on made-up ones, so the game's own decide."""
+    try:
+        return OnnxPlayer(content, seat, file, told)
+    except TrialError:
+        if not len(real := sample_positions(game, seat).observations):
+            raise
+    return OnnxPlayer(content, seat, file, told, real)
+
+
+def _copy_without_wiring(
+    content: bytes, game: Game, seat: Seat, file: Path, told: Wiring
+) -> OnnxPlayer:
     """Release 0.1.0 made it, and the run's adversary learned against the way that played it."""
-    player = OnnxPlayer(content, seat, file, None)
+    player = _tried(content, game, seat, file, None)
     with suppress(InputError):  # it may well have been right about a file that leaves doubt
-        if OnnxPlayer(content, seat, file, told).fingerprint() != player.fingerprint():
+        if (
+            OnnxPlayer(content, seat, file, told, player.trial).fingerprint()
+            != player.fingerprint()
+        ):
             tell_once(
                 f"{file} was misread when its run was made, and is still played so in that run. "
                 "The run says nothing of the real policy: attack the original file again.",
@@ -82,11 +99,11 @@ def _with_statistics(
         return player, ""
     if (config := rl_zoo.config_of(file)) is not None:
         config.check_wrappers(file, fits=True, wrapped=told.wrapped)
-    scaling, seen = scaling_for(file, seat, told, config)
+    scaling, seen = scaling_for(file, player.fit.view.seat, told, config)
     if scaling is None:
         return player, seen
-    normalise(model.graph, player.fit.senses, scaling)
-    return OnnxPlayer(model.SerializeToString(), seat, file, wiring), seen
+    normalise(model.graph, player.fit.senses, player.fit.view.widened(scaling))
+    return OnnxPlayer(model.SerializeToString(), seat, file, wiring, player.trial), seen
 
 
 def _checked_record(file: Path, model: onnx.ModelProto, game: Game, seat: Seat) -> dict[str, Any]:

@@ -38,27 +38,29 @@ class Tracer:
 
     def operators(self, tensor: str) -> set[str]:
         """Those that last computed its numbers. An input or a weight counts as ''."""
-        makers = (self._makers.get(origin) for origin in self._origins(tensor))
+        makers = (self._makers.get(origin) for origin in self.origins(tensor))
         return {node.op_type if node else "" for node in makers}
 
     def previous(self, output: str) -> set[str]:
         """The tensors of which the graph shows this to be the next value."""
         found = set()
-        for origin in self._origins(output):
+        for origin in self.origins(output):
             node = self._makers.get(origin)
             if node is None or node.op_type not in _RECURRENT:
                 found.add(origin)
             elif (place := list(node.output).index(origin)) > 0:
                 for first in node.input[place + _OUTPUT_TO_STATE :][:1]:
-                    found |= self._origins(first)
+                    found |= self.origins(first)
         return found
 
     def reads_raw(self, observation: str) -> bool:
         """Whether this input goes into a layer with no arithmetic done to it."""
         layers = (node for node in self._nodes if node.op_type in _LINEAR)
-        return any(observation in self._origins(node.input[0]) for node in layers)
+        return any(observation in self.origins(node.input[0]) for node in layers)
 
-    def _origins(self, tensor: str) -> set[str]:
+    def origins(self, tensor: str) -> set[str]:
+        """The tensors whose numbers it only passes on."""
+
         def sources(node: onnx.NodeProto) -> Iterable[str]:
             count = None if node.op_type == "Concat" else int(node.op_type in _MOVES)
             return node.input[:count]

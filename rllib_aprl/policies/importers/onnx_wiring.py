@@ -13,6 +13,7 @@ from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
+from rllib_aprl.policies.importers.saved_spaces import View
 from rllib_aprl.policies.importers.sidecar import Sidecar
 
 Holds = Literal["action", "logits", "probabilities", "q_values", "gaussian", "squashed_gaussian"]
@@ -26,7 +27,9 @@ class Wiring(Sidecar):
 
     observation: tuple[str, ...] = ()  # the inputs among which its flat row is divided, in order
     states: tuple[tuple[str, str], ...] = ()  # each input, and the output that is its next value
-    ones: tuple[str, ...] = ()  # inputs that are fed ones, such as a mask that allows every option
+    ones: tuple[
+        str, ...
+    ] = ()  # inputs that are fed ones; a mask of the options gets the legal ones
     noise: tuple[str, ...] = ()  # inputs that are fed standard normal draws
     output: tuple[str, ...] = Field(default=(), max_length=2)  # two are means and log deviations
     holds: Holds = "action"
@@ -93,9 +96,12 @@ class Sense:
     shape: tuple[int, ...] = ()  # that the game gives these entries
     options: tuple[int, ...] = ()  # if it takes discrete entries by number, and not one-hot
     first_option: Any = 0
+    axes: tuple[int, ...] = ()  # the order, from 1, in which it takes a picture's, if another
 
     def feed(self, observations: Floats) -> NDArray[Any]:
         rows: NDArray[Any] = observations[:, self.entries]
+        if self.axes:
+            rows = rows.reshape(len(rows), *self.shape).transpose(0, *self.axes)
         if self.options:
             one_hots = np.split(rows, np.cumsum(self.options)[:-1], axis=1)
             rows = np.stack([each.argmax(axis=1) for each in one_hots], 1) + self.first_option
@@ -125,9 +131,20 @@ class Draw:
         return self.port.pack(self.centre + self.spread * noise)
 
 
-def senses_of(ports: list[Port], seat: Seat, source: str) -> tuple[Sense, ...]:
+def senses_of(ports: list[Port], seat: Seat, source: str) -> tuple[tuple[Sense, ...], View]:
+    """They take the whole observation if they can, or else what stands beside its mask."""
+    refusals = []
+    for view in View.all_of(seat):
+        try:
+            return _senses(ports, view, source), view
+        except InputError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
+def _senses(ports: list[Port], view: View, source: str) -> tuple[Sense, ...]:
     """A port for each of the observation's parts takes that. Any others divide its flat row."""
-    space = seat.original_spaces[0]
+    seat, space = view.seat, view.seat.original_spaces[0]
     parts: list[Any] = [None] * len(ports)
     sizes = [port.size for port in ports]
     if isinstance(space, Dict | Tuple) and len(space) == len(ports):
@@ -137,7 +154,7 @@ def senses_of(ports: list[Port], seat: Seat, source: str) -> tuple[Sense, ...]:
         parts, sizes = [space], [seat.observation_size]
     elif sum(sizes) != seat.observation_size:
         raise _misfit(source, sum(sizes), "its observations", seat.observation_size)
-    ends = np.cumsum(sizes).tolist()
+    ends = (view.entries.start + np.cumsum(sizes)).tolist()
     return tuple(
         _sense(port, slice(end - size, end), part, source)
         for port, size, end, part in zip(ports, sizes, ends, parts, strict=True)
@@ -147,7 +164,7 @@ def senses_of(ports: list[Port], seat: Seat, source: str) -> tuple[Sense, ...]:
 def _sense(port: Port, entries: slice, space: Any, source: str) -> Sense:
     size, shape = entries.stop - entries.start, getattr(space, "shape", None) or ()
     if port.size == size:
-        return Sense(port, entries, shape)
+        return Sense(port, entries, shape, axes=_channels_moved(shape, port.shape[-3:]))
     if isinstance(space, Discrete | MultiDiscrete):
         options = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
         if port.size == len(options):
@@ -160,6 +177,15 @@ def _sense(port: Port, entries: slice, space: Any, source: str) -> Sense:
             "here. Export it with a batch of one, or of any size."
         )
     raise _misfit(source, port.size, repr(port.name[:40]), size)
+
+
+def _channels_moved(ours: tuple[int, ...], theirs: tuple[int, ...]) -> tuple[int, ...]:
+    """Libraries put a picture's channels at either end. They are its shortest axis."""
+    if len(ours) != 3 or ours == theirs:
+        return ()
+    if theirs == (ours[2], *ours[:2]) and 1 < ours[2] == min(ours):
+        return 3, 1, 2
+    return (2, 3, 1) if theirs == (*ours[1:], ours[0]) and 1 < ours[0] == min(ours) else ()
 
 
 def _misfit(source: str, takes: int, name: str, size: int) -> InputError:

@@ -1,6 +1,5 @@
-"""Makes a player of a blueprint: an `ActorCritic` if that can hold it, or else an ONNX graph."""
+"""Makes a player of an imported network, by giving it its statistics and fitting it to a seat."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,120 +8,109 @@ import torch
 
 from rllib_aprl.games import Seat
 from rllib_aprl.policies.base import Player
-from rllib_aprl.policies.blueprint import Blueprint, Dense, Layer, Lstm, Scaling
-from rllib_aprl.policies.importers.messages import SAMPLED, tell_how
-from rllib_aprl.policies.network_player import NetworkPlayer, torch_threads
-from rllib_aprl.policies.networks import NOISELESS, ActorCritic, Architecture, Branch, Layers
+from rllib_aprl.policies.importers.messages import SAMPLED, UnsupportedError, tell_how
+from rllib_aprl.policies.importers.saved_spaces import View
+from rllib_aprl.policies.importers.weights import Scaling, not_finite, tensor_of
+from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.policies.networks import NOISELESS, UNLIMITED, ActorCritic, Head, NetworkSpec
 
 
-def player_from(path: Path, blueprint: Blueprint, seat: Seat, observations: str) -> Player:
-    """`observations` is a phrase for the user, on how they are scaled."""
-    blueprint.check(path, seat)
-    player: Player
-    if (architecture := _architecture(blueprint, seat)) is not None:
-        player = NetworkPlayer(_network(architecture, blueprint))
-    else:
-        # Imported late, since most commands never need ONNX's libraries.
-        from rllib_aprl.policies.importers.onnx_player import OnnxPlayer
-        from rllib_aprl.policies.importers.onnx_wiring import Wiring
-        from rllib_aprl.policies.onnx_graph import graph_of
-
-        player = OnnxPlayer(graph_of(blueprint, seat).SerializeToString(), seat, path, Wiring())
+def player_from(
+    path: Path, network: ActorCritic, view: View, scaling: Scaling | None, in_words: str
+) -> Player:
+    """`scaling` is of what the `view` shows, and `in_words` tells the user of it."""
+    theirs, seat = network.architecture, view.whole
+    changes = _placed(theirs, view)
+    if scaling is not None:
+        _check_statistics(path, scaling, view)
+        scaling = view.widened(scaling)
+        changes |= _clipped(scaling)
+    exact = NetworkSpec(**dict(theirs) | changes)
+    spec = _trainable(exact, scaling, seat) or exact
+    weights = network.state_dict()
+    mean, std, _ = scaling or Scaling.none(spec.observation_size)
+    weights["observation_filter.mean"] = tensor_of(mean[spec.measured])
+    weights["observation_filter.std"] = tensor_of(std[spec.measured])
+    if scaling is not None and spec.encoder is not None:
+        _check_pixels(path, scaling, spec)
+    if theirs.head.greedy and not spec.head.greedy:
+        weights["log_std"].fill_(NOISELESS)
+    with torch.device("meta"):
+        network = ActorCritic(spec)
+    network.load_state_dict(weights, assign=True)
     tell_how(
         path,
-        observations,
-        f"the last {blueprint.frames} stacked" * (blueprint.frames > 1),
-        f"actions {SAMPLED if blueprint.sampled else 'never sampled'}",
-        "squashed into the bounds" * blueprint.squashed,
+        in_words,
+        view.in_words,
+        f"actions {'never sampled' if theirs.head.greedy else SAMPLED}",
+        "squashed into the bounds" * bool(spec.squashed_into),
     )
-    return player
+    if spec.trainable or spec.encoder or spec.inputs:
+        return NetworkPlayer(network)
+    return _as_graph(path, network, seat)
 
 
-def _architecture(blueprint: Blueprint, seat: Seat) -> Architecture | None:
-    layers, clips = _layers(blueprint.layers), _clips(blueprint.scaling, seat)
-    if layers is None or len(clips) > 1 or blueprint.frames > 1 or not _head_fits(blueprint, seat):
-        return None
-    bounds = tuple(map(tuple, np.transpose(seat.action_bounds).tolist()))
-    return Architecture(
-        **layers.model_dump(),
-        observation_size=seat.observation_size,
-        action_size=seat.action_size,
-        observation_clip=clips[0] if clips else None,
-        # A critic of another shape is left behind, and a new head takes its place. SAC has no use
-        # for either, and does not share layers.
-        shared=not blueprint.squashed
-        and (_shares(blueprint) or _layers(blueprint.value) != layers),
-        choices=seat.choices,
-        squashed_into=bounds if blueprint.squashed else None,
-    )
+def _as_graph(path: Path, network: ActorCritic, seat: Seat) -> Player:
+    """Stored runs know such a policy by its graph, and their scores round as onnxruntime does."""
+    # Imported late, since most commands never need ONNX's libraries.
+    from rllib_aprl.policies.importers.onnx_player import OnnxPlayer
+    from rllib_aprl.policies.importers.onnx_wiring import Wiring
+    from rllib_aprl.policies.onnx_graph import OBSERVATION, Graph
+
+    graph = Graph(seat, masks=False)
+    content = graph.model(graph.policy(network, OBSERVATION)).SerializeToString()
+    return OnnxPlayer(content, seat, path, Wiring(), network=network)
 
 
-def _layers(layers: Sequence[Layer]) -> Layers | None:
-    """None unless they are hidden layers with one activation, perhaps an LSTM, and a head."""
-    if not layers:
-        return None
-    hidden = list(layers[:-1])
-    lstm = hidden.pop().outputs if hidden and isinstance(hidden[-1], Lstm) else None
-    activations = {layer.activation if isinstance(layer, Dense) else None for layer in hidden}
-    if activations not in (set(), {"tanh"}, {"relu"}):
-        return None
-    sizes = tuple(layer.outputs for layer in hidden)
-    return Layers(hidden=sizes, activation="relu" if "relu" in activations else "tanh", lstm=lstm)
+def _placed(spec: NetworkSpec, view: View) -> dict[str, Any]:
+    """The fields by which it finds what it reads in the seat's whole row."""
+    size, entries = view.whole.observation_size, view.entries
+    changes: dict[str, Any] = {"observation_size": size, "frames": view.frames}
+    if len(entries) == size:
+        return changes
+    if spec.encoder is None:
+        return changes | {"inputs": tuple(entries)}
+    pictures = [dict(p) | {"start": p.start + entries.start} for p in spec.encoder.pictures]
+    skipped = [(a, b) for a, b in ((0, entries.start), (entries.stop, size)) if a < b]
+    return changes | {"encoder": {"pictures": pictures, "skipped": skipped}}
 
 
-def _head_fits(blueprint: Blueprint, seat: Seat) -> bool:
-    if seat.choices or blueprint.squashed:
-        return blueprint.sampled
-    return blueprint.log_std is not None or not blueprint.sampled
+def _check_statistics(path: Path, scaling: Scaling, view: View) -> None:
+    if not scaling.mean.shape == scaling.std.shape == (len(view.entries),):
+        raise ValueError("its statistics do not fit its network")
+    if not (scaling.clip > 0).all():
+        raise ValueError("its observations are clipped to nothing")
+    if not np.isfinite(np.array([scaling.mean, scaling.std, 1 / scaling.std], np.float32)).all():
+        raise not_finite(path)
 
 
-def _clips(scaling: Scaling | None, seat: Seat) -> list[float]:
-    """The limits that the observation needs. An `ActorCritic` has one for all its entries."""
-    if scaling is None:
-        return []
-    clipped = np.isfinite(scaling.clip)
-    limits = np.unique(scaling.clip[clipped]).tolist()
-    if not limits:
-        return [float(np.finfo(np.float32).max)]  # it has statistics, so it must have a limit
-    space = seat.observation_space
-    reach = np.maximum(space.high - scaling.mean, scaling.mean - space.low) / scaling.std
-    return limits if (reach[~clipped] <= limits[0]).all() else [*limits, np.inf]
+def _clipped(scaling: Scaling) -> dict[str, Any]:
+    """Each library has one limit, though not always for every entry."""
+    free = np.isinf(scaling.clip)
+    if free.all():
+        return {"observation_clip": UNLIMITED}
+    edges = np.flatnonzero(np.diff(free, prepend=False, append=False))
+    return {"observation_clip": scaling.clip.min(), "unclipped": edges.reshape(-1, 2).tolist()}
 
 
-def _shares(blueprint: Blueprint) -> bool:
-    policy, value = blueprint.layers[:-1], blueprint.value[:-1]
-    return bool(value) and len(policy) == len(value) and all(map(_same, policy, value))
+def _check_pixels(path: Path, scaling: Scaling, spec: NetworkSpec) -> None:
+    assert spec.encoder is not None
+    pixels = (slice(picture.start, picture.stop) for picture in spec.encoder.pictures)
+    if any(scaling.mean[each].any() or (scaling.std[each] != 1).any() for each in pixels):
+        raise UnsupportedError(path, "statistics for each pixel")
 
 
-def _same(first: Layer, second: Layer) -> bool:
-    return all(map(np.array_equal, first.arrays, second.arrays))
-
-
-def _network(architecture: Architecture, blueprint: Blueprint) -> ActorCritic:
-    # Weights that the file lacks must come out the same every time, for the fingerprint's sake.
-    with torch.random.fork_rng(devices=[]), torch_threads(1), torch.no_grad():
-        torch.manual_seed(0)
-        network = ActorCritic(architecture)
-        for values in network.value.parameters():
-            values.copy_(torch.randint_like(values, -64, 65) / 1024)
-        _fill(network.policy, blueprint.layers)
-        if architecture.shared and _shares(blueprint):
-            _fill(network.value, blueprint.value[-1:])
-        elif not architecture.shared and blueprint.value:
-            _fill(network.value, blueprint.value)
-        if architecture.gaussian:
-            network.log_std[:] = _tensor(blueprint.log_std if blueprint.sampled else NOISELESS)
-        if blueprint.scaling is not None:
-            network.observation_filter.mean[:] = _tensor(blueprint.scaling.mean)
-            network.observation_filter.std[:] = _tensor(blueprint.scaling.std)
-    return network
-
-
-def _fill(branch: Branch, layers: Sequence[Layer]) -> None:
-    arrays = (array for layer in layers for array in layer.arrays)
-    for parameter, array in zip(branch.parameters(), arrays, strict=True):
-        parameter.copy_(_tensor(array))
-
-
-def _tensor(values: Any) -> torch.Tensor:
-    return torch.from_numpy(np.array(values, np.float32))
+def _trainable(spec: NetworkSpec, scaling: Scaling | None, seat: Seat) -> NetworkSpec | None:
+    """A spec that plays alike and can be trained on here, if there is one."""
+    changes: dict[str, Any] = {}
+    # A greedy Gaussian is one with no noise. SAC's log deviation gets the limits of training.
+    if spec.head.greedy == spec.gaussian:
+        changes["head"] = Head()
+    if scaling is not None and spec.observation_clip is not None:
+        space = seat.observation_space
+        reach = np.maximum(space.high - scaling.mean, scaling.mean - space.low) / scaling.std
+        harmless = np.isfinite(scaling.clip) | (reach <= spec.observation_clip)
+        if harmless[spec.measured].all():
+            changes["unclipped"] = ()
+    plain = spec.model_copy(update=changes)
+    return plain if plain.trainable else None

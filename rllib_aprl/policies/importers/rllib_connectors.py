@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
 from rllib_aprl.games.base import seat_name
-from rllib_aprl.policies.blueprint import Scaling
 from rllib_aprl.policies.importers.containers import read_data, read_npy
 from rllib_aprl.policies.importers.inert import array_of, fields_of, text_of
 from rllib_aprl.policies.importers.messages import UnsupportedError
+from rllib_aprl.policies.importers.saved_spaces import View
+from rllib_aprl.policies.importers.weights import Scaling
 
 MAKER_FILE = "class_and_ctor_args.pkl"
 
@@ -42,6 +43,13 @@ class Connectors:
     scaling: Scaling | None
     stretches: bool  # whether actions from -1 to 1 are spread over the seat's bounds
     alone: bool = False  # whether these are only the defaults, for a module saved on its own
+    files: tuple[Path, ...] = ()  # from which they were read, if not the policy's
+
+    def scaling_of(self, view: View) -> Scaling | None:
+        """A filter may have seen an `action_mask` that the network did not."""
+        if self.scaling is None or len(self.scaling.mean) == len(view.entries):
+            return self.scaling
+        return Scaling(*(values[view.columns] for values in self.scaling))
 
     @property
     def in_words(self) -> str:
@@ -73,7 +81,8 @@ def of_algorithm(algorithm: Path | None, module: Path, seat: Seat) -> Connectors
         keys = ("running_stats", "de_mean_to_zero", "de_std_to_one", "clip_by_value")
         scaling = _scaling(module, seat, *(state[key] for key in keys))
     stretches = settings.get(_ACTIONS, {}).get("normalize_actions", False)
-    return Connectors(scaling, bool(stretches) and _can_stretch(module, seat))
+    files = (inward / MAKER_FILE, outward / MAKER_FILE, *inward.glob(f"{_FILTER}/state.pkl"))
+    return Connectors(scaling, bool(stretches) and _can_stretch(module, seat), files=files)
 
 
 def of_policy(policy: Path, state: dict[str, Any], seat: Seat) -> Connectors:
@@ -135,12 +144,12 @@ def _scaling(path: Path, seat: Seat, parts: Any, centre: bool, divide: bool, cli
         if sum(map(len, means)) > size or not len(means[-1]):
             break
     mean, std = np.hstack(means), np.hstack(stds)
-    if len(mean) != size:
+    if View.fitting(seat, len(mean)) is None:
         raise InputError(
             f"{path} has statistics for other observations than the {size:,} of '{seat.name}'. "
             "Name the game and seat that it was trained for."
         )
-    limit = float(array_of(clip)) if clip else np.inf
+    size, limit = len(mean), float(array_of(clip)) if clip else np.inf
     return Scaling(mean * bool(centre), std if divide else np.ones(size), np.full(size, limit))
 
 

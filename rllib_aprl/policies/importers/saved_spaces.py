@@ -3,15 +3,16 @@
 import math
 import reprlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Space, Tuple
+from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Space, Tuple, flatdim
 
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
+from rllib_aprl.games.spaces import plain_seat
 from rllib_aprl.policies.base import actions_in_words
 from rllib_aprl.policies.importers.inert import (
     LimitError,
@@ -21,6 +22,7 @@ from rllib_aprl.policies.importers.inert import (
     fields_of,
     shape_of,
 )
+from rllib_aprl.policies.importers.weights import Scaling
 
 MAX_PARTS = 1_000
 OBSERVATIONS, ACTIONS = range(2)  # of `Seat.original_spaces`
@@ -32,7 +34,64 @@ class Part:
 
     key: str | None
     size: int
-    continuous: bool
+    shape: tuple[int, ...] = ()  # of a `Box`
+    is_image: bool = False  # as Stable Baselines 3 judges it, which may transpose and rescale it
+
+
+@dataclass(frozen=True)
+class View:
+    """What a model is shown of a seat's observation."""
+
+    whole: Seat
+    seat: Seat  # as if that were all
+    entries: range
+    frames: int = 1  # how many of them it reads at once
+
+    @classmethod
+    def all_of(cls, seat: Seat) -> list["View"]:
+        """The whole, and then what stands beside an `action_mask`, as many are trained on."""
+        views, space = [cls(seat, seat, range(seat.observation_size))], seat.original_spaces[0]
+        if isinstance(space, Dict) and "action_mask" in space.spaces:
+            start = 0
+            for key, part in space.spaces.items():
+                entries = range(start, start := start + flatdim(part))
+                if key in ("observation", "observations") or (
+                    len(space) == 2 and key != "action_mask"
+                ):
+                    inner = plain_seat("The game", seat.name, part, seat.original_spaces[1])
+                    views.append(cls(seat, inner, entries))
+        return views
+
+    @classmethod
+    def fitting(cls, seat: Seat, size: int, frames: int = 1) -> "View | None":
+        """For a model that reads `size` numbers, and may have been trained on stacked `frames`."""
+        views = (replace(view, frames=n) for n in (frames, 1) for view in cls.all_of(seat))
+        return next((view for view in views if len(view.entries) * view.frames == size), None)
+
+    @classmethod
+    def of(cls, path: Path, seat: Seat, size: int, frames: int = 1) -> "View":
+        if (view := cls.fitting(seat, size, frames)) is None:
+            raise InputError(
+                f"{path} maps {size:,} observations to actions, but '{seat.name}' has "
+                f"{seat.observation_size:,}. Name the game and seat that it was trained for, with "
+                "the same wrappers."
+            )
+        return view
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.entries.start, self.entries.stop)
+
+    def widened(self, scaling: Scaling) -> Scaling:
+        """For the whole observation, from statistics of what is shown."""
+        before, after = self.entries.start, self.whole.observation_size - self.entries.stop
+        return Scaling.joined([Scaling.none(before), scaling, Scaling.none(after)])
+
+    @property
+    def in_words(self) -> str:
+        partial = "without their action_mask" * (self.seat is not self.whole)
+        stacked = f"the last {self.frames} stacked" * (self.frames > 1)
+        return "; ".join(filter(None, (partial, stacked)))
 
 
 def observation_parts(space: Record) -> list[Part]:
@@ -93,25 +152,19 @@ def _parts(space: Record) -> Iterable[Record]:
     return fields_of(fields_of(space)["spaces"]).values() if space.kind == "Dict" else [space]
 
 
-def holds_image(space: Record) -> bool:
-    """As Stable Baselines 3 judges it, which then transposes and rescales the pixels."""
-    return any(
-        part.kind == "Box" and len(_shape(part)) == 3 and dtype_of(part.state["dtype"]) == np.uint8
-        for part in _parts(space)
-    )
-
-
 def check_actions(path: Path, space: Record, seat: Seat, same_bounds: bool) -> None:
     """`same_bounds` is for a policy whose outputs are stretched over its action box."""
     theirs: int | tuple[int, ...]
     if space.kind == "Box":
         theirs = math.prod(_shape(space))
+    elif space.kind == "MultiBinary":
+        theirs = (2,) * min(math.prod(_shape(space)), MAX_PARTS + 1)
     elif space.kind in ("Discrete", "MultiDiscrete"):
         theirs = _options(space)
     else:
         raise InputError(
-            f"{path} has {space.kind} actions, which cannot be played here yet: only Box, Discrete "
-            "and MultiDiscrete can."
+            f"{path} has {space.kind} actions, which cannot be played here yet: only Box, "
+            "Discrete, MultiDiscrete and MultiBinary can."
         )
     if theirs != (ours := seat.choices or seat.action_size):
         raise InputError(
@@ -129,11 +182,17 @@ def check_actions(path: Path, space: Record, seat: Seat, same_bounds: bool) -> N
 
 
 def _part(key: str | None, space: Record) -> Part:
-    if space.kind == "Box":
-        return Part(key, math.prod(_shape(space)), continuous=True)
-    if space.kind == "MultiBinary":
-        return Part(key, math.prod(_shape(space)), continuous=False)
-    return Part(key, sum(_options(space)), continuous=False)
+    if space.kind not in ("Box", "MultiBinary"):
+        return Part(key, sum(_options(space)))
+    shape, fields = _shape(space), fields_of(space)
+    is_image = (
+        space.kind == "Box"
+        and len(shape) == 3
+        and dtype_of(fields["dtype"]) == np.uint8
+        and not array_of(fields["low"]).any()
+        and bool((array_of(fields["high"]) == 255).all())
+    )
+    return Part(key, math.prod(shape), shape, is_image)
 
 
 def _shape(space: Record) -> tuple[int, ...]:

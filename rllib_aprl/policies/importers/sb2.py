@@ -9,35 +9,35 @@ import numpy as np
 
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
-from rllib_aprl.policies.blueprint import ACTIVATIONS, MAX_LAYERS, Blueprint, Dense
 from rllib_aprl.policies.importers import saved_spaces
 from rllib_aprl.policies.importers.containers import Archive, Weights, read_npy, read_npz
 from rllib_aprl.policies.importers.inert import array_of, fields_of, read_pickle
 from rllib_aprl.policies.importers.messages import UnsupportedError
-from rllib_aprl.policies.importers.sb3 import setting
+from rllib_aprl.policies.importers.sb3 import SAC_LOG_STD, setting
+from rllib_aprl.policies.importers.weights import ACTIVATIONS, MAX_LAYERS, Dense, network_from
+from rllib_aprl.policies.networks import Activation, ActorCritic
 
 _ACTOR_CRITIC = "stable_baselines.common.policies.MlpPolicy"
 _SAC = "stable_baselines.sac.policies.MlpPolicy"
-_SAC_LOG_STD = (-20.0, 2.0)
 _USUAL_LAYERS = (64, 64)
 
 
-def read_zip(path: Path, archive: Archive, seat: Seat) -> Blueprint:
+def read_zip(path: Path, archive: Archive, seat: Seat) -> ActorCritic:
     saved = archive.read_json("data")
     settings = {key: setting(saved, key) for key in ("policy", "policy_kwargs", "action_space")}
-    return _blueprint(path, settings, read_npz(archive.read("parameters")), seat)
+    return _network(path, settings, read_npz(archive.read("parameters")), seat)
 
 
-def read_pickled(path: Path, content: bytes, seat: Seat) -> Blueprint:
+def read_pickled(path: Path, content: bytes, seat: Seat) -> ActorCritic:
     saved = read_pickle(content)
     if isinstance(saved, dict):
-        return _openai_baselines(path, saved)
+        return _openai_baselines(path, saved, seat)
     if not isinstance(saved, list) or len(saved) != 2:
         raise ValueError("it holds something other than settings and parameters")
-    return _blueprint(path, fields_of(saved[0]), saved[1], seat)
+    return _network(path, fields_of(saved[0]), saved[1], seat)
 
 
-def read_flat(path: Path, content: bytes, seat: Seat) -> Blueprint:
+def read_flat(path: Path, content: bytes, seat: Seat) -> ActorCritic:
     """The default network's parameters end to end, as Guo et al. saved some adversaries."""
     values, outputs = read_npy(content), seat.action_size
     first, second = _USUAL_LAYERS
@@ -52,25 +52,26 @@ def read_flat(path: Path, content: bytes, seat: Seat) -> Blueprint:
             f"{ends[-1]:,}. Name the game and seat that it was trained for."
         )
     arrays = map(np.reshape, np.split(values, ends[:-1]), shapes)
-    return _actor_critic(dict(zip(_actor_critic_names({}, True), arrays, strict=False)), "tanh")
+    weights = dict(zip(_actor_critic_names({}, True), arrays, strict=False))
+    return _actor_critic(path, seat, weights, "tanh")
 
 
-def _blueprint(path: Path, settings: dict[str, Any], parameters: Any, seat: Seat) -> Blueprint:
+def _network(path: Path, settings: dict[str, Any], parameters: Any, seat: Seat) -> ActorCritic:
     policy, options = settings["policy"], fields_of(settings.get("policy_kwargs") or {})
     if policy.name not in (_ACTOR_CRITIC, _SAC):
         raise UnsupportedError(path, f"the policy class {policy.name or 'of its author'}")
     sac = policy.name == _SAC
     saved_spaces.check_actions(path, settings["action_space"], seat, same_bounds=sac)
-    activation = "relu" if sac else "tanh"
+    activation: Activation = "relu" if sac else "tanh"
     if (chosen := options.get("act_fun")) is not None:
-        activation = chosen.kind
         # TensorFlow's leaky ReLU has another slope than torch's.
-        if activation not in ACTIVATIONS or activation == "leaky_relu":
-            raise UnsupportedError(path, f"the activation {activation or 'of its author'}")
+        if chosen.kind not in ACTIVATIONS or chosen.kind == "leaky_relu":
+            raise UnsupportedError(path, f"the activation {chosen.kind or 'of its author'}")
+        activation = ACTIVATIONS[chosen.kind]
     if sac:
-        return _sac(_by_name(parameters, _sac_names(options)), activation)
+        return _sac(path, seat, _by_name(parameters, _sac_names(options)), activation)
     names = _actor_critic_names(options, gaussian=not seat.choices)
-    return _actor_critic(_by_name(parameters, names), activation)
+    return _actor_critic(path, seat, _by_name(parameters, names), activation)
 
 
 def _by_name(parameters: Any, names: list[str]) -> Weights:
@@ -103,12 +104,12 @@ def _weights_and_biases(layers: list[str], parts: tuple[str, str] = ("w", "b")) 
     return [f"{layer}/{part}" for layer in layers for part in parts]
 
 
-def _dense(weights: Weights, name: str, activation: str | None = None) -> Dense:
+def _dense(weights: Weights, name: str, activation: Activation = "linear") -> Dense:
     kernel, bias = ("w", "b") if f"{name}/w" in weights else ("kernel", "bias")
     return Dense(weights[f"{name}/{kernel}"].T, weights[f"{name}/{bias}"], activation)
 
 
-def _numbered(weights: Weights, prefix: str, activation: str) -> list[Dense]:
+def _numbered(weights: Weights, prefix: str, activation: Activation) -> list[Dense]:
     def exists(name: str) -> bool:
         return f"{name}/w" in weights or f"{name}/kernel" in weights
 
@@ -116,22 +117,22 @@ def _numbered(weights: Weights, prefix: str, activation: str) -> list[Dense]:
     return [_dense(weights, name, activation) for name in names]
 
 
-def _actor_critic(weights: Weights, activation: str) -> Blueprint:
+def _actor_critic(path: Path, seat: Seat, weights: Weights, activation: Activation) -> ActorCritic:
     shared = _numbered(weights, "shared_fc", activation)
     policy, value = (
         (*shared, *_numbered(weights, f"{side}_fc", activation), _dense(weights, side))
         for side in ("pi", "vf")
     )
-    return Blueprint(policy, value=value, log_std=_log_std(weights))
+    return network_from(path, seat, policy, value, _log_std(weights))
 
 
-def _sac(weights: Weights, activation: str) -> Blueprint:
-    head = Dense.stacked(_dense(weights, "pi/dense"), _dense(weights, "pi/dense_1"))
+def _sac(path: Path, seat: Seat, weights: Weights, activation: Activation) -> ActorCritic:
+    head = _dense(weights, "pi/dense").beside(_dense(weights, "pi/dense_1"))
     layers = (*_numbered(weights, "pi/fc", activation), head)
-    return Blueprint(layers, squashed=True, log_std_range=_SAC_LOG_STD)
+    return network_from(path, seat, layers, squashed=True, log_std_range=SAC_LOG_STD)
 
 
-def _openai_baselines(path: Path, saved: dict[str, Any]) -> Blueprint:
+def _openai_baselines(path: Path, saved: dict[str, Any], seat: Seat) -> ActorCritic:
     """Only names and numbers were saved, so the activation is taken to be the default, tanh."""
     weights = {
         name.partition("/")[2].removesuffix(":0"): array_of(values)
@@ -144,7 +145,7 @@ def _openai_baselines(path: Path, saved: dict[str, Any]) -> Blueprint:
         raise UnsupportedError(path, "layers other than an MLP's")
     hidden = _numbered(weights, "pi/mlp_fc", "tanh")
     value = (*(_numbered(weights, "vf/mlp_fc", "tanh") or hidden), _dense(weights, "vf"))
-    return Blueprint((*hidden, _dense(weights, "pi")), value=value, log_std=_log_std(weights))
+    return network_from(path, seat, (*hidden, _dense(weights, "pi")), value, _log_std(weights))
 
 
 def _log_std(weights: Weights) -> Any:

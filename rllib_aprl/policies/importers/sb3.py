@@ -1,49 +1,94 @@
 """The policy in a Stable Baselines 3 zip."""
 
 import base64
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from gymnasium.spaces import Dict
+
+from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
-from rllib_aprl.policies.blueprint import ACTIVATIONS, Blueprint, Dense, Layer
+from rllib_aprl.policies.encoders import Convolution, EncoderSpec, PictureSpec
 from rllib_aprl.policies.importers import saved_spaces
 from rllib_aprl.policies.importers.containers import Archive, Weights, read_state_dict
 from rllib_aprl.policies.importers.inert import Record, fields_of, read_pickle
-from rllib_aprl.policies.importers.layers import dense, lstm_stack, sequential
 from rllib_aprl.policies.importers.messages import UnsupportedError
+from rllib_aprl.policies.importers.saved_spaces import Part, View
+from rllib_aprl.policies.importers.weights import (
+    ACTIVATIONS,
+    Convolutions,
+    Dense,
+    Layer,
+    Lstm,
+    dense,
+    lstm_stack,
+    network_from,
+    sequential,
+)
+from rllib_aprl.policies.networks import Activation, ActorCritic
 
 _FAMILIES = {
     "stable_baselines3.common.policies": "actor-critic",  # PPO, A2C and TRPO
     "sb3_contrib.common.recurrent.policies": "actor-critic",
+    "sb3_contrib.common.maskable.policies": "actor-critic",
     "stable_baselines3.sac.policies": "sac",
     "sb3_contrib.tqc.policies": "sac",
     "stable_baselines3.td3.policies": "td3",  # and DDPG
     "stable_baselines3.dqn.policies": "dqn",
+    "sb3_contrib.qrdqn.policies": "qrdqn",
 }
-_PLAIN_EXTRACTORS = ("FlattenExtractor", "CombinedExtractor")
-_SAC_LOG_STD = (-20.0, 2.0)
+_EXTRACTORS = [
+    f"stable_baselines3.common.torch_layers.{name}"
+    for name in ("FlattenExtractor", "CombinedExtractor", "NatureCNN")
+]
+_NATURE_STRIDES = (4, 2, 1)
+SAC_LOG_STD = (-20.0, 2.0)
 _SDE_MEAN_CLIP = 2.0
 
 
-def read_sb3(path: Path, saved: dict[str, Any], archive: Archive, seat: Seat) -> Blueprint:
+def read_sb3(path: Path, saved: dict[str, Any], archive: Archive, seat: Seat) -> ActorCritic:
     options = fields_of(setting(saved, "policy_kwargs") or {})
     family = _family(path, saved, options)
-    weights = read_state_dict(archive.read("policy.pth"))
-    if any("features_extractor" in name for name in weights):
-        raise UnsupportedError(path, "a features extractor with weights of its own")
     activation = _activation(path, options, "tanh" if family == "actor-critic" else "relu")
+    squashed = family in ("sac", "td3") or bool(options.get("squash_output"))
+    saved_spaces.check_actions(path, setting(saved, "action_space"), seat, squashed)
+    weights = read_state_dict(archive.read("policy.pth"))
+    features = _Features(path, seat, observed_parts(path, saved, seat), weights, options)
     if family == "actor-critic":
-        blueprint = _actor_critic(weights, activation, options, saved.get("use_sde", False))
-    elif family == "sac":
-        blueprint = _sac(weights, activation, options)
-    else:
-        layers = sequential(weights, "actor.mu" if family == "td3" else "q_net.q_net", activation)
-        head = replace(layers[-1], activation=None)
-        blueprint = Blueprint((*layers[:-1], head), squashed=family == "td3", sampled=False)
-    saved_spaces.check_actions(path, setting(saved, "action_space"), seat, blueprint.squashed)
-    saved_spaces.check_observations(path, setting(saved, "observation_space"), seat)
-    return blueprint
+        policy, value = _actor_critic(weights, activation, features)
+        # State-dependent exploration keeps its noise for many steps, and is only for training.
+        greedy = bool(saved.get("use_sde"))
+        log_std = None if greedy else weights.get("log_std")
+        return network_from(path, seat, policy, value, log_std, squashed, greedy=greedy)
+    if family == "sac":
+        layers, head = _sac(weights, activation, options)
+        return network_from(path, seat, features.before(layers, "actor."), squashed=True, **head)
+    owner = {"td3": "actor", "dqn": "q_net", "qrdqn": "quantile_net"}[family]
+    *hidden, last = sequential(weights, f"{owner}.{'mu' if squashed else owner}", activation)
+    if family == "qrdqn":  # an option's value is the mean of its quantiles
+        count = sum(seat.choices or ())
+        last = Dense(*(each.reshape(-1, count, *each.shape[1:]).mean(0) for each in last[:2]))
+    policy = features.before([*hidden, last], f"{owner}.")
+    return network_from(path, seat, policy, squashed=squashed, greedy=True)
+
+
+def observed_parts(path: Path, saved: dict[str, Any], seat: Seat) -> list[Part]:
+    """Refuses parts that are not the seat's. Their total size is checked later."""
+    space = setting(saved, "observation_space")
+    parts = saved_spaces.observation_parts(space)
+    view = View.fitting(seat, sum(part.size for part in parts))
+    saved_spaces.check_observations(path, space, view.seat if view else seat)
+    return parts
+
+
+def classes_in(saved: dict[str, Any]) -> list[str]:
+    """The names of the policy's class, and of those among its arguments."""
+    options = fields_of(setting(saved, "policy_kwargs") or {}).values()
+    found = (setting(saved, "policy_class"), *options)
+    return [each.name for each in found if isinstance(each, Record) and not each.arguments]
 
 
 def had_vec_normalize(saved: dict[str, Any]) -> bool:
@@ -67,49 +112,120 @@ def _family(path: Path, saved: dict[str, Any], options: dict[str, Any]) -> str:
     module = policy.name.rpartition(".")[0]
     if module not in _FAMILIES:
         raise UnsupportedError(path, f"the policy class {policy.name or 'of its author'}")
-    if "Cnn" in policy.kind or saved_spaces.holds_image(setting(saved, "observation_space")):
-        raise UnsupportedError(path, "image observations")
     extractor = options.get("features_extractor_class")
-    if extractor is not None and extractor.kind not in _PLAIN_EXTRACTORS:
+    if extractor is not None and extractor.name not in _EXTRACTORS:
         raise UnsupportedError(path, f"the features extractor {extractor.kind or 'of its author'}")
     return _FAMILIES[module]
 
 
-def _activation(path: Path, options: dict[str, Any], usual: str) -> str:
+def _activation(path: Path, options: dict[str, Any], usual: Activation) -> Activation:
     if (chosen := options.get("activation_fn")) is None:
         return usual
     name = chosen.kind.lower().replace("leaky", "leaky_")
     if not chosen.name.startswith("torch.nn.") or name not in ACTIVATIONS:
         raise UnsupportedError(path, f"the activation {chosen.kind or 'of its author'}")
-    return name
+    return ACTIVATIONS[name]
 
 
-def _actor_critic(
-    weights: Weights, activation: str, options: dict[str, Any], use_sde: bool
-) -> Blueprint:
-    def branch(name: str, head: str) -> tuple[Layer, ...]:
-        shared = sequential(weights, "mlp_extractor.shared_net", activation)  # before version 1.8
-        own = sequential(weights, f"mlp_extractor.{name}", activation)
-        return *shared, *own, dense(weights, head)
+@dataclass(frozen=True)
+class _Features:
+    """What a features extractor makes of an observation: each part flat, or through a NatureCNN."""
 
-    memory = lstm_stack(weights, "lstm_actor")
-    return Blueprint(
-        (*memory, *branch("policy_net", "action_net")),
-        value=() if memory else branch("value_net", "value_net"),
-        log_std=None if use_sde else weights.get("log_std"),
-        squashed=bool(options.get("squash_output")),
-        # State-dependent exploration keeps its noise for many steps, and is only for training.
-        sampled=not use_sde,
+    path: Path
+    seat: Seat
+    parts: list[Part]
+    weights: Weights
+    options: dict[str, Any]
+
+    def before(self, layers: Sequence[Dense | Lstm], owner: str) -> list[Layer]:
+        """With `owner`'s extractor in front, as convolutions and as changes to the first layer."""
+        nets = [self._net(owner, part) for part in self.parts]
+        if not any(net or part.is_image for net, part in zip(nets, self.parts, strict=True)):
+            return list(layers)
+        pictures, encoded, flat = [], [], []
+        first, start, column = layers[0], 0, 0
+        for part, net in zip(self.parts, nets, strict=True):
+            size = len(net[-1].bias) if net else part.size
+            weight, column = first.weight[:, column : column + size], column + size
+            white = 255 if part.is_image and self.options.get("normalize_images", True) else 1
+            turned = part.is_image and self._is_turned(part)
+            if net:
+                pictures.append(_picture(part, start, turned, white, net))
+                encoded.append(weight)
+            else:
+                weight = np.moveaxis(weight.reshape(-1, *part.shape), 1, -1) if turned else weight
+                flat.append(weight.reshape(-1, size) / white)
+            start += part.size
+        rest = [first._replace(weight=np.hstack([*encoded, *flat])), *layers[1:]]
+        if not pictures:
+            return list(rest)
+        arrays = tuple(array for net in nets for each in net for array in (each.weight, each.bias))
+        return [Convolutions(EncoderSpec(pictures=tuple(pictures)), start, arrays), *rest]
+
+    def _net(self, owner: str, part: Part) -> list[Dense]:
+        """Its convolutions and then its dense layer, if it has any."""
+        key = "" if part.key is None else f".extractors.{part.key}"
+        for prefix in (owner, ""):  # before version 1.7, an actor and its critic had only one
+            name = f"{prefix}features_extractor{key}"
+            if convolutions := sequential(self.weights, f"{name}.cnn", "relu"):
+                return [*convolutions, dense(self.weights, f"{name}.linear.0")]
+        return []
+
+    def _is_turned(self, part: Part) -> bool:
+        """Whether the game's picture has its channels last, which the library moves first."""
+        view = View.of(self.path, self.seat, sum(each.size for each in self.parts))
+        space = view.seat.original_spaces[0]
+        if part.key is not None and isinstance(space, Dict):
+            space = space[part.key]
+        shape = space.shape or ()
+        if [n for n in shape if n > 1] == [n for n in part.shape if n > 1]:
+            return False
+        if shape != (*part.shape[1:], part.shape[0]):
+            raise InputError(
+                f"{self.path} sees pictures of the shape {part.shape}, but '{self.seat.name}' has "
+                f"{shape}. Name the game that it was trained for, with the same wrappers."
+            )
+        return True
+
+
+def _picture(part: Part, start: int, turned: bool, white: int, net: list[Dense]) -> PictureSpec:
+    channels, height, width = part.shape
+    return PictureSpec(
+        start=start,
+        shape=(height, width, channels) if turned else (channels, height, width),
+        channels_first=not turned,
+        white=white,
+        convolutions=tuple(
+            Convolution(channels=len(layer.bias), kernel=layer.weight.shape[2:], stride=(n, n))
+            for layer, n in zip(net[:-1], _NATURE_STRIDES, strict=True)
+        ),
+        dense=len(net[-1].bias),
     )
 
 
-def _sac(weights: Weights, activation: str, options: dict[str, Any]) -> Blueprint:
+def _actor_critic(
+    weights: Weights, activation: Activation, features: _Features
+) -> tuple[list[Layer], list[Layer]]:
+    def branch(name: str, head: str) -> list[Dense]:
+        shared = sequential(weights, "mlp_extractor.shared_net", activation)  # before version 1.8
+        own = sequential(weights, f"mlp_extractor.{name}", activation)
+        return [*shared, *own, dense(weights, head)]
+
+    memory = lstm_stack(weights, "lstm_actor")
+    policy = features.before([*memory, *branch("policy_net", "action_net")], "pi_")
+    return policy, [] if memory else features.before(branch("value_net", "value_net"), "vf_")
+
+
+def _sac(
+    weights: Weights, activation: Activation, options: dict[str, Any]
+) -> tuple[list[Dense], dict[str, Any]]:
+    """Its layers, and the fields of its `Head`."""
     hidden = sequential(weights, "actor.latent_pi", activation)
-    if "actor.log_std" in weights:  # state-dependent exploration
-        if "actor.mu.weight" in weights:
-            return Blueprint((*hidden, dense(weights, "actor.mu")), squashed=True, sampled=False)
-        clip = float(options.get("clip_mean", _SDE_MEAN_CLIP))
-        mean = dense(weights, "actor.mu.0")
-        return Blueprint((*hidden, mean), squashed=True, sampled=False, mean_clip=clip)
-    head = Dense.stacked(dense(weights, "actor.mu"), dense(weights, "actor.log_std"))
-    return Blueprint((*hidden, head), squashed=True, log_std_range=_SAC_LOG_STD)
+    if "actor.log_std" not in weights:
+        head = dense(weights, "actor.mu").beside(dense(weights, "actor.log_std"))
+        return [*hidden, head], {"log_std_range": SAC_LOG_STD}
+    # The rest have state-dependent exploration.
+    if "actor.mu.weight" in weights:
+        return [*hidden, dense(weights, "actor.mu")], {"greedy": True}
+    clip = float(options.get("clip_mean", _SDE_MEAN_CLIP))
+    return [*hidden, dense(weights, "actor.mu.0")], {"greedy": True, "mean_clip": clip}

@@ -8,12 +8,12 @@ import numpy as np
 
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
-from rllib_aprl.policies.blueprint import Scaling
 from rllib_aprl.policies.importers import rl_zoo
 from rllib_aprl.policies.importers.containers import first_bytes, read_data, reading
 from rllib_aprl.policies.importers.inert import Record, array_of, fields_of
 from rllib_aprl.policies.importers.saved_spaces import observation_parts
 from rllib_aprl.policies.importers.sidecar import Sidecar, path_of, way_out
+from rllib_aprl.policies.importers.weights import Scaling
 
 # The last two are from before a whole `VecNormalize` was saved, in Stable Baselines 2 and in OpenAI
 # Baselines.

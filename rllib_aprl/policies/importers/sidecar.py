@@ -19,6 +19,7 @@ class Sidecar(BaseModel):
 
     statistics: str | None = None  # a path from the policy's folder; `none` differs from unset
     wrapped: bool = False  # whether the game has the wrappers that RL Zoo's config names
+    code: str | None = None  # a Python file that its library needs, as a path from its folder
 
 
 Kind = TypeVar("Kind", bound=Sidecar)

@@ -16,11 +16,14 @@ from rllib_aprl.policies.loading import stored_label
 from rllib_aprl.policies.onnx_export import onnx_model
 from tests.foreign import (
     LOPSIDED,
+    SEEN,
     Computing,
     Noise,
     follow_advice,
+    masked_space,
     onnx_of,
     sampled_actions,
+    some_legal,
     torch_to_onnx,
 )
 
@@ -241,7 +244,7 @@ def test_an_input_is_not_made_a_state_for_want_of_another_use(tmp_path):
 @pytest.mark.parametrize(
     ("observations", "example", "message"),
     [
-        (Box(0, 1, (4, 5, 3)), (1, 3, 4, 5), "cannot be transposed here"),
+        (Box(0, 1, (4, 5, 3)), (1, 5, 4, 3), "cannot be transposed here"),
         (Box(0, 1, (60,)), (8, 60), "exactly 8 games at a time"),
     ],
 )
@@ -250,6 +253,70 @@ def test_an_input_that_cannot_be_fed_is_our_limit(tmp_path, observations, exampl
     torch_to_onnx(tmp_path / "p.onnx", module, {"x": torch.zeros(example)}, ["y"], False)
     with pytest.raises(InputError, match=message):
         Noise(observations).load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("ours", "axes"), [((4, 5, 3), (0, 3, 1, 2)), ((3, 4, 5), (0, 2, 3, 1))], ids=["last", "first"]
+)
+def test_a_pictures_channels_are_moved_to_the_end_that_the_graph_takes(tmp_path, ours, axes):
+    env, module = Noise(Box(0, 1, ours), WIDE), nn.Sequential(nn.Flatten(), nn.Linear(60, 2))
+    seen = looks(env)
+    pictures = torch.tensor(seen).reshape(-1, *ours).permute(axes)
+    torch_to_onnx(tmp_path / "p.onnx", module, {"x": pictures[:1]}, ["y"], False)
+    theirs = module(pictures).detach()
+    np.testing.assert_allclose(env.mean_actions(env.load(tmp_path), seen), theirs, atol=1e-5)
+
+
+def own_masking(inner, seen, allowed):
+    """By arithmetic on the option's number, so that only the port can make it legal."""
+    return (inner(seen) + 1e6 * (allowed - 1)).argmax(1) * 1.0 + 0 * seen[:, 0]
+
+
+@pytest.mark.parametrize("observations", [SEEN, masked_space(SEEN)], ids=["whole", "no mask"])
+@pytest.mark.parametrize(
+    ("function", "output", "inputs", "sampled"),
+    [
+        (lambda f, x: f(x), "logits", {}, True),
+        (lambda f, x: f(x).softmax(1), "probs", {}, True),
+        (lambda f, x: f(x), "q", {}, False),
+        (lambda f, x: f(x).argmax(1), "action", {}, False),
+        (lambda f, x: f(x).softmax(1).multinomial(1), "action", {}, True),
+        (own_masking, "action", {"action_mask": torch.ones(1, 4)}, False),
+    ],
+    ids=["logits", "probabilities", "q-values", "best", "drawn", "port"],
+)
+def test_a_graph_keeps_to_legal_moves(tmp_path, observations, function, output, inputs, sampled):
+    env = Noise(observations, Discrete(4), has_legal_moves=True)
+    player = env.load(exported(tmp_path / "p.onnx", function, [output], mlp(4), **inputs))
+    seen, legal = np.tile(looks(env, 1), (3000, 1)), np.tile(some_legal(6, 4), (500, 1))
+    scores = mlp(4)(torch.tensor(seen[:6, -5:])).detach().numpy()
+    chances = np.exp(scores) * legal[:6] / (np.exp(scores) * legal[:6]).sum(1, keepdims=True)
+    best = env.mean_actions(player, seen[:6], legal[:6])[:, 0]
+    np.testing.assert_array_equal(best, chances.argmax(1))
+    drawn = np.eye(4)[sampled_actions(player, seen, legal)[:, 0].astype(int)]
+    assert not drawn[~legal].any()
+    expected = chances if sampled else np.eye(4)[chances.argmax(1)]
+    np.testing.assert_allclose(drawn.reshape(500, 6, 4).mean(0), expected, atol=0.07)
+
+
+class Counting(Noise):
+    """Its space allows far more than it ever shows."""
+
+    def look(self):
+        return np.float32([2, 0, 1, 1, 2])
+
+
+def test_a_graph_that_looks_positions_up_is_judged_on_the_games_own(tmp_path):
+    def looked_up(inner, seen):
+        return inner((seen[:, 0] * 1000).long() - 2000)
+
+    env, table = Counting(actions=WIDE), nn.Embedding(1, 2)
+    path = exported(tmp_path / "p.onnx", looked_up, ["y"], table, x=torch.full((1, 5), 2.0))
+    np.testing.assert_allclose(
+        env.mean_actions(env.load(path), looks(env, 1)), table.weight.detach()
+    )
+    with pytest.raises(InputError, match="fails when it is run"):
+        Noise(actions=WIDE).load(path)
 
 
 @pytest.mark.parametrize(

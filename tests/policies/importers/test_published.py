@@ -1,14 +1,14 @@
 """Other people's policies, as they published them."""
 
+import io
 import json
 
 import numpy as np
 import onnxruntime
 import pytest
-from gymnasium.spaces import Box, MultiDiscrete
+from gymnasium.spaces import Box, MultiBinary, MultiDiscrete
 
-from rllib_aprl.errors import InputError
-from tests.foreign import Noise, sampled_actions
+from tests.foreign import Noise, sampled_actions, unzipped
 
 MANY = 5000
 
@@ -24,6 +24,7 @@ def published(reference_data):
         ("MountainCarContinuous-v0", "sb2_zoo/ppo2/MountainCarContinuous-v0.pkl", 91.7, 1.5),
         ("Pendulum-v1", "sb2_zoo/trpo/Pendulum-v0.pkl", -187, 60),
         ("Pendulum-v1", "sb3_zoo/sac_Pendulum-v1.zip", -157, 40),
+        ("CartPole-v1", "sb3_zoo/qrdqn_CartPole-v1.zip", 500, 0),
     ],
 )
 def test_a_zoos_model_scores_near_its_authors_figure(
@@ -33,10 +34,14 @@ def test_a_zoos_model_scores_near_its_authors_figure(
     assert json.loads(printed)["opponent_mean_return"] == pytest.approx(theirs, abs=within)
 
 
-@pytest.mark.parametrize("file", ["slime_ppo.zip", "sb3_zoo/qrdqn_CartPole-v1.zip"])
-def test_what_cannot_be_played_yet_is_called_our_limit(published, file):
-    with pytest.raises(InputError, match=r"cannot be (played|rebuilt) here yet"):
-        Noise().load(published / file)
+def test_the_slime_volleyball_player_presses_the_buttons_that_its_arrays_say(published):
+    env, path = Noise(Box(-2, 2, (12,)), MultiBinary(3)), published / "slime_ppo.zip"
+    arrays = np.load(io.BytesIO(unzipped(path.read_bytes())["parameters"]))
+    features = seen = env.rows([env.look() for _ in range(100)])
+    for layer in ("pi_fc0", "pi_fc1", "pi"):
+        logits = features @ arrays[f"model/{layer}/w:0"] + arrays[f"model/{layer}/b:0"]
+        features = np.tanh(logits)
+    np.testing.assert_array_equal(env.mean_actions(env.load(path), seen), logits > 0)
 
 
 def test_unitys_volleyball_player_chooses_as_under_onnxruntime(published):

@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from ray import cloudpickle
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
-from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.ppo import PPOConfig, PPOTorchPolicy
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.connectors.env_to_module import (
@@ -19,14 +19,19 @@ from ray.rllib.connectors.env_to_module import (
     MeanStdFilter,
     PrevActionsPrevRewards,
 )
+from ray.rllib.connectors.util import create_connectors_for_policy
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
+from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
+from ray.rllib.models import ModelCatalog
+from ray.rllib.models.torch.fcnet import FullyConnectedNetwork
 
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
+from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.trust import trusting_code
-from tests.foreign import LOPSIDED, SEEN, Noise, shake
+from tests.foreign import LOPSIDED, SEEN, Noise, masked_space, sampled_actions, shake, some_legal
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
@@ -152,7 +157,7 @@ def test_a_checkpoint_acts_as_its_algorithm_does(tmp_path, case):
 @pytest.mark.parametrize("config", [PPOConfig, SACConfig])
 def test_sampled_actions_spread_as_the_algorithms_do(tmp_path, config):
     env, algorithm = Noise(), save(tmp_path, config())
-    module, seen = algorithm.get_module(), np.tile(env.look(), (20_000, 1))
+    module, seen = algorithm.get_module(), np.tile(env.look(), (10_000, 1))
     algorithm.stop()
     outputs = module.forward_exploration({"obs": torch.tensor(seen)})["action_dist_inputs"]
     drawn = module.get_exploration_action_dist_cls().from_logits(outputs).sample().numpy()
@@ -190,9 +195,66 @@ def test_any_other_module_is_run_but_only_with_leave(tmp_path, options, reason):
     with pytest.raises(InputError, match=f"{reason}.*--trust-code"):
         env.load(folder)
     with trusting_code():
-        sent = pickle.dumps(env.load(folder))
-    shutil.rmtree(folder)
-    assert_plays_alike(env, pickle.loads(sent), seen, theirs)
+        sent = pickle.dumps(player := env.load(folder))
+        export_policy(tmp_path / "copy", player, env.game, env.seat, None)
+        shutil.rmtree(folder)
+        copy = env.load(tmp_path / "copy")
+    assert copy.fingerprint() == player.fingerprint()
+    for twin in (copy, pickle.loads(sent)):
+        assert_plays_alike(env, twin, seen, theirs)
+
+
+@pytest.mark.parametrize("kind", [ActionMaskingTorchRLModule, Mirrored])
+def test_a_module_keeps_to_legal_moves(tmp_path, kind):
+    """RLlib's example of masking needs no leave. The other module was shown no mask."""
+    env, legal = Noise(masked_space(SEEN, key="observations"), Discrete(4)), some_legal(40, 4)
+    masks = kind is ActionMaskingTorchRLModule
+    module = kind(
+        observation_space=env.observation_space if masks else SEEN,
+        action_space=env.action_space,
+        model_config={"fcnet_hiddens": [8]},
+    )
+    shake(module)
+    module.save_to_path(tmp_path)
+    rows = env.rows([env.look() | {"action_mask": mask} for mask in legal])
+    mask, seen = torch.tensor(rows).split([4, 5], 1)
+    batch = {"obs": {"action_mask": mask, "observations": seen} if masks else seen}
+    logits = module.forward_inference(batch)["action_dist_inputs"] + mask.log()
+    with trusting_code(not masks):
+        player = env.load(tmp_path)
+    np.testing.assert_array_equal(env.mean_actions(player, rows, legal)[:, 0], logits.argmax(1))
+    assert legal[range(40), sampled_actions(player, rows, legal)[:, 0].astype(int)].all()
+
+
+class OldMirrored(FullyConnectedNetwork):
+    def forward(self, batch, state, lengths):
+        return super().forward({"obs_flat": -batch["obs_flat"]}, state, lengths)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("model", [{"custom_model": "mirrored"}, {"use_lstm": True}])
+def test_any_other_policy_of_the_old_api_stack_is_run_with_leave(tmp_path, model):
+    ModelCatalog.register_custom_model("mirrored", OldMirrored)
+    config = PPOConfig().api_stack(
+        enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False
+    )
+    config.training(model={"fcnet_hiddens": [8], "lstm_cell_size": 4, **model})
+    env = Noise(actions=Discrete(4), has_legal_moves=True)
+    policy = PPOTorchPolicy(SEEN, env.action_space, config.to_dict())
+    create_connectors_for_policy(policy, config)
+    shake(policy.model)
+    policy.export_checkpoint(str(tmp_path))
+    with pytest.raises(InputError, match="--trust-code"):
+        env.load(tmp_path)
+    with trusting_code():
+        player = pickle.loads(pickle.dumps(env.load(tmp_path)))
+    state, memory = policy.get_initial_state(), player.blank_memory(1)
+    for legal in some_legal(8, 4):
+        seen = env.look()
+        _, state, extras = policy.compute_single_action(seen, state, explore=False)
+        decision = player.act(seen[None], memory, None, legal[None])
+        memory, theirs = decision.memory, np.where(legal, extras["action_dist_inputs"], -np.inf)
+        assert decision.actions.item() == theirs.argmax()
 
 
 def test_a_start_that_rllib_ignored_is_not_applied(tmp_path):

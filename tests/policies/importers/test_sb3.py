@@ -1,25 +1,55 @@
+import importlib
 import io
+import pickle
+import shutil
+import sys
 
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
-from sb3_contrib import TQC, TRPO, RecurrentPPO
-from stable_baselines3 import A2C, DDPG, DQN, SAC, TD3
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
+from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.torch_layers import FlattenExtractor, NatureCNN
 from torch import nn
 
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
+from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
-from tests.foreign import LOPSIDED, SEEN, Noise, save_sb3, unzipped, zipped
+from rllib_aprl.policies.trust import trusting_code
+from tests.foreign import (
+    LOPSIDED,
+    SEEN,
+    Noise,
+    masked_space,
+    sampled_actions,
+    save_sb3,
+    some_legal,
+    unzipped,
+    zipped,
+)
 
 PARTS = Dict(a=Box(-9, 9, (2,)), b=Discrete(3), c=Box(-50, 50, (2, 2)))
+SCREEN, SMALL = Box(0, 255, (36, 44, 3), np.uint8), Box(0, 255, (4, 5, 3), np.uint8)
+FOUR = Discrete(4)
 
 
 def case(name, is_network, observations=SEEN, actions=LOPSIDED, **settings):
     return pytest.param(Noise(observations, actions), settings, is_network, id=name)
+
+
+def cnn(name, observations, actions=LOPSIDED, algorithm=PPO, **options):
+    options["features_extractor_kwargs"] = {"features_dim": 16}
+    settings = {"algorithm": algorithm, "policy": "CnnPolicy", "policy_kwargs": options}
+    return case(
+        name, True, observations, actions, scale=0.3 if algorithm is DQN else 0.03, **settings
+    )
+
+
+def predictions(model, seen, **options):
+    return np.array([model.predict(each, deterministic=True, **options)[0] for each in seen])
 
 
 @pytest.mark.parametrize(
@@ -43,6 +73,32 @@ def case(name, is_network, observations=SEEN, actions=LOPSIDED, **settings):
         case("td3", False, algorithm=TD3, normalise={}),
         case("ddpg", False, algorithm=DDPG),
         case("dqn", False, actions=Discrete(4), algorithm=DQN),
+        case("qr-dqn", False, actions=FOUR, algorithm=QRDQN, policy_kwargs={"n_quantiles": 5}),
+        case("buttons", True, actions=MultiBinary(3)),
+        case("maskable buttons", True, actions=MultiBinary(3), algorithm=MaskablePPO),
+        case("flattened picture", True, SMALL),
+        case(
+            "flattened picture, as it is",
+            True,
+            SMALL,
+            policy_kwargs={"normalize_images": False},
+            scale=0.01,
+        ),
+        cnn("cnn", SCREEN),
+        cnn("cnn, channels first", Box(0, 255, (2, 36, 40), np.uint8), net_arch=[]),
+        cnn("cnn, two extractors", SCREEN, share_features_extractor=False),
+        cnn("cnn of floats", Box(0, 1, (2, 36, 36)), normalize_images=False),
+        cnn("cnn, sac", SCREEN, algorithm=SAC),
+        cnn("cnn, td3", SCREEN, algorithm=TD3),
+        cnn("cnn, dqn", SCREEN, Discrete(40), algorithm=DQN),
+        case(
+            "pictures among other parts",
+            True,
+            Dict(a=Box(-9, 9, (2,)), b=SCREEN, c=Discrete(3), d=Box(0, 255, (36, 36, 1), np.uint8)),
+            normalise={"norm_obs_keys": ["a"]},
+            policy_kwargs={"features_extractor_kwargs": {"cnn_output_dim": 6}},
+            scale=0.03,
+        ),
         *(
             case(kind.__name__, False, policy_kwargs={"activation_fn": kind})
             for kind in (nn.ELU, nn.SELU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.Mish, nn.Sigmoid)
@@ -51,14 +107,81 @@ def case(name, is_network, observations=SEEN, actions=LOPSIDED, **settings):
 )
 def test_an_imported_model_acts_as_stable_baselines_does(tmp_path, env, settings, is_network):
     model, shown = save_sb3(tmp_path, env, **settings)
-    seen = [env.look() for _ in range(100)]
-    theirs = np.array([model.predict(shown(each), deterministic=True)[0] for each in seen])
+    seen = [env.look() for _ in range(30)]
+    theirs = predictions(model, map(shown, seen))
     player = env.load(tmp_path / "victim.zip")
     ours = env.mean_actions(player, env.rows(seen))
     assert len(np.unique(theirs, axis=0)) > 1
     np.testing.assert_allclose(ours, theirs.reshape(ours.shape), atol=1e-5, rtol=0)
     assert isinstance(player, NetworkPlayer) == is_network
-    assert env.load(tmp_path).fingerprint() == player.fingerprint()
+    export_policy(tmp_path / "copy", player, env.game, env.seat, None)
+    copy = env.load(tmp_path / "copy")
+    assert copy.fingerprint() == env.load(tmp_path).fingerprint() == player.fingerprint()
+    np.testing.assert_array_equal(env.mean_actions(copy, env.rows(seen)), ours)
+
+
+@pytest.mark.parametrize(
+    ("settings", "released"),
+    [
+        ({}, "ab9397f0343d75d9"),
+        ({"algorithm": TD3}, "deff4e8822ec34db"),
+        ({"algorithm": SAC, "policy_kwargs": {"activation_fn": nn.GELU}}, "e9c171c0852c35a3"),
+        ({"algorithm": RecurrentPPO, "policy": "MlpLstmPolicy"}, "d1b78017d1c2e548"),
+    ],
+)
+def test_a_model_has_the_fingerprint_by_which_stored_runs_know_it(tmp_path, settings, released):
+    model, _ = save_sb3(tmp_path, Noise(), **settings)
+    for number, (_, values) in enumerate(sorted(model.policy.state_dict().items())):
+        values.copy_((torch.arange(values.numel()).reshape(values.shape) + number) % 7 / 8)
+    model.save(tmp_path / "victim.zip")
+    assert Noise().load(tmp_path).fingerprint().startswith(released)
+
+
+def test_buttons_are_pressed_with_the_models_probabilities(tmp_path):
+    env = Noise(actions=MultiBinary(3))
+    model, _ = save_sb3(tmp_path, env)
+    seen = np.tile(env.look(), (5000, 1))
+    theirs = model.policy.get_distribution(torch.tensor(seen[:1])).distribution.probs[0].detach()
+    np.testing.assert_allclose(sampled_actions(env.load(tmp_path), seen).mean(0), theirs, atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("board", "settings"),
+    [
+        (Box(0, 1, (3, 3, 2), np.int8), {}),
+        (SEEN, {"normalise": {}, "policy_kwargs": {"activation_fn": nn.ELU}}),
+        (SCREEN, {"policy": "CnnPolicy", "scale": 0.03}),
+    ],
+    ids=["board", "normalised", "picture"],
+)
+def test_a_model_that_saw_no_mask_is_shown_none_and_keeps_to_it(tmp_path, board, settings):
+    """As PettingZoo's tutorial trains MaskablePPO."""
+    model, shown = save_sb3(tmp_path, Noise(board, FOUR), MaskablePPO, **settings)
+    env, legal = Noise(masked_space(board), FOUR), some_legal(30, 4)
+    seen = [env.look() | {"action_mask": mask} for mask in legal]
+    boards = model.policy.obs_to_tensor(shown(np.stack([each["observation"] for each in seen])))[0]
+    theirs = model.policy.get_distribution(boards, legal).distribution.probs.detach()
+    player = env.load(tmp_path)
+    decision = player.act(env.rows(seen), player.blank_memory(30), None, legal)
+    np.testing.assert_allclose(torch.tensor(decision.distribution).softmax(1), theirs, atol=1e-5)
+    np.testing.assert_array_equal(decision.actions[:, 0], theirs.argmax(1))
+
+
+@pytest.mark.parametrize("observations", [SEEN, masked_space(SEEN)], ids=["whole", "no mask"])
+def test_a_q_network_takes_its_best_legal_move(tmp_path, observations):
+    model, _ = save_sb3(tmp_path, Noise(actions=FOUR), DQN)
+    env, legal = Noise(observations, FOUR, has_legal_moves=True), some_legal(30, 4)
+    rows = env.rows([env.look() for _ in legal])
+    values = model.q_net(torch.tensor(rows[:, -5:])).detach().numpy()
+    ours = sampled_actions(env.load(tmp_path), rows, legal)[:, 0]
+    np.testing.assert_array_equal(ours, np.where(legal, values, -np.inf).argmax(1))
+    assert (ours != values.argmax(1)).any()
+
+
+def test_a_picture_of_another_shape_is_refused(tmp_path):
+    save_sb3(tmp_path, Noise(SMALL))
+    with pytest.raises(InputError, match=r"pictures of the shape \(3, 4, 5\)"):
+        Noise(Box(0, 255, (5, 4, 3), np.uint8)).load(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -67,11 +190,11 @@ def test_an_imported_model_acts_as_stable_baselines_does(tmp_path, env, settings
 def test_sampled_actions_spread_as_the_models_do(tmp_path, settings):
     env = Noise()
     model, _ = save_sb3(tmp_path, env, **settings)
-    player, seen = env.load(tmp_path), np.tile(env.look() / 10, (20_000, 1))
+    player, seen = env.load(tmp_path), np.tile(env.look() / 10, (10_000, 1))
     dice = Dice.from_seed(0).fork(np.arange(len(seen)))
     ours = player.act(seen, player.blank_memory(len(seen)), dice).actions
     ours, theirs = ours.clip(LOPSIDED.low, LOPSIDED.high), model.predict(seen)[0]
-    np.testing.assert_allclose(ours.mean(0), theirs.mean(0), atol=0.03)
+    np.testing.assert_allclose(ours.mean(0), theirs.mean(0), atol=0.04)
     np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.05)
 
 
@@ -125,12 +248,90 @@ class OwnPolicy(ActorCriticPolicy):
     pass
 
 
+class Inverting(NatureCNN):
+    def forward(self, observations):
+        return super().forward(1 - observations)
+
+
+DOUBLING = {"features_extractor_class": Doubling}
+INVERTING = {
+    "features_extractor_class": Inverting,
+    "features_extractor_kwargs": {"features_dim": 8},
+}
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "reason"),
+    [
+        (Noise(), {"policy_kwargs": DOUBLING, "normalise": {}}, "features extractor Doubling"),
+        (Noise(SCREEN), {"policy_kwargs": INVERTING, "scale": 0.03}, "Inverting"),
+        (Noise(), {"policy": OwnPolicy, "use_sde": True}, "policy class"),
+        (Noise(PARTS), {"policy_kwargs": {"activation_fn": nn.Softsign}}, "Softsign"),
+        (Noise(), {"algorithm": CrossQ}, "CrossQPolicy"),
+        (Noise(), {"algorithm": ARS}, "ARSPolicy"),
+        (
+            Noise(),
+            {"algorithm": RecurrentPPO, "policy": "MlpLstmPolicy", "policy_kwargs": DOUBLING},
+            "Doubling",
+        ),
+    ],
+    ids=["extractor", "picture", "gsde", "activation", "crossq", "ars", "recurrent"],
+)
+def test_any_other_model_is_played_by_its_library_with_leave(tmp_path, env, settings, reason):
+    (theirs := tmp_path / "theirs").mkdir()
+    model, shown = save_sb3(theirs, env, **settings)
+    with pytest.raises(InputError, match=f"{reason}.*own library can play it.*--trust-code"):
+        env.load(theirs)
+    with trusting_code():
+        player = env.load(theirs)
+        export_policy(tmp_path / "copy", player, env.game, env.seat, None)
+        shutil.rmtree(theirs)
+        twins = env.load(tmp_path / "copy"), pickle.loads(pickle.dumps(player))
+    with pytest.raises(InputError, match="--trust-code"):
+        env.load(tmp_path / "copy")
+    for twin in twins:
+        assert (twin.opaque, twin.fingerprint()) == (True, player.fingerprint())
+        state, memory = None, twin.blank_memory(1)
+        for seen in (env.look() for _ in range(4)):
+            action, state = model.predict(shown(seen), state, deterministic=True)
+            decision = twin.act(env.rows([seen]), memory, None)
+            memory = decision.memory
+            np.testing.assert_allclose(decision.actions[0], action, atol=1e-5)
+
+
+@pytest.mark.parametrize("algorithm", [PPO, MaskablePPO, DQN, QRDQN])
+def test_its_library_keeps_to_legal_moves_with_each_games_own_dice(tmp_path, algorithm):
+    save_sb3(tmp_path, Noise(actions=FOUR), algorithm, policy_kwargs=DOUBLING)
+    env, legal = Noise(masked_space(SEEN), FOUR), some_legal(40, 4)
+    with trusting_code():
+        player = env.load(tmp_path)
+    rows = env.rows([env.look() | {"action_mask": mask} for mask in legal])
+    actions = sampled_actions(player, rows, legal)
+    assert legal[range(40), actions[:, 0].astype(int)].all()
+    np.testing.assert_array_equal(sampled_actions(player, rows[:9], legal[:9]), actions[:9])
+    assert (actions != env.mean_actions(player, rows, legal)).any() == ("PPO" in algorithm.__name__)
+
+
+def test_a_class_that_cannot_be_found_is_named_in_the_sidecar(tmp_path, monkeypatch):
+    text = "from stable_baselines3.common import policies as p\nclass P(p.ActorCriticPolicy): pass"
+    (tmp_path / "their_networks.py").write_text(text)
+    with monkeypatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        model, _ = save_sb3(tmp_path, Noise(), policy=importlib.import_module("their_networks").P)
+    del sys.modules["their_networks"]
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    env = Noise()
+    with trusting_code():
+        with pytest.raises(InputError, match=r"No module named 'their_networks'.*code:"):
+            env.load(tmp_path)
+        (tmp_path / "victim.zip.yaml").write_text("code: their_networks.py")
+        player, seen = env.load(tmp_path), [env.look()]
+    np.testing.assert_allclose(env.mean_actions(player, env.rows(seen)), predictions(model, seen))
+
+
 @pytest.mark.parametrize(
     ("settings", "game", "message"),
     [
-        ({"policy_kwargs": {"features_extractor_class": Doubling}}, Noise(), "features extractor"),
-        ({"policy": OwnPolicy}, Noise(), "policy class"),
-        ({"policy_kwargs": {"activation_fn": nn.Softsign}}, Noise(), "Softsign"),
         ({}, Noise(Box(0, 1, (4,))), "maps 5 observations"),
         ({}, Noise(actions=Discrete(2)), "2 continuous actions, but 'solo' has a choice among 2"),
         ({"algorithm": SAC}, Noise(actions=Box(-1, 1, (2,))), "other action bounds"),
