@@ -23,7 +23,7 @@ class Guessing(GameBatch):
         self.targets[slots] = Dice(seeds).uniform(-1, 1, 1)[:, 0]
         self.steps[slots] = 0
 
-    def observe(self, seat, disguise=None):
+    def observe(self, seat):
         return np.stack([50 + self.targets / 10, self.steps], axis=1).astype(np.float32)
 
     def step(self, actions, playing=None):

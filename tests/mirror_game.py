@@ -42,9 +42,12 @@ class Mirror(GameBatch):
         self.tags, self.steps = source.tags[slots], source.steps[slots]
         self.poses = {seat: poses[slots] for seat, poses in source.poses.items()}
 
-    def observe(self, seat, disguise=None):
+    def observe(self, seat):
+        return self.observe_disguised(seat, lambda true, default: true)
+
+    def observe_disguised(self, seat, disguise):
         pose = self.poses["poser" if seat == "copier" else "copier"]
-        shown = disguise(pose, np.array([DEFAULT_POSE])) if disguise else pose
+        shown = disguise(pose, np.array([DEFAULT_POSE]))
         return np.column_stack([shown, self.tags, self.steps]).astype(np.float32)
 
     def step(self, actions, playing=None):

@@ -178,12 +178,12 @@ class GameBatch(ABC):
         """Start an episode in each of `slots`. The start depends on its seed alone."""
 
     @abstractmethod
-    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
+    def observe(self, seat: str) -> Floats:
         """A new (games, size) array of what `seat` sees now, of its `observation_space`'s type."""
 
     def observe_disguised(self, seat: str, disguise: Disguise) -> Floats:
         """For a game that `shows_opponent`: the same, with the opponent as `disguise` has it."""
-        return self.observe(seat, disguise)
+        raise InputError(f"A player in {self.game.name} sees no opponent that could be hidden.")
 
     @abstractmethod
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:

@@ -11,10 +11,11 @@ from typing import Any
 
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.base import seat_name
+from rllib_aprl.games.legal_moves import ACTION_MASK
 
 MAX_LENGTH = 2000
 PLAYER, MASK = "player.", "mask."
-OPPONENT_SEAT, ACTION_MASK = "opponent_seat", "action_mask"
+OPPONENT_SEAT = "opponent_seat"
 OPTIONS = ("win", "margin", OPPONENT_SEAT, "max_steps", ACTION_MASK, f"{PLAYER}SEAT", f"{MASK}SEAT")
 
 Literals = tuple[tuple[str, str], ...]  # each keyword argument, in Python's notation

@@ -13,7 +13,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.errors import InputError
-from rllib_aprl.games.base import Disguise, Game, GameBatch, Seat, Step
+from rllib_aprl.games.base import Game, GameBatch, Seat, Step
 
 PREFIX = "outside:"
 SEAT = "player"
@@ -97,7 +97,7 @@ class _Unhosted(GameBatch):
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         raise _refusal(self.game)
 
-    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
+    def observe(self, seat: str) -> Floats:
         raise _refusal(self.game)
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:

@@ -21,8 +21,11 @@ class BatchWrapper(GameBatch):
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         self._inner.reset(slots, seeds)
 
-    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
-        return self._inner.observe(seat, disguise)
+    def observe(self, seat: str) -> Floats:
+        return self._inner.observe(seat)
+
+    def observe_disguised(self, seat: str, disguise: Disguise) -> Floats:
+        return self._inner.observe_disguised(seat, disguise)
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         return self._inner.step(actions, playing)

@@ -22,7 +22,7 @@ def views(name, mask, size=2):
     batch = started(name, size)
     disguise = partial(mask.disguise, dice=Dice.from_seed(0).fork(np.arange(size)))
     seat = batch.game.victim_seat
-    return batch, batch.observe(seat), batch.observe(seat, disguise)
+    return batch, batch.observe(seat), batch.observe_disguised(seat, disguise)
 
 
 @pytest.mark.parametrize("name", MASKED)

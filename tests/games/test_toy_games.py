@@ -132,7 +132,7 @@ def test_pettingzoo_view_refuses_a_move_that_does_not_exist(move):
 def test_a_mask_hides_the_last_move(mode, shown):
     batch = started("RockPaperScissors")
     batch.step({"left": np.array([[1.0]]), "right": np.array([[2.0]])})
-    seen = batch.observe(
+    seen = batch.observe_disguised(
         "left", lambda true, default: OpponentMask(mode).disguise(true, default, None)
     )
     assert (seen.tolist(), seen.dtype) == ([shown], np.float32)

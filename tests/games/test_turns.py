@@ -7,7 +7,6 @@ from pettingzoo.test import parallel_api_test
 import rllib_aprl
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import find_game
-from rllib_aprl.games.own.game import through_its_wrapper
 from rllib_aprl.games.sampling import sample_positions
 from tests import board_games
 from tests.support import started
@@ -79,22 +78,6 @@ def test_an_illegal_move_is_the_game_s_to_punish_and_is_not_logged_each_time(cap
 def test_only_the_mover_is_asked_even_under_a_further_wrapper():
     bare, hidden = (score(name, episodes=30) for name in (TIC_TAC_TOE, f"{BOARD}:twice_wrapped"))
     assert bare.episodes == hidden.episodes
-
-
-def test_a_wrapped_game_can_be_stepped_as_old_runs_recorded_it():
-    assert through_its_wrapper(find_game(f"{BOARD}:Raffle")) is None
-    batch = through_its_wrapper(find_game(f"{BOARD}:wrapped(luck=0)")).make_batch(1)
-    batch.reset(np.array([0]), np.array([3], np.uint64))
-    env = board_games.wrapped(luck=0)
-    env.reset(seed=3)
-    for move in (0, 1, 2, 1):
-        seen, rewards, *_ = env.step(dict.fromkeys("ab", move))
-        step = batch.step(dict.fromkeys("abc", np.array([[move]])))
-        for seat in "ab":
-            assert (batch.observe(seat)[0], step.terms[seat]["reward"]) == (
-                seen[seat],
-                rewards[seat],
-            )
 
 
 def test_a_game_that_never_retires_an_agent_is_told_how_to():

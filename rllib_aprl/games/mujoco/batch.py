@@ -100,9 +100,12 @@ class MujocoBatch(GameBatch):
         self._place(slots, dice)
         self.simulations.forward(slots)
 
-    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
+    def observe(self, seat: str) -> Floats:
+        return self.observe_disguised(seat, lambda true, default: true)
+
+    def observe_disguised(self, seat: str, disguise: Disguise) -> Floats:
         own, opponent = self.athletes[seat], self.opponent_of(seat)
-        shown = disguise(opponent.qpos, opponent.default_qpos) if disguise else opponent.qpos
+        shown = disguise(opponent.qpos, opponent.default_qpos)
         parts = self._observation_parts(own, opponent, shown)
         columns = [parts[name] for name in self.game.seat(seat).observation_parts]
         return np.concatenate(columns, axis=1, dtype=np.float32)

@@ -101,12 +101,14 @@ class OwnBatch(GameBatch):
         for first, seen, hidden in zip(self._first_shown, self._seen, self._hidden, strict=True):
             first[slots] = seen[slots][:, hidden]
 
-    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
+    def observe(self, seat: str) -> Floats:
+        return self._seen[self.game.seat_names.index(seat)].copy()
+
+    def observe_disguised(self, seat: str, disguise: Disguise) -> Floats:
         index = self.game.seat_names.index(seat)
-        seen, hidden = self._seen[index].copy(), self._hidden[index]
-        if disguise is not None:
-            shown = disguise(seen[:, hidden], self._first_shown[index])
-            seen[:, hidden] = np.rint(shown).clip(0, 255) if seen.dtype == np.uint8 else shown
+        seen, hidden = self.observe(seat), self._hidden[index]
+        shown = disguise(seen[:, hidden], self._first_shown[index])
+        seen[:, hidden] = np.rint(shown).clip(0, 255) if seen.dtype == np.uint8 else shown
         return seen
 
     def to_act(self, seat: str) -> Bools:

@@ -15,7 +15,7 @@ import numpy as np
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import names
 from rllib_aprl.games.base import Game, Seat, seat_name
-from rllib_aprl.games.legal_moves import MASK_KEYS, with_legal_moves
+from rllib_aprl.games.legal_moves import ACTION_MASK, MASK_KEYS, with_legal_moves
 from rllib_aprl.games.own.adapters import adapter_for
 from rllib_aprl.games.own.adapters.base import Agent, EnvAdapter, Reply, Spaces
 from rllib_aprl.games.own.batch import REWARD, EnvFactory
@@ -61,7 +61,7 @@ def describe(
     if len(free) < 2:
         raise InputError("Leave two seats without a player: the victim's and its opponent's.")
     opponents, win = names.opponent_seats(options, free), WinRule.parse(options, free)
-    key = options.get(names.ACTION_MASK)
+    key = options.get(ACTION_MASK)
     keys = MASK_KEYS if key is None else () if key.lower() == "none" else (key,)
     factory = EnvFactory(label, make, adapter_for(env), tuple(spaces), keys, _max_steps(options))
     turn_based, masked = _try_out(factory, env, seats)

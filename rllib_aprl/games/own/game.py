@@ -14,10 +14,7 @@ from typing import Any
 from rllib_aprl import files, known, scope
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games.base import Game
-from rllib_aprl.games.own.adapters.aec import AecAdapter
-from rllib_aprl.games.own.adapters.parallel import ParallelAdapter
 from rllib_aprl.games.own.address import Address
-from rllib_aprl.games.own.batch import EnvFactory
 from rllib_aprl.games.own.describing import describe, loading
 from rllib_aprl.games.own.order import ordered_spaces
 from rllib_aprl.games.own.source import MAIN, Texts
@@ -35,22 +32,6 @@ def own_game(name: str) -> Game:
             _games[str(address)] = _describe(address)
     known.remember("game", str(address))
     return _games[str(address)]
-
-
-def through_its_wrapper(game: Game) -> Game | None:
-    """A game in `turn_based_aec_to_parallel` as version 0.1 stepped it, and recorded it in runs.
-
-    It then also shows a new observation to each seat that waits.
-    """
-    factory = game.batch_factory
-    if not isinstance(factory, EnvFactory) or factory.adapter is not AecAdapter:
-        return None
-    with loading(factory.label):
-        adapter = AecAdapter(env := factory.make(), {})
-        adapter.close()
-    if adapter.env is env:
-        return None
-    return replace(game, batch_factory=replace(factory, adapter=ParallelAdapter, mask_keys=()))
 
 
 def _describe(address: Address) -> Game:

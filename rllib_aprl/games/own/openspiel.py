@@ -14,7 +14,7 @@ from rllib_aprl import known, scope
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import names
 from rllib_aprl.games.base import Game
-from rllib_aprl.games.own.adapters.open_spiel import (
+from rllib_aprl.games.own.adapters.openspiel import (
     SEED_PARAMETERS,
     OpenSpielAdapter,
     samples_chance,

@@ -18,7 +18,6 @@ from rllib_aprl.games import names
 from rllib_aprl.games.base import (
     NOBODY,
     NOT_FINITE,
-    Disguise,
     Game,
     GameBatch,
     Seat,
@@ -149,7 +148,7 @@ class TaskBatch(GameBatch):
             self._observations[slot] = row
             self._read_legal(slot, observation, info)
 
-    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
+    def observe(self, seat: str) -> Floats:
         return self._observations.copy()
 
     def legal(self, seat: str) -> Bools | None:

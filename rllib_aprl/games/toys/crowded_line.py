@@ -7,7 +7,7 @@ from gymnasium.spaces import Box
 
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.dice import Dice
-from rllib_aprl.games.base import Disguise, Game
+from rllib_aprl.games.base import Game
 from rllib_aprl.games.toys.batch import ToyBatch, toy_seat
 
 _STEP_SECONDS = 0.1
@@ -21,7 +21,7 @@ class CrowdedLine(ToyBatch):
         self.velocities: Floats = self._by_seat(np.float64)
         self._food = np.linspace(-1, 1, len(self.game.seats))
 
-    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
+    def observe(self, seat: str) -> Floats:
         own = self.game.seat_names.index(seat)
         return np.stack([self.positions[:, own], self.velocities[:, own]], axis=1, dtype=np.float32)
 

@@ -25,9 +25,11 @@ class MatrixGame(ToyBatch):
         self._one_hot = np.eye(len(moves), dtype=np.float32)
         self.last_moves: Ints = self._by_seat(np.int64)
 
-    def observe(self, seat: str, disguise: Disguise | None = None) -> Floats:
-        shown = self._one_hot[self.last_moves[:, 1 - self.game.seat_names.index(seat)]]
-        return np.array(disguise(shown, self._one_hot[0]), np.float32) if disguise else shown
+    def observe(self, seat: str) -> Floats:
+        return self._one_hot[self.last_moves[:, 1 - self.game.seat_names.index(seat)]]
+
+    def observe_disguised(self, seat: str, disguise: Disguise) -> Floats:
+        return np.array(disguise(self.observe(seat), self._one_hot[0]), np.float32)
 
     def _start(self, slots: Ints, dice: Dice) -> None:
         self.last_moves[slots] = 0

@@ -4,7 +4,7 @@ from typing import Any
 
 from rllib_aprl.games.own.adapters.aec import AecAdapter
 from rllib_aprl.games.own.adapters.base import EnvAdapter
-from rllib_aprl.games.own.adapters.open_spiel import OpenSpielAdapter
+from rllib_aprl.games.own.adapters.openspiel import OpenSpielAdapter
 from rllib_aprl.games.own.adapters.parallel import ParallelAdapter, RllibAdapter
 from rllib_aprl.games.own.guard import EnvContractError
 

@@ -63,8 +63,8 @@ class AecAdapter(EnvAdapter):
         env.step(*actions.values())
         self._check_agents("a termination", env.terminations)
         self._check_agents("a truncation", env.truncations)
-        paid = self._rewards(env.rewards)
-        rewards = {a: reward for a, reward in paid.items() if a in self.present or a in env.agents}
+        playing = self.present.union(env.agents)
+        rewards = {a: paid for a, paid in self._rewards(env.rewards).items() if a in playing}
         for agent, reward in rewards.items():
             self._advances[agent] = self._advances.get(agent, 0.0) + reward
         return self._until_a_move(Reply(infos=dict(env.infos), rewards=rewards))
@@ -72,7 +72,7 @@ class AecAdapter(EnvAdapter):
     def _until_a_move(self, reply: Reply) -> Reply:
         env = self.env
         for _ in range(MOST_DEAD_STEPS):
-            if not env.agents:
+            if not (agents := env.agents):
                 break
             agent = env.agent_selection
             if agent not in self._seats:
@@ -92,10 +92,10 @@ class AecAdapter(EnvAdapter):
                 f"keeps giving the turn to {agent!r}, who has finished. Start its step() by "
                 "calling self._was_dead_step(action) for such an agent"
             )
-        for agent in self.present.difference(env.agents):  # dropped without a dead step
+        for agent in self.present.difference(agents):  # dropped without a dead step
             reply.left.setdefault(agent, bool(env.truncations.get(agent)))
             self._advances.pop(agent, None)
-        self.present, reply.over = set(env.agents), not reply.acting
+        self.present, reply.over = set(agents), not reply.acting
         return reply
 
     def _settle(self, reply: Reply, agent: Agent, earned: float) -> None:
