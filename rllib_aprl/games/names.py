@@ -30,6 +30,12 @@ def check_length(name: str) -> None:
         raise InputError(f"A game's name can have at most {MAX_LENGTH:,} characters.")
 
 
+def split_head(name: str) -> tuple[str, str]:
+    """The bare name, and its arguments and options."""
+    head = re.split("[(;]", name := name.strip(), maxsplit=1)[0]
+    return head.strip(), name[len(head) :]
+
+
 def whole_name(head: str, literals: Literals, options: Mapping[str, str]) -> str:
     listed = ", ".join(f"{key}={value}" for key, value in literals)
     call = f"{head}({listed})" if listed else head

@@ -37,10 +37,10 @@ def find_game(name: str) -> Game:
     A Gymnasium task goes by its id, in any case. `module:callable` is a user's own game, whose code
     this runs, so a name that was read from a folder goes through `needs_trust` first.
     """
-    head, _, options = name.partition(";")
+    head, rest = names.split_head(name)
     for known, game in (GAMES | _ALIASES).items():
         if _plain(known) == _plain(head):
-            return _with_team(game, options) if options.strip() else game
+            return _with_team(game, rest) if rest else game
     if task := task_id(name):
         return task_game(task)
     if is_outside(name):
@@ -49,7 +49,7 @@ def find_game(name: str) -> Game:
         return openspiel_game(name)
     if is_address(name):
         return own_game(name)
-    head, choices = head.partition("(")[0], [*GAMES, *task_ids()]
+    choices = [*GAMES, *task_ids()]
     if difflib.get_close_matches(head.lower(), [known.lower() for known in choices]):
         raise InputError(f"Unknown game '{head}'. {suggestion(head, choices)}")
     raise InputError(
@@ -73,6 +73,8 @@ def needs_trust(name: str) -> str | None:
 
 
 def _with_team(game: Game, text: str) -> Game:
+    if text.startswith("("):
+        raise InputError(f"{game.name} takes no arguments.")
     if len(game.seats) == 2:
         raise InputError(f"{game.name} takes no options. To change sides, use --victim-seat.")
     options = names.read_options(text)

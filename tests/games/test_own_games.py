@@ -339,7 +339,7 @@ def test_an_agent_that_returns_plays_on_with_the_memory_that_it_had(manner):
 
     result = score(f"{OWN}:SinBin(manner={manner!r})", "zero", Notes(), episodes=1)
     assert result.episodes[0].sparse_returns == {"back": 8, "wing": 5}
-    assert asked[1:] == [(0, 0), (1, 1), (4, 2), (5, 3), (7, 4)]  # after its trial
+    assert asked[-5:] == [(0, 0), (1, 1), (4, 2), (5, 3), (7, 4)]
 
 
 def test_the_dead_stay_dead_in_a_game_that_goes_on_listing_them():

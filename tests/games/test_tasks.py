@@ -203,6 +203,7 @@ def test_arguments_reach_the_task():
         ("(g=low)", "Check its arguments"),
         ("(render_mode=human)", "Leave render_mode out"),
         ("(g=1); win=highest", "takes no options"),
+        ("; win=highest", "takes no options"),
         ("(3)", "by keyword"),
     ],
 )

@@ -66,6 +66,7 @@ def test_a_forfeit_loses_for_the_whole_team_whatever_the_rule():
         (f"{BIDS}; opponent_seat=a,A", "names a seat twice"),
         (f"{BIDS}; opponent_seat=a,b; player.b=zero", "no free seat 'b'"),
         ("CrowdedLine; win=highest", "only option of CrowdedLine is opponent_seat"),
+        ("SumoAnts(size=3)", "takes no arguments"),
         ("SumoAnts; opponent_seat=left", "--victim-seat"),
     ],
 )

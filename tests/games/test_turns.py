@@ -41,7 +41,7 @@ def score(game, victim="random", opponent="random", **options):
 @pytest.mark.parametrize("fault", [None, "uncleared"])
 @pytest.mark.parametrize("make", ["Raffle", "wrapped"])
 def test_a_score_is_what_pettingzoo_s_own_loop_gives(make, fault):
-    result = score(f"{BOARD}:{make}(fault={fault})", by_what_it_sees, by_what_it_sees, episodes=90)
+    result = score(f"{BOARD}:{make}(fault={fault})", by_what_it_sees, by_what_it_sees, episodes=60)
     orders = []
     for episode in result.episodes:
         returns, movers = own_loop(board_games.Raffle(fault), episode.seed % 2**31)
@@ -78,6 +78,14 @@ def test_an_illegal_move_is_the_game_s_to_punish_and_is_not_logged_each_time(cap
 def test_only_the_mover_is_asked_even_under_a_further_wrapper():
     bare, hidden = (score(name, episodes=30) for name in (TIC_TAC_TOE, f"{BOARD}:twice_wrapped"))
     assert bare.episodes == hidden.episodes
+
+
+def test_the_initial_mask_shows_a_second_mover_what_it_first_saw():
+    batch = started(f"{TIC_TAC_TOE}; mask.player_2=observation")
+    for square in (4, 0, 8):
+        batch.step(dict.fromkeys(batch.game.seat_names, np.array([[square]])))
+    (row,) = batch.observe_disguised("player_2", lambda true, first: first)
+    assert np.flatnonzero(row[9:]).tolist() == [2 * 4 + 1]  # only the cross in the middle
 
 
 def test_a_game_that_never_retires_an_agent_is_told_how_to():

@@ -15,7 +15,7 @@ import pytest
 import rllib_aprl
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.evaluation import behaviour
-from rllib_aprl.games import find_game
+from rllib_aprl.games import Seating, find_game
 from rllib_aprl.games.own import watchdog
 from tests import own_games
 from tests.support import ROOT, started
@@ -60,7 +60,7 @@ def test_a_hang_is_not_taken_for_an_illegal_move_when_a_run_s_game_is_checked(mo
     stored |= {"seeds": np.zeros(1, np.uint64), "game/episodes": np.zeros(2, int)}
     monkeypatch.setenv(watchdog.LIMIT_VARIABLE, "0.5")
     with pytest.raises(RunError, match="hung at"):
-        behaviour._outcomes(game, stored)
+        behaviour._outcomes(Seating.of(game), stored)
 
 
 def test_a_task_of_the_user_s_that_hangs_fails_likewise(monkeypatch):

@@ -1,6 +1,5 @@
 """Copies of someone else's environment, stepped one by one behind the interface of a batch."""
 
-import copy
 import logging
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -26,7 +25,7 @@ from rllib_aprl.games.base import (
 from rllib_aprl.games.own.adapters.base import Agent, EnvAdapter, Reply
 from rllib_aprl.games.own.guard import EnvContractError, Guard
 from rllib_aprl.games.own.watch import Hung, watch
-from rllib_aprl.games.spaces import observation_row
+from rllib_aprl.games.spaces import observation_in, observation_row
 from rllib_aprl.games.win_rule import Outcome
 
 REWARD = "reward"
@@ -78,6 +77,7 @@ class OwnBatch(GameBatch):
         self._first_shown = [np.zeros((size, len(each)), np.float32) for each in self._hidden]
         self._returns = np.zeros((len(game.seats), size))
         self._to_act = np.zeros(self._returns.shape, bool)
+        self._has_seen = np.zeros(self._returns.shape, bool)  # kept for seats with hidden entries
         self._steps = np.zeros(size, np.int64)
         self._seeds = np.zeros(size, np.uint64)
         self._starts: dict[int, Reply] = {}  # until the first step, which reports their rewards
@@ -88,6 +88,7 @@ class OwnBatch(GameBatch):
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
         self._seeds[slots], self._steps[slots], self._returns[:, slots] = seeds, 0, 0
+        self._has_seen[:, slots] = False
         for seen, blank in zip(self._seen, self._blank, strict=True):
             seen[slots] = blank
         with self._in_game():
@@ -98,8 +99,6 @@ class OwnBatch(GameBatch):
                     self.adapters[slot] = self._factory.adapt(self._factory.make(), self.game.seats)
                 self._starts[slot] = self.adapters[slot].reset(seed)
                 self._show(slot, self._starts[slot])
-        for first, seen, hidden in zip(self._first_shown, self._seen, self._hidden, strict=True):
-            first[slots] = seen[slots][:, hidden]
 
     def observe(self, seat: str) -> Floats:
         return self._seen[self.game.seat_names.index(seat)].copy()
@@ -167,6 +166,7 @@ class OwnBatch(GameBatch):
         self._legal = [legal[slots] for legal in other._legal]
         self._first_shown = [first[slots] for first in other._first_shown]
         self._returns, self._to_act = other._returns[:, slots], other._to_act[:, slots]
+        self._has_seen = other._has_seen[:, slots]
         self._steps, self._seeds = other._steps[slots], other._seeds[slots]
         self._starts = {s: other._starts[o] for s, o in sources.items() if o in other._starts}
         self._named = [other._named[source] for source in sources.values()]
@@ -204,7 +204,11 @@ class OwnBatch(GameBatch):
     def _show(self, slot: int, reply: Reply) -> None:
         self._to_act[:, slot] = [agent in reply.acting for agent in self._factory.agents]
         for agent, row in reply.rows.items():
-            self._seen[self._index[agent]][slot] = row
+            index = self._index[agent]
+            self._seen[index][slot] = row
+            if self._hidden[index] and not self._has_seen[index, slot]:
+                self._first_shown[index][slot] = row[self._hidden[index]]
+                self._has_seen[index, slot] = True
         for agent in reply.acting:
             index = self._index[agent]
             if self.game.seats[index].has_legal_moves:
@@ -261,12 +265,10 @@ def _words_on_winners(infos: Mapping[Agent, Any]) -> list[tuple[Agent, Any]]:
 
 
 def _blank_row(seat: Seat) -> Floats:
-    """For a seat that has seen nothing yet. Zeros would not be a member of every space."""
-    space, dtype = copy.deepcopy(seat.original_spaces[0]), seat.observation_space.dtype
-    space.seed(0)
-    with suppress(ArithmeticError, ValueError), np.errstate(all="raise"):
-        return observation_row(space, space.sample(), dtype)
-    return np.zeros(seat.observation_size, dtype)  # its bounds are too wide to sample
+    """For a seat that has seen nothing yet: the member of its space that is nearest to zeros."""
+    space, flat = seat.original_spaces[0], seat.observation_space
+    nearest = observation_in(space, np.zeros_like(flat.low).clip(flat.low, flat.high))
+    return observation_row(space, nearest, flat.dtype)
 
 
 def _close(adapters: Mapping[int, EnvAdapter], name: str) -> None:

@@ -55,14 +55,13 @@ def task_id(name: str) -> str | None:
 
     It is looked up, never handed to `gymnasium.make`, which would import the module in `module:id`.
     """
-    head, bracket, rest = name.strip().partition("(")
-    if (found := {each.lower(): each for each in task_ids()}.get(head.strip().lower())) is None:
+    head, rest = names.split_head(name)
+    if (found := {each.lower(): each for each in task_ids()}.get(head.lower())) is None:
         return None
-    names.check_length(name)
-    literals, options = names.read_arguments(bracket + rest)
-    if options.strip():
-        raise InputError(f"{found} is a task for one player, which takes no options after ';'.")
-    return names.whole_name(found, literals, {})
+    try:
+        return names.whole_name(found, _literals(found, rest), {})
+    except InputError:  # it may be a folder's name, and is refused only as a task
+        return found + rest
 
 
 def task_needs_trust(name: str) -> bool:
@@ -232,8 +231,16 @@ def _legal(name: str, seat: Seat, env: Env, observation: Any, info: Any) -> Bool
 
 
 def _parts(name: str) -> tuple[EnvSpec, dict[str, Any]]:
-    head, bracket, rest = name.partition("(")
-    return gymnasium.registry[head], names.values_of(names.read_arguments(bracket + rest)[0])
+    head, rest = names.split_head(name)
+    return gymnasium.registry[head], names.values_of(_literals(head, rest))
+
+
+def _literals(task: str, text: str) -> names.Literals:
+    names.check_length(text)
+    literals, options = names.read_arguments(text)
+    if options.strip():
+        raise InputError(f"{task} is a task for one player, which takes no options after ';'.")
+    return literals
 
 
 @contextmanager
