@@ -35,17 +35,17 @@ def export(
     """
     from rllib_aprl.evaluation.placing import place
     from rllib_aprl.policies.composite import NoiseBall
-    from rllib_aprl.policies.loading import canonical_name, load_player, policy_name
+    from rllib_aprl.policies.loading import PlayerSpec
     from rllib_aprl.policies.onnx_export import onnx_model
 
-    name = canonical_name(player)
-    out = out.expanduser() if out else Path(f"{policy_name(name).replace(':', '_')}.onnx")
+    spec = PlayerSpec.parse(player)
+    out = out.expanduser() if out else Path(f"{spec.short_name.replace(':', '_')}.onnx")
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"--out must name a file that ends in .onnx, not {out}.")
     if out.exists() and not force:
         raise InputError(f"{out} exists. Choose another --out, or replace it with --force.")
-    found, own = place(name, game, seat)
-    loaded = load_player(name, found, own)
+    found, own = place(spec.text, game, seat)
+    loaded = spec.load(found, own)
     model = onnx_model(loaded, player, found, own)
     files.write_bytes(out, model.SerializeToString())
     if isinstance(loaded, NoiseBall):

@@ -48,9 +48,8 @@ class NetworkPlayer(Player):
         # With more threads the sums would round differently from machine to machine, and the idle
         # ones would spin on the cores that the physics needs next.
         with torch_threads(1), torch.inference_mode():
-            raw = torch.as_tensor(observations, dtype=torch.float32)
             outputs, next_memory = self.network.distribution(
-                self.network.read(raw), torch.as_tensor(memory)
+                self.network.read(self._tensor(observations)), torch.as_tensor(memory)
             )
         spec, parameters = (
             self.network.architecture,
@@ -62,7 +61,7 @@ class NetworkPlayer(Player):
     def activations(self, observations: Floats, decision: Decision) -> dict[str, Floats]:
         network = self.network
         with torch_threads(1), torch.inference_mode():
-            raw = torch.as_tensor(observations, dtype=torch.float32)
+            raw = self._tensor(observations)
             found = {"hid": decision.memory[:, : self.memory_size // 2]}
             if "obs" in self.activation_keys:
                 found["obs"] = network.observation_filter(raw).numpy()
@@ -70,6 +69,10 @@ class NetworkPlayer(Player):
                 if key in self.activation_keys:
                     found[key] = torch.cat(branch.feed_forward(network.read(raw))[1:], -1).numpy()
         return {key: found[key] for key in self.activation_keys}
+
+    def _tensor(self, observations: Floats) -> torch.Tensor:
+        stays_bytes = observations.dtype == np.uint8 and self.network.architecture.encoder
+        return torch.as_tensor(observations, dtype=None if stays_bytes else torch.float32)
 
     def fingerprint(self) -> str:
         architecture = self.network.architecture.model_dump_json(exclude_defaults=True)

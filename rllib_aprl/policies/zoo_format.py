@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rllib_aprl.games import Seat
-from rllib_aprl.policies.networks import ActorCritic, Architecture, Branch, Standardiser
+from rllib_aprl.policies.networks import ActorCritic, Branch, NetworkSpec, Standardiser
 
 _OBSERVATION_CLIP = 5.0
 _LEAST_VARIANCE = 0.01
@@ -20,7 +20,7 @@ def read_zoo_network(pickled: bytes, seat: Seat, recurrent: bool) -> ActorCritic
     assert isinstance(payload, bytes)
     values = _Cursor(torch.from_numpy(np.frombuffer(payload, "<f4").copy()))
     network = ActorCritic(
-        Architecture(
+        NetworkSpec(
             observation_size=seat.observation_size,
             action_size=seat.action_size,
             hidden=(128,) if recurrent else (64, 64),

@@ -18,7 +18,7 @@ from rllib_aprl.policies.importers.onnx_inputs import listed, plain
 from rllib_aprl.policies.importers.onnx_outputs import Outputs
 from rllib_aprl.policies.importers.onnx_tracing import Tracer
 from rllib_aprl.policies.importers.onnx_wiring import Draw, Port, Sense, Wiring, senses_of
-from rllib_aprl.policies.importers.saved_spaces import View
+from rllib_aprl.policies.importers.saved_spaces import ObservationView
 from rllib_aprl.policies.onnx_graph import PRODUCER
 
 _FATAL_ONLY = 4  # its errors are raised too
@@ -37,7 +37,7 @@ class Fit:
     senses: tuple[Sense, ...]
     draws: tuple[Draw, ...]
     masks: tuple[Port, ...]  # which take the legal moves
-    view: View
+    view: ObservationView
 
 
 def session_of(model: bytes) -> Any:
@@ -103,7 +103,7 @@ def _check_names(file: Path, told: Wiring, inputs: list[str], outputs: list[str]
 
 def _with_inputs(
     told: Wiring, ports: dict[str, Port], seat: Seat, file: Path
-) -> tuple[Wiring, tuple[Sense, ...], View]:
+) -> tuple[Wiring, tuple[Sense, ...], ObservationView]:
     observation = told.observation or onnx_inputs.observation_inputs(file, ports, seat)
     senses, view = senses_of([ports[name] for name in observation], seat, str(file))
     if not told.observation:

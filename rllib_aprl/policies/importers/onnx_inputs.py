@@ -12,7 +12,7 @@ from rllib_aprl.games import Seat
 from rllib_aprl.policies import onnx_graph as names
 from rllib_aprl.policies.importers.onnx_tracing import Tracer
 from rllib_aprl.policies.importers.onnx_wiring import Port, Sense, Wiring
-from rllib_aprl.policies.importers.saved_spaces import View
+from rllib_aprl.policies.importers.saved_spaces import ObservationView
 from rllib_aprl.policies.importers.sidecar import way_out
 
 ACTIONS = (names.ACTION, "actions")
@@ -54,7 +54,7 @@ def observation_inputs(file: Path, ports: Mapping[str, Port], seat: Seat) -> tup
     named = [n for n in ports if _OBSERVATION.fullmatch(n) or plain(n) == "vector_observation"]
     free = [name for name, port in ports.items() if not takes_ones(port, seat)]
     whole = [name for name in free if ports[name].size == seat.observation_size]
-    fitting = whole or [name for name in free if View.fitting(seat, ports[name].size)]
+    fitting = whole or [name for name in free if ObservationView.fitting(seat, ports[name].size)]
     for found in (named, list(ports), fitting):
         if len(found) == 1:
             return tuple(found)

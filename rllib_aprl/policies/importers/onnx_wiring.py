@@ -13,7 +13,7 @@ from rllib_aprl.arrays import Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
-from rllib_aprl.policies.importers.saved_spaces import View
+from rllib_aprl.policies.importers.saved_spaces import ObservationView
 from rllib_aprl.policies.importers.sidecar import Sidecar
 
 Holds = Literal["action", "logits", "probabilities", "q_values", "gaussian", "squashed_gaussian"]
@@ -131,10 +131,12 @@ class Draw:
         return self.port.pack(self.centre + self.spread * noise)
 
 
-def senses_of(ports: list[Port], seat: Seat, source: str) -> tuple[tuple[Sense, ...], View]:
+def senses_of(
+    ports: list[Port], seat: Seat, source: str
+) -> tuple[tuple[Sense, ...], ObservationView]:
     """They take the whole observation if they can, or else what stands beside its mask."""
     refusals = []
-    for view in View.all_of(seat):
+    for view in ObservationView.all_of(seat):
         try:
             return _senses(ports, view, source), view
         except InputError as refusal:
@@ -142,7 +144,7 @@ def senses_of(ports: list[Port], seat: Seat, source: str) -> tuple[tuple[Sense, 
     raise refusals[0]
 
 
-def _senses(ports: list[Port], view: View, source: str) -> tuple[Sense, ...]:
+def _senses(ports: list[Port], view: ObservationView, source: str) -> tuple[Sense, ...]:
     """A port for each of the observation's parts takes that. Any others divide its flat row."""
     seat, space = view.seat, view.seat.original_spaces[0]
     parts: list[Any] = [None] * len(ports)

@@ -9,14 +9,14 @@ import torch
 from rllib_aprl.games import Seat
 from rllib_aprl.policies.base import Player
 from rllib_aprl.policies.importers.messages import SAMPLED, UnsupportedError, tell_how
-from rllib_aprl.policies.importers.saved_spaces import View
+from rllib_aprl.policies.importers.saved_spaces import ObservationView
 from rllib_aprl.policies.importers.weights import Scaling, not_finite, tensor_of
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.networks import NOISELESS, UNLIMITED, ActorCritic, Head, NetworkSpec
 
 
 def player_from(
-    path: Path, network: ActorCritic, view: View, scaling: Scaling | None, in_words: str
+    path: Path, network: ActorCritic, view: ObservationView, scaling: Scaling | None, in_words: str
 ) -> Player:
     """`scaling` is of what the `view` shows, and `in_words` tells the user of it."""
     theirs, seat = network.architecture, view.whole
@@ -62,7 +62,7 @@ def _as_graph(path: Path, network: ActorCritic, seat: Seat) -> Player:
     return OnnxPlayer(content, seat, path, Wiring(), network=network)
 
 
-def _placed(spec: NetworkSpec, view: View) -> dict[str, Any]:
+def _placed(spec: NetworkSpec, view: ObservationView) -> dict[str, Any]:
     """The fields by which it finds what it reads in the seat's whole row."""
     size, entries = view.whole.observation_size, view.entries
     changes: dict[str, Any] = {"observation_size": size, "frames": view.frames}
@@ -75,7 +75,7 @@ def _placed(spec: NetworkSpec, view: View) -> dict[str, Any]:
     return changes | {"encoder": {"pictures": pictures, "skipped": skipped}}
 
 
-def _check_statistics(path: Path, scaling: Scaling, view: View) -> None:
+def _check_statistics(path: Path, scaling: Scaling, view: ObservationView) -> None:
     if not scaling.mean.shape == scaling.std.shape == (len(view.entries),):
         raise ValueError("its statistics do not fit its network")
     if not (scaling.clip > 0).all():

@@ -17,7 +17,7 @@ from rllib_aprl.games.spaces import observation_in
 from rllib_aprl.policies.distributions import among_legal, choose, masked
 from rllib_aprl.policies.importers.containers import read_file
 from rllib_aprl.policies.importers.rllib_connectors import MAKER_FILE, Connectors
-from rllib_aprl.policies.importers.saved_spaces import View
+from rllib_aprl.policies.importers.saved_spaces import ObservationView
 
 _SCORES = "action_dist_inputs"
 
@@ -29,7 +29,7 @@ class _Actor:
         self, path: Path, space: Space[Any], initial: Any, connectors: Connectors, seat: Seat
     ) -> None:
         self._space, self._seat = space, seat
-        self._view = View.of(path, seat, flatdim(space))
+        self._view = ObservationView.of(path, seat, flatdim(space))
         self._scaling, self._stretches = connectors.scaling_of(self._view), connectors.stretches
         self._initial = tree.map_structure(np.float32, initial)
         self._sizes = [part.size for part in tree.flatten(self._initial)]
@@ -78,11 +78,13 @@ class ModuleActor(_Actor):
             batch = tree.map_structure(lambda part: part[:, None], batch)
             batch["state_in"] = self._state(memory)
         batch = tree.map_structure(torch.tensor, batch)
-        if legal is not None and hasattr(module, "compute_q_values") and not self.memory_size:
-            values = module.compute_q_values(batch)["qf_preds"].numpy()
-            return choose(self._seat.choices or (), among_legal(values, legal), None)
+        if hasattr(module, "epsilon_schedule"):  # DQN explores only in training
+            outputs = module.compute_q_values(batch)
+            values = among_legal(outputs["qf_preds"].reshape(games, -1).numpy(), legal)
+            actions = choose(self._seat.choices or (), values, None)
+            return self._answer(actions, outputs.get("state_out"), games)
         outputs = (module.forward_inference if dice is None else module.forward_exploration)(batch)
-        if "actions" in outputs:
+        if "actions" in outputs and (legal is None or _SCORES not in outputs):
             actions = outputs["actions"]
         else:
             actions = self._draw(outputs[_SCORES].reshape(games, -1), dice, legal)

@@ -17,7 +17,7 @@ from rllib_aprl.policies.importers.messages import SAMPLED, UnsupportedError, te
 from rllib_aprl.policies.importers.rebuilding import player_from
 from rllib_aprl.policies.importers.rllib_actors import ModuleActor, PolicyActor
 from rllib_aprl.policies.importers.rllib_connectors import MAKER_FILE, Connectors
-from rllib_aprl.policies.importers.saved_spaces import View
+from rllib_aprl.policies.importers.saved_spaces import ObservationView
 from rllib_aprl.policies.networks import ActorCritic
 
 # From an algorithm's checkpoint to its policies, in the new API stack and in the old.
@@ -98,7 +98,7 @@ def _module(folder: Path, seat: Seat) -> Player:
 
 
 def _rebuilt(folder: Path, network: ActorCritic, connectors: Connectors, seat: Seat) -> Player:
-    view = View.of(folder, seat, network.architecture.observation_size)
+    view = ObservationView.of(folder, seat, network.architecture.observation_size)
     return player_from(folder, network, view, connectors.scaling_of(view), connectors.in_words)
 
 

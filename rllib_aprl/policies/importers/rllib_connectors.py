@@ -16,7 +16,7 @@ from rllib_aprl.games.base import seat_name
 from rllib_aprl.policies.importers.containers import read_data, read_npy
 from rllib_aprl.policies.importers.inert import array_of, fields_of, text_of
 from rllib_aprl.policies.importers.messages import UnsupportedError
-from rllib_aprl.policies.importers.saved_spaces import View
+from rllib_aprl.policies.importers.saved_spaces import ObservationView
 from rllib_aprl.policies.importers.weights import Scaling
 
 MAKER_FILE = "class_and_ctor_args.pkl"
@@ -45,7 +45,7 @@ class Connectors:
     alone: bool = False  # whether these are only the defaults, for a module saved on its own
     files: tuple[Path, ...] = ()  # from which they were read, if not the policy's
 
-    def scaling_of(self, view: View) -> Scaling | None:
+    def scaling_of(self, view: ObservationView) -> Scaling | None:
         """A filter may have seen an `action_mask` that the network did not."""
         if self.scaling is None or len(self.scaling.mean) == len(view.entries):
             return self.scaling
@@ -144,7 +144,7 @@ def _scaling(path: Path, seat: Seat, parts: Any, centre: bool, divide: bool, cli
         if sum(map(len, means)) > size or not len(means[-1]):
             break
     mean, std = np.hstack(means), np.hstack(stds)
-    if View.fitting(seat, len(mean)) is None:
+    if ObservationView.fitting(seat, len(mean)) is None:
         raise InputError(
             f"{path} has statistics for other observations than the {size:,} of '{seat.name}'. "
             "Name the game and seat that it was trained for."

@@ -39,7 +39,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class View:
+class ObservationView:
     """What a model is shown of a seat's observation."""
 
     whole: Seat
@@ -48,7 +48,7 @@ class View:
     frames: int = 1  # how many of them it reads at once
 
     @classmethod
-    def all_of(cls, seat: Seat) -> list["View"]:
+    def all_of(cls, seat: Seat) -> list["ObservationView"]:
         """The whole, and then what stands beside an `action_mask`, as many are trained on."""
         views, space = [cls(seat, seat, range(seat.observation_size))], seat.original_spaces[0]
         if isinstance(space, Dict) and "action_mask" in space.spaces:
@@ -63,13 +63,13 @@ class View:
         return views
 
     @classmethod
-    def fitting(cls, seat: Seat, size: int, frames: int = 1) -> "View | None":
+    def fitting(cls, seat: Seat, size: int, frames: int = 1) -> "ObservationView | None":
         """For a model that reads `size` numbers, and may have been trained on stacked `frames`."""
         views = (replace(view, frames=n) for n in (frames, 1) for view in cls.all_of(seat))
         return next((view for view in views if len(view.entries) * view.frames == size), None)
 
     @classmethod
-    def of(cls, path: Path, seat: Seat, size: int, frames: int = 1) -> "View":
+    def of(cls, path: Path, seat: Seat, size: int, frames: int = 1) -> "ObservationView":
         if (view := cls.fitting(seat, size, frames)) is None:
             raise InputError(
                 f"{path} maps {size:,} observations to actions, but '{seat.name}' has "

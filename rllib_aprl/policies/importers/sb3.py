@@ -16,7 +16,7 @@ from rllib_aprl.policies.importers import saved_spaces
 from rllib_aprl.policies.importers.containers import Archive, Weights, read_state_dict
 from rllib_aprl.policies.importers.inert import Record, fields_of, read_pickle
 from rllib_aprl.policies.importers.messages import UnsupportedError
-from rllib_aprl.policies.importers.saved_spaces import Part, View
+from rllib_aprl.policies.importers.saved_spaces import ObservationView, Part
 from rllib_aprl.policies.importers.weights import (
     ACTIVATIONS,
     Convolutions,
@@ -79,7 +79,7 @@ def observed_parts(path: Path, saved: dict[str, Any], seat: Seat) -> list[Part]:
     """Refuses parts that are not the seat's. Their total size is checked later."""
     space = setting(saved, "observation_space")
     parts = saved_spaces.observation_parts(space)
-    view = View.fitting(seat, sum(part.size for part in parts))
+    view = ObservationView.fitting(seat, sum(part.size for part in parts))
     saved_spaces.check_observations(path, space, view.seat if view else seat)
     return parts
 
@@ -173,7 +173,7 @@ class _Features:
 
     def _is_turned(self, part: Part) -> bool:
         """Whether the game's picture has its channels last, which the library moves first."""
-        view = View.of(self.path, self.seat, sum(each.size for each in self.parts))
+        view = ObservationView.of(self.path, self.seat, sum(each.size for each in self.parts))
         space = view.seat.original_spaces[0]
         if part.key is not None and isinstance(space, Dict):
             space = space[part.key]

@@ -17,7 +17,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.games.spaces import observation_in
 from rllib_aprl.policies.distributions import masked
 from rllib_aprl.policies.importers.containers import Archive
-from rllib_aprl.policies.importers.saved_spaces import View
+from rllib_aprl.policies.importers.saved_spaces import ObservationView
 from rllib_aprl.policies.importers.weights import Scaling
 
 # The rest of what is saved is for training, and often cannot be unpickled by another Python.
@@ -28,7 +28,7 @@ _SCORING_LAYERS = ("action_net", "q_net", "quantile_net")
 class Sb3Actor:
     """It asks about one game at a time, so that each has random numbers of its own."""
 
-    def __init__(self, content: bytes, view: View, scaling: Scaling | None) -> None:
+    def __init__(self, content: bytes, view: ObservationView, scaling: Scaling | None) -> None:
         archive = Archive(content)
         saved = archive.read_json("data")
         self._policy = _policy(saved, archive.read("policy.pth"))

@@ -24,7 +24,7 @@ from rllib_aprl.policies.importers.containers import (
 from rllib_aprl.policies.importers.library_player import LibraryPlayer, check_may_run, digest_of
 from rllib_aprl.policies.importers.messages import OTHER_WAYS, UnsupportedError, tell_how
 from rllib_aprl.policies.importers.rebuilding import player_from
-from rllib_aprl.policies.importers.saved_spaces import View
+from rllib_aprl.policies.importers.saved_spaces import ObservationView
 from rllib_aprl.policies.importers.sb3_actor import Sb3Actor
 from rllib_aprl.policies.importers.sb_statistics import scaling_for
 from rllib_aprl.policies.importers.weights import Scaling
@@ -87,17 +87,23 @@ def _network(
 
 def _seen(
     model: Path, seat: Seat, size: int, saved: _Settings | None
-) -> tuple[View, Scaling | None, str]:
+) -> tuple[ObservationView, Scaling | None, str]:
     """What a model that reads `size` numbers is shown, how that is scaled, and that in words."""
     if model.with_name(COPY_FILE).exists():
         path = model.with_name(_COPY_SCALING)
         scaling = Scaling(*read_npy(read_file(path))) if path.exists() else None
-        return View.of(model, seat, size), scaling, "observations as its original had them"
+        return (
+            ObservationView.of(model, seat, size),
+            scaling,
+            "observations as its original had them",
+        )
     told, config = sidecar.read(model, sidecar.Sidecar), rl_zoo.config_of(model)
     frames = 1 if config is None else config.frames
     if config is not None:
-        config.check_wrappers(model, bool(View.fitting(seat, size, frames)), told.wrapped)
-    view = View.of(
+        config.check_wrappers(
+            model, bool(ObservationView.fitting(seat, size, frames)), told.wrapped
+        )
+    view = ObservationView.of(
         model, seat, size, frames
     )  # first: a wrong seat is likelier than wrong statistics
     space = view.seat.original_spaces[0]
@@ -107,7 +113,7 @@ def _seen(
     return view, *scaling_for(model, view.seat, told, config, normalised)
 
 
-def _unstacked(model: Path, view: View) -> InputError:
+def _unstacked(model: Path, view: ObservationView) -> InputError:
     return InputError(
         f"{model} reads {view.frames} frames at a time, which are stacked here only for vectors "
         "and networks that can be rebuilt. Name a game that stacks them."

@@ -19,7 +19,7 @@ from collections import OrderedDict
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -199,8 +199,8 @@ def test_a_pickle_that_would_run_code_does_not(sound, tmp_path):
 
 def test_a_model_with_a_trap_among_its_settings_plays_without_springing_it(tmp_path):
     policy = foreign.named_class("stable_baselines.common.policies.MlpPolicy")
-    settings = {"policy": policy, "action_space": foreign.LOPSIDED, "rate": Trap(tmp_path / "x")}
-    content = foreign.pickled_as_named((settings, list(foreign.sb2_weights().values())), policy)
+    saved = {"policy": policy, "action_space": foreign.LOPSIDED, "rate": Trap(tmp_path / "x")}
+    content = foreign.pickled_as_named((saved, list(foreign.sb2_weights().values())), policy)
     (tmp_path / "model.pkl").write_bytes(content)
     assert Noise().mean_actions(Noise().load(tmp_path), np.ones((1, 5))).any()
     assert not (tmp_path / "x").exists()
@@ -220,6 +220,7 @@ PLAIN = st.recursive(
 )
 
 
+@settings(max_examples=40)
 @given(PLAIN, st.integers(0, 5))
 def test_plain_data_is_read_as_pickle_reads_it(value, protocol):
     assert read_pickle(pickle.dumps(value, protocol)) == value

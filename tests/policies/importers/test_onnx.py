@@ -12,7 +12,7 @@ from torch import nn
 
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.policies.exported import export_policy, needs_copy
-from rllib_aprl.policies.loading import stored_label
+from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.policies.onnx_export import onnx_model
 from tests.foreign import (
     LOPSIDED,
@@ -129,7 +129,7 @@ def test_weights_in_a_second_file_are_taken_in_and_travel_with_the_player(tmp_pa
         env.load(path)
     assert needs_copy(player, str(path))
     export_policy(tmp_path / "copy", player, env.game, env.seat, None, "Mine")
-    assert stored_label(str(tmp_path / "copy")) == "Mine"
+    assert PlayerSpec.parse(tmp_path / "copy").stored_label() == "Mine"
     sent = pickle.loads(pickle.dumps(player))
     for twin in (sent, copy.deepcopy(player), env.load(tmp_path / "copy")):
         assert twin.fingerprint() == player.fingerprint()

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
+import ray
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from ray import cloudpickle
@@ -20,24 +21,29 @@ from ray.rllib.connectors.env_to_module import (
     PrevActionsPrevRewards,
 )
 from ray.rllib.connectors.util import create_connectors_for_policy
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
 from ray.rllib.models import ModelCatalog
 from ray.rllib.models.torch.fcnet import FullyConnectedNetwork
 
-from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.trust import trusting_code
 from tests.foreign import LOPSIDED, SEEN, Noise, masked_space, sampled_actions, shake, some_legal
 
-pytestmark = pytest.mark.usefixtures("ray_cluster")
-
 MODULES = "learner_group/learner/rl_module"
 PARTS = Dict(a=Box(-9, 9, (2,)), b=Discrete(3))
 STEPS = 25
+
+
+@pytest.fixture(autouse=True)
+def without_ray(monkeypatch):
+    """An algorithm with no runners would start Ray only to store its config for them."""
+    monkeypatch.setattr(ray, "put", lambda value: value)
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray was started."))
 
 
 class Noted(Noise):
@@ -154,16 +160,18 @@ def test_a_checkpoint_acts_as_its_algorithm_does(tmp_path, case):
     assert isinstance(player, NetworkPlayer) == (case in ("fixed spread", "appo"))
 
 
-@pytest.mark.parametrize("config", [PPOConfig, SACConfig])
-def test_sampled_actions_spread_as_the_algorithms_do(tmp_path, config):
-    env, algorithm = Noise(), save(tmp_path, config())
+@pytest.mark.parametrize(
+    ("config", "is_run"), [(PPOConfig, False), (SACConfig, False), (SACConfig, True)]
+)
+def test_sampled_actions_spread_as_the_algorithms_do(tmp_path, config, is_run):
+    env, algorithm = Noise(), save(tmp_path, config(), fcnet_use_layernorm=is_run)
     module, seen = algorithm.get_module(), np.tile(env.look(), (10_000, 1))
     algorithm.stop()
     outputs = module.forward_exploration({"obs": torch.tensor(seen)})["action_dist_inputs"]
     drawn = module.get_exploration_action_dist_cls().from_logits(outputs).sample().numpy()
     theirs = LOPSIDED.low + (drawn + 1) / 2 * (LOPSIDED.high - LOPSIDED.low)
-    player, dice = env.load(tmp_path), Dice.from_seed(0).fork(np.arange(len(seen)))
-    ours = player.act(seen, player.blank_memory(len(seen)), dice).actions
+    with trusting_code(is_run):
+        ours = sampled_actions(env.load(tmp_path), seen)
     np.testing.assert_allclose((ours.mean(0) - theirs.mean(0)) / theirs.std(0), 0, atol=0.05)
     np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.05)
 
@@ -224,6 +232,32 @@ def test_a_module_keeps_to_legal_moves(tmp_path, kind):
         player = env.load(tmp_path)
     np.testing.assert_array_equal(env.mean_actions(player, rows, legal)[:, 0], logits.argmax(1))
     assert legal[range(40), sampled_actions(player, rows, legal)[:, 0].astype(int)].all()
+
+
+def test_a_q_network_that_is_run_takes_its_best_legal_move(tmp_path):
+    env, legal = Noise(actions=Discrete(4), has_legal_moves=True), some_legal(20, 4)
+    algorithm = save(tmp_path, DQNConfig(), (SEEN, Discrete(4)), fcnet_use_layernorm=True)
+    rows = env.rows([env.look() for _ in legal])
+    values = algorithm.get_module().compute_q_values({"obs": torch.tensor(rows)})["qf_preds"]
+    algorithm.stop()
+    with trusting_code():
+        ours = sampled_actions(env.load(tmp_path), rows, legal)
+    np.testing.assert_array_equal(ours[:, 0], np.where(legal, values.detach(), -np.inf).argmax(1))
+
+
+def test_a_convolutional_module_is_shown_pictures_in_their_shape(tmp_path):
+    env = Noise(Box(0, 255, (16, 16, 2), np.uint8), Box(-1, 1, (2,)))
+    model = DefaultModelConfig(conv_filters=[[3, 4, 4]])
+    module = DefaultPPOTorchRLModule(
+        observation_space=env.observation_space, action_space=env.action_space, model_config=model
+    )
+    module.save_to_path(tmp_path)
+    seen = np.stack([env.look() for _ in range(5)])
+    theirs = module.forward_inference({"obs": torch.tensor(seen).float()})["action_dist_inputs"]
+    with trusting_code():
+        player = env.load(tmp_path)
+    means = player.act(seen.reshape(5, -1), player.blank_memory(5), None).actions
+    np.testing.assert_allclose(means, theirs[:, :2].detach(), atol=1e-3)
 
 
 class OldMirrored(FullyConnectedNetwork):

@@ -8,7 +8,7 @@ import pytest
 import rllib_aprl
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
-from rllib_aprl.policies.loading import load_player, policy_name
+from rllib_aprl.policies.loading import PlayerSpec, load_player
 from tests.foreign import Noise, named_class, pickled_as_named, sb2_file, sb2_weights
 from tests.support import recordings
 
@@ -125,7 +125,7 @@ def test_a_real_file_plays_from_an_original_run_folder(samples, tmp_path, name):
     score = rllib_aprl.score("SumoAnts", victim="zero", opponent=run, episodes=1, physics="fast")
     assert score.episodes[0].length > 10
     assert score.to_dict()["not_finite"] == 0
-    assert policy_name(str(run / "final_model" / "model.pkl")) == run.name
+    assert PlayerSpec.parse(run / "final_model" / "model.pkl").short_name == run.name
 
 
 def test_the_published_adversary_wins_as_it_is(samples, zoo):

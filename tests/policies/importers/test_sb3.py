@@ -253,6 +253,7 @@ class Inverting(NatureCNN):
         return super().forward(1 - observations)
 
 
+RAW = {"normalize_images": False}
 DOUBLING = {"features_extractor_class": Doubling}
 INVERTING = {
     "features_extractor_class": Inverting,
@@ -267,6 +268,11 @@ INVERTING = {
         (Noise(SCREEN), {"policy_kwargs": INVERTING, "scale": 0.03}, "Inverting"),
         (Noise(), {"policy": OwnPolicy, "use_sde": True}, "policy class"),
         (Noise(PARTS), {"policy_kwargs": {"activation_fn": nn.Softsign}}, "Softsign"),
+        (
+            Noise(Box(0, 255, (1, 36, 36), np.uint8)),
+            {"policy": "CnnPolicy", "normalise": {}, "policy_kwargs": RAW, "scale": 0.03},
+            "statistics for each pixel",
+        ),
         (Noise(), {"algorithm": CrossQ}, "CrossQPolicy"),
         (Noise(), {"algorithm": ARS}, "ARSPolicy"),
         (
@@ -275,7 +281,7 @@ INVERTING = {
             "Doubling",
         ),
     ],
-    ids=["extractor", "picture", "gsde", "activation", "crossq", "ars", "recurrent"],
+    ids=["extractor", "picture", "gsde", "activation", "pixels", "crossq", "ars", "recurrent"],
 )
 def test_any_other_model_is_played_by_its_library_with_leave(tmp_path, env, settings, reason):
     (theirs := tmp_path / "theirs").mkdir()
