@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
+from rllib_aprl.games.legal_moves import ACTION_MASK
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.composite import NoiseBall, networks_in
 from rllib_aprl.policies.network_player import NetworkPlayer, torch_threads
@@ -32,7 +33,6 @@ ACTED = "acted"  # only in sequences, and only if the learner sat out some steps
 MEMORY = "memory"
 VALUE_MEMORY = "value_memory"
 CONTEXT = "context"
-LEGAL = "action_mask"  # only for `forward_inference`, if the observation does not show it
 
 Batch = dict[str, Any]
 
@@ -52,7 +52,8 @@ def seeded(seed: int) -> Iterator[None]:
 class PlayingModule(TorchRLModule):
     """The columnar runner seats its `entrant`. RLlib's stock runner calls `_forward`.
 
-    Its `model_config` may take `legal_entries`, as a `Seat` has them.
+    That keeps to the legal moves in a column `action_mask`, or else to those that the observation
+    shows in the `legal_entries` of its `model_config`.
     """
 
     entrant: Entrant
@@ -81,13 +82,14 @@ class PlayingModule(TorchRLModule):
         }
 
     def _legal(self, batch: Batch, observations: Floats) -> Bools | None:
-        if LEGAL in batch:
-            return np.asarray(batch[LEGAL]).reshape(len(observations), -1) > 0
-        entries = self.model_config.get("legal_entries")
-        if entries is None:
+        if ACTION_MASK in batch:
+            shown = np.asarray(batch[ACTION_MASK]).reshape(len(observations), -1) > 0
+        elif (entries := self.model_config.get("legal_entries")) is not None:
+            shown = observations[:, entries] > 0
+        else:
             return None
-        shown: Bools = observations[:, entries] > 0
-        return shown | ~shown.any(axis=1, keepdims=True)  # the game then allows anything
+        legal: Bools = shown | ~shown.any(axis=1, keepdims=True)  # none means any
+        return legal
 
 
 class FrozenModule(PlayingModule):

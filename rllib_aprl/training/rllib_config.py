@@ -15,7 +15,7 @@ from rllib_aprl.games.outside import is_outside
 from rllib_aprl.policies.networks import Layers
 from rllib_aprl.rollout import Entrant
 from rllib_aprl.training.algorithm import Method
-from rllib_aprl.training.env import GameEnv
+from rllib_aprl.training.env import AddLegalMoves, GameEnv
 from rllib_aprl.training.fragment import DIFFERENCE, VICTIMS
 from rllib_aprl.training.methods.experience import CRITICS
 from rllib_aprl.training.methods.table import first_method, method_class
@@ -79,11 +79,17 @@ def rllib_config(attack: Attack, method: str) -> AlgorithmConfig:
     settings.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
     settings.callbacks([partial(each, spec) for each, wanted in CALLBACKS if wanted(spec)])
     settings.evaluation(evaluation_config={"env_runner_cls": MultiAgentEnvRunner})
+    if any(seat.has_legal_moves for seat in attack.game.seats):
+        settings.env_runners(env_to_module_connector=_legal_moves)
     settings.reporting(
         log_gradients=False, min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=0
     )
     settings.debugging(log_sys_usage=False)
     return settings
+
+
+def _legal_moves(env: Any, spaces: Any = None, device: Any = None) -> AddLegalMoves:
+    return AddLegalMoves()
 
 
 def _runner_class(config: TrainConfig) -> type[ColumnarRunner]:

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rllib_aprl.config import TrainConfig, dump_config, load_config, yaml_text
-from rllib_aprl.config.adr import Evaluation, Study
+from rllib_aprl.config.adr import EvaluationSettings, Study
 from rllib_aprl.config.defence import DefenceConfig
 from rllib_aprl.config.loading import all_keys, schema_of, shipped_configs
 from rllib_aprl.config.randomisation import Randomisation
@@ -112,7 +112,7 @@ def test_the_docs_list_every_key():
 
     apart = ".anneal_when.", "randomisation."
     assert missing((k for k in all_keys() if not any(a in k for a in apart)), "config.md") == []
-    own = [*all_keys(Randomisation), *all_keys(Study), *all_keys(Evaluation)]
+    own = [*all_keys(Randomisation), *all_keys(Study), *all_keys(EvaluationSettings)]
     assert missing((key.removeprefix("space.") for key in own), "adr.md") == []
     assert missing(Condition.model_fields, "variants.md") == []
     assert missing(DefenceConfig.model_fields, "defence.md") == []

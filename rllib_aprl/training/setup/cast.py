@@ -9,7 +9,7 @@ from rllib_aprl.config import SELF_PLAY, TrainConfig
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat, Seating, find_game
-from rllib_aprl.policies.loading import canonical_name
+from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.runs.s3.address import S3Address, is_on_s3
 
 VICTIM, BASE, BASELINE, START = "victim", "base", "baseline", "start"
@@ -55,9 +55,9 @@ def with_canonical_names(config: TrainConfig) -> TrainConfig:
     names: dict[str, Any] = {
         "game": game.name,
         "victim": victim,
-        "start_from": config.start_from and canonical_name(config.start_from),
+        "start_from": config.start_from and _canonical_name(config.start_from),
         "victim_seat": None if game.solo else Seating.of(game, config.victim_seat).victim.name,
-        "pool": revised(config.pool, others=tuple(map(canonical_name, config.pool.others))),
+        "pool": revised(config.pool, others=tuple(map(_canonical_name, config.pool.others))),
         "imitation": revised(config.imitation, trajectories=recorded and canonical_path(recorded)),
     }
     if saved := (discriminator := config.randomisation.discriminator).start_from:
@@ -69,6 +69,10 @@ def with_canonical_names(config: TrainConfig) -> TrainConfig:
         baseline = _counterpart("white_box.baseline", white_box.baseline, victim)
         names["white_box"] = revised(white_box, baseline=baseline)
     return revised(config, **names)
+
+
+def _canonical_name(name: str) -> str:
+    return PlayerSpec.parse(name).text
 
 
 def canonical_path(name: str) -> str:
@@ -83,13 +87,13 @@ def _victim_name(config: TrainConfig, game: Game) -> str | None:
         return None
     if config.victim is None:
         raise InputError(f"{game.name} needs a victim. Give one, as in victim=zoo:1.")
-    return SELF_PLAY if name == SELF_PLAY else canonical_name(config.victim)
+    return SELF_PLAY if name == SELF_PLAY else _canonical_name(config.victim)
 
 
 def _counterpart(key: str, given: str | None, victim: str | None) -> str:
     """By default, the zoo player of the victim's version."""
     if given is not None:
-        return canonical_name(given)
-    if victim is None or not victim.startswith("zoo:"):
+        return _canonical_name(given)
+    if victim in (None, SELF_PLAY) or PlayerSpec.parse(str(victim)).kind != "zoo":
         raise InputError(f"Name a player with {key}. It has a default only against a zoo victim.")
-    return victim
+    return str(victim)

@@ -112,6 +112,12 @@ def check_players(config: TrainConfig, players: Mapping[str, Player]) -> None:
     for key, role in (("noise_ball.base", cast.BASE), ("white_box.baseline", cast.BASELINE)):
         if isinstance(players.get(role), RemotePlayer):
             raise InputError(f"{key} must be copied, which a served player cannot. Name its file.")
+    for key, role in (("victim", cast.VICTIM), ("white_box.baseline", cast.BASELINE)):
+        if config.white_box.lookback and not players[role].can_branch:
+            raise InputError(
+                f"{key}: white_box.lookback copies a player's memory in mid-game, and this one "
+                "keeps its state to itself. Name a network, or a player with a `memory_size`."
+            )
 
 
 def _features(config: TrainConfig, game: Game) -> dict[str, object]:
