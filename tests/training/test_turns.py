@@ -26,11 +26,11 @@ def free_squares(algorithm, batch):
 
 
 def test_the_adversary_learns_to_beat_random_with_legal_moves_alone(build):
-    algorithm = build(*TIC_TAC_TOE, "ppo={batch: 512, learning_rate: 0.01, minibatches: 2, gamma: 0.9}")
-    results = [algorithm.train() for _ in range(10)]
+    algorithm = build(*TIC_TAC_TOE, "ppo={batch: 512, learning_rate: 0.01, minibatches: 2}")
+    results = [algorithm.train() for _ in range(16)]
     rates = [result["outcomes"]["win_rate"] for result in results]
     assert rates[0] < 0.4  # playing second at random wins 28.8%
-    assert np.mean(rates[-3:]) > 0.45
+    assert np.mean(rates[-3:]) > 0.47
     assert not any(sum(e.illegal_moves.values()) for r in results for e in r["episodes"])
 
 
