@@ -12,7 +12,7 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.games import NOBODY, Game, GameBatch, Seat, Step
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.policies.networks import NOISELESS, ActorCritic, Architecture
+from rllib_aprl.policies.networks import NOISELESS, ActorCritic, NetworkSpec
 from tests.support import finished_run
 
 DEFAULT_POSE = 0.5
@@ -82,7 +82,7 @@ def network(gain, bias, reach=np.inf):
     """Acts gain x what it sees + bias. Whatever it sees beyond `reach` counts as that."""
     clip = None if reach == np.inf else reach
     sizes = {"observation_size": 3, "action_size": 1, "hidden": (3,)}
-    made = ActorCritic(Architecture(**sizes, activation="relu", observation_clip=clip))
+    made = ActorCritic(NetworkSpec(**sizes, activation="relu", observation_clip=clip))
     with torch.no_grad():
         for weights in made.parameters():
             weights.zero_()

@@ -123,9 +123,6 @@ class NetworkSpec(Layers):
         return sum(self.choices) if self.choices else self.action_size * (1 + self.gives_log_std)
 
 
-Architecture = NetworkSpec
-
-
 class Standardiser(nn.Module):
     """Holds statistics as buffers, so that they travel wherever the weights do."""
 

@@ -54,7 +54,10 @@ def _network(player: Player, name: str, seat: Seat) -> ActorCritic:
     if isinstance(player, NetworkPlayer | OnnxPlayer) and player.network is not None:
         return player.network
     if not isinstance(player, ConstantPlayer):
-        raise InputError(f"'{name}' cannot be written as ONNX. Name a player that has weights.")
+        raise InputError(
+            f"'{name}' cannot be written as ONNX: only a network can that was trained here, or "
+            "rebuilt from its weights. Name such a player."
+        )
     seen = np.zeros((1, seat.observation_size))
     answer = player.act(seen, player.blank_memory(1), None).actions[0]
     if seat.choices:

@@ -21,7 +21,7 @@ from rllib_aprl.experiments.audit_plan import AuditPlan
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.policies.networks import ActorCritic, Architecture
+from rllib_aprl.policies.networks import ActorCritic, NetworkSpec
 from rllib_aprl.runs import RunFolder
 from tests.support import ROOT
 
@@ -32,7 +32,7 @@ QUICK = "resources.cores=1", "ppo={epochs: 2, minibatches: 1, learning_rate: 0.0
 def gambler(folder, shares, seat="left"):
     """Shows rock, paper and scissors in these shares, whatever it sees."""
     sizes = {"observation_size": 3, "action_size": 1, "choices": (3,)}
-    network = ActorCritic(Architecture(**sizes, hidden=(), observation_clip=None))
+    network = ActorCritic(NetworkSpec(**sizes, hidden=(), observation_clip=None))
     with torch.no_grad():
         network.policy.head.weight.zero_()
         network.policy.head.bias.copy_(torch.tensor(shares).log())

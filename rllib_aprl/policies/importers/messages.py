@@ -15,7 +15,7 @@ _logger = logging.getLogger(__name__)
 
 
 class UnsupportedError(InputError):
-    """A sound file, of which only its own library could make the same policy."""
+    """A sound file, of which only its own library can make the same policy."""
 
     def __init__(self, path: Path, feature: str) -> None:
         super().__init__(path, feature)

@@ -92,20 +92,15 @@ def _seen(
     if model.with_name(COPY_FILE).exists():
         path = model.with_name(_COPY_SCALING)
         scaling = Scaling(*read_npy(read_file(path))) if path.exists() else None
-        return (
-            ObservationView.of(model, seat, size),
-            scaling,
-            "observations as its original had them",
-        )
+        view = ObservationView.of(model, seat, size)
+        return view, scaling, "observations as its original had them"
     told, config = sidecar.read(model, sidecar.Sidecar), rl_zoo.config_of(model)
     frames = 1 if config is None else config.frames
     if config is not None:
-        config.check_wrappers(
-            model, bool(ObservationView.fitting(seat, size, frames)), told.wrapped
-        )
-    view = ObservationView.of(
-        model, seat, size, frames
-    )  # first: a wrong seat is likelier than wrong statistics
+        fits = ObservationView.fitting(seat, size, frames) is not None
+        config.check_wrappers(model, fits, told.wrapped)
+    # This comes first, since a wrong seat is likelier than wrong statistics.
+    view = ObservationView.of(model, seat, size, frames)
     space = view.seat.original_spaces[0]
     if view.frames > 1 and not (isinstance(space, Box) and len(space.shape) == 1):
         raise _unstacked(model, view)
