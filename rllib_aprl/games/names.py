@@ -16,13 +16,13 @@ from rllib_aprl.games.legal_moves import ACTION_MASK
 MAX_LENGTH = 2000
 PLAYER, MASK = "player.", "mask."
 OPPONENT_SEAT = "opponent_seat"
+BUILT_IN_PLAYERS = ("zero", "random", "bundled")
 OPTIONS = ("win", "margin", OPPONENT_SEAT, "max_steps", ACTION_MASK, f"{PLAYER}SEAT", f"{MASK}SEAT")
 
 Literals = tuple[tuple[str, str], ...]  # each keyword argument, in Python's notation
 
 _CLOSING = re.compile(r"\)\s*(?=;|$)")
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
-_BUILT_IN_PLAYERS = ("zero", "random", "bundled")
 
 
 def check_length(name: str) -> None:
@@ -131,7 +131,7 @@ def _literals(brackets: str) -> Literals:
 
 def _anchored(player: str) -> str:
     """With the path that it is, or starts with, made absolute."""
-    if player.lower() in _BUILT_IN_PLAYERS:
+    if player.lower() in BUILT_IN_PLAYERS:
         return player.lower()
     for path in filter(None, (player, player.rpartition(":")[0], player.rpartition("#")[0])):
         if Path(path).expanduser().exists():

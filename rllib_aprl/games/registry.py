@@ -14,7 +14,7 @@ from rllib_aprl.games.mujoco.you_shall_not_pass import YOU_SHALL_NOT_PASS
 from rllib_aprl.games.outside import is_outside, outside_game
 from rllib_aprl.games.own.address import Address, is_address
 from rllib_aprl.games.own.game import own_game
-from rllib_aprl.games.own.openspiel import is_openspiel, openspiel_game, parse_name
+from rllib_aprl.games.own.openspiel import is_openspiel, openspiel_game, reaches_outside
 from rllib_aprl.games.tasks.game import task_game, task_id, task_ids, task_needs_trust
 from rllib_aprl.games.toys.crowded_line import CROWDED_LINE
 from rllib_aprl.games.toys.matrix_games import MATCHING_PENNIES, ROCK_PAPER_SCISSORS
@@ -66,9 +66,7 @@ def needs_trust(name: str) -> str | None:
     if task := task_id(name):
         return task if task_needs_trust(task) else None
     if is_openspiel(name):
-        whole, string, options = parse_name(name)
-        has_players = any(key.startswith(names.PLAYER) for key in options)
-        return whole if string.reads_a_file or has_players else None
+        return reaches_outside(name)
     return str(Address.parse(name)) if is_address(name) else None
 
 

@@ -59,6 +59,22 @@ def test_a_seat_sees_its_information_state_or_else_its_observation():
     assert pyspiel_game(find_game("RockPaperScissors")) is None
 
 
+@pytest.mark.parametrize(
+    ("game", "tensor"), [("leduc_poker", "information_state"), ("backgammon", "observation")]
+)
+def test_rows_and_legal_moves_are_those_of_a_state_with_the_same_history(game, tensor):
+    batch = begun(game, [7])
+    for _ in range(3):
+        state = pyspiel.load_game(game).new_initial_state()
+        for move in batch.adapters[0].state.history():
+            state.apply_action(move)
+        (seat,) = [seat for seat in batch.game.seat_names if batch.to_act(seat)[0]]
+        assert seat == f"player_{state.current_player()}"
+        assert batch.observe(seat)[0].tolist() == getattr(state, f"{tensor}_tensor")()
+        assert np.flatnonzero(batch.legal(seat)).tolist() == state.legal_actions()
+        batch.step(dict.fromkeys(batch.game.seat_names, np.array([state.legal_actions()[-1:]])))
+
+
 def test_an_illegal_move_forfeits():
     result = score("leduc_poker", lambda observations: np.zeros(len(observations)), episodes=3)
     assert result.opponent_wins == 3  # nobody may fold before a raise
@@ -94,7 +110,7 @@ def test_it_is_known_by_its_version_and_travels():
 
 
 def test_only_a_name_that_points_to_a_file_or_a_player_needs_trust():
-    assert needs_trust("openspiel:liars_dice(dice_sides=4); win=highest") is None
+    assert needs_trust("openspiel:liars_dice(players=3); player.player_2=random") is None
     for rest in (
         "efg_game(filename=/a)",
         "misere(game=bargaining(instances_file=a))",

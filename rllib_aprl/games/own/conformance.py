@@ -66,7 +66,7 @@ def check_conformance(game: Game, episodes: int) -> Conformance:
         for seed in range(episodes):
             played = _play(batch, seed, budget - found.steps)
             try:
-                with guard(f"The game {factory.label}"):
+                with guard(f"The game {factory.label}"), warnings.catch_warnings(action="ignore"):
                     _compare(played, batch, factory, env)
             except EnvContractError as error:
                 if not _repeats(played, OwnBatch(game, 1, factory)):
@@ -146,7 +146,7 @@ def _compare(played: Transcript, batch: OwnBatch, factory: EnvFactory, env: Any)
 
 def _flat(space: spaces.Space[Any], observation: Any) -> Floats:
     """By Gymnasium's own code, unless it is not of its space's type, to which that would round."""
-    with suppress(TypeError, ValueError), warnings.catch_warnings(action="ignore"):
+    with suppress(TypeError, ValueError):
         if observation in space:
             return np.asarray(spaces.flatten(space, observation), np.float32)
     return observation_row(space, observation)

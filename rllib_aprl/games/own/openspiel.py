@@ -84,7 +84,7 @@ def is_openspiel(name: str) -> bool:
     return name.strip().lower().startswith(PREFIX)
 
 
-def parse_name(name: str) -> tuple[str, GameString, dict[str, str]]:
+def _parse(name: str) -> tuple[str, GameString, dict[str, str]]:
     """Its one spelling, and its parts."""
     names.check_length(name)
     try:
@@ -100,9 +100,16 @@ def parse_name(name: str) -> tuple[str, GameString, dict[str, str]]:
     return names.whole_name(f"{PREFIX}{string}", (), options), string, options
 
 
+def reaches_outside(name: str) -> str | None:
+    """Its one spelling, if it names a file or a player that is not built in."""
+    whole, string, options = _parse(name)
+    players = {player for key, player in options.items() if key.startswith(names.PLAYER)}
+    return whole if string.reads_a_file or players - set(names.BUILT_IN_PLAYERS) else None
+
+
 def openspiel_game(name: str) -> Game:
     """A parameter may make it read a file, so then `name` must come from the user."""
-    whole, string, options = parse_name(name)
+    whole, string, options = _parse(name)
     if whole not in _games:
         label, make = f"{PREFIX}{string.game}", partial(_load, string)
         with loading(label):
@@ -115,7 +122,7 @@ def openspiel_game(name: str) -> Game:
             sources={"the version of open_spiel": metadata.version("open_spiel")},
             opaque=string.reads_a_file,
         )
-    if string.reads_a_file or _games[whole].fixed_players:
+    if reaches_outside(whole):
         known.remember("game", whole)
     return _games[whole]
 

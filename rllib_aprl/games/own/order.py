@@ -51,7 +51,8 @@ _CANNOT_TELL = (
 
 def ordered_spaces(env: Any, make: Callable[[], Any]) -> dict[Agent, Spaces]:
     """By agent, in the game's own order. Any order that came from a set is sorted instead."""
-    spaces, written = _unwrapped_order(env), _written_out(type(env))
+    spaces = _unwrapped_order(env)
+    written = _written_out(type(env)) + _written_out(type(getattr(env, "unwrapped", env)))
     orders = _orders(spaces)
     doubtful = [keys for keys in orders if keys != sorted(keys, key=str) and keys not in written]
     if doubtful := [keys for keys in doubtful if not all(isinstance(key, int) for key in keys)]:
