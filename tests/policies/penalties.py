@@ -4,7 +4,13 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 from pettingzoo import ParallelEnv
 
-import rllib_aprl
+from rllib_aprl import scope
+from rllib_aprl.dice import Dice
+from rllib_aprl.games import find_game
+from rllib_aprl.policies.importers.python_object import name_of
+from rllib_aprl.policies.loading import load_player
+from rllib_aprl.policies.trust import trusting_code
+from rllib_aprl.rollout import Entrant, Match
 
 GAME = "tests.policies.penalties:Penalties"
 
@@ -59,10 +65,16 @@ class Keeper:
         return corner(self.kick - 1)
 
 
-def play(keeper, episodes=70, **settings):
+def play(keeper, episodes=5, kicker="zero", slots=2):
     """More episodes than are played at once, so that slots are used again."""
-    settings = {"opponent": "zero", "trust_code": True} | settings
-    return rllib_aprl.score(GAME, victim=keeper, episodes=episodes, **settings).episodes
+    game, entrants = find_game(GAME), {}
+    with scope.command(), trusting_code():
+        for seat, player in zip(game.seats, (keeper, kicker), strict=True):
+            entrants[seat.name] = Entrant(load_player(name_of(player, seat.name), game, seat))
+    match, finished = Match(game.make_batch(slots), entrants, Dice.from_seed(0), episodes), []
+    while not match.over:
+        finished += match.play_turn().finished
+    return sorted(finished, key=lambda episode: episode.index)
 
 
 def saves(episodes):

@@ -11,7 +11,7 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.games import find_game
-from rllib_aprl.policies.loading import canonical_name, load_player
+from rllib_aprl.policies.loading import PlayerSpec, load_player
 
 HANDS, ANTS = find_game("RockPaperScissors"), find_game("SumoAnts")
 DICE = Dice.from_seed(0).fork(np.arange(3000))
@@ -35,7 +35,7 @@ def test_random_draws_every_option_equally_often():
 def test_a_constant_plays_its_numbers(numbers):
     name = "Constant: " + ", ".join(map(str, numbers))
     assert (actions(name, ANTS) == np.array(numbers, np.float32)).all()
-    assert canonical_name(canonical_name(name)) == canonical_name(name)
+    assert PlayerSpec.parse(PlayerSpec.parse(name).text) == PlayerSpec.parse(name)
 
 
 def test_one_number_serves_for_every_entry():

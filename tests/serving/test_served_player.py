@@ -11,6 +11,7 @@ import rllib_aprl
 from rllib_aprl.config import load_config
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, RunError
+from rllib_aprl.evaluation import behaviour
 from rllib_aprl.games import find_game
 from rllib_aprl.games.base import ABANDONED
 from rllib_aprl.policies import Decision, wire
@@ -164,6 +165,7 @@ def test_an_attack_outlives_a_restart_and_is_saved_when_the_server_stays_down(
 ):
     monkeypatch.setenv(wire.TOKEN_VARIABLE, TOKEN)
     monkeypatch.setenv(PATIENCE_VARIABLE, "0.3")
+    monkeypatch.setattr(behaviour, "_MOST_STEPS", 20)
     network = random_network(SEAT, lstm=4)
     server, out = serve(NetworkPlayer(network)), tmp_path / "run"
     settings = f"game={GAME.name} victim={server.address} steps=512 ppo.batch=128 resources.cores=1"

@@ -72,7 +72,7 @@ def test_an_address_that_the_user_has_named_is_remembered(command, serve):
     Path("theirs").mkdir()
     request = {"format_version": 1, "games": [GAME.name], "victims": [address]}
     Path("theirs/evaluation.json").write_text(json.dumps(request))
-    opening = "report", "theirs", "--opponent=zero", "--episodes=1", "--video-steps=0"
+    opening = "matrix", "theirs", "--opponent=zero", "--episodes=1"
     assert command(*opening, "--trust-code")[0] == 0
     assert command(*opening)[0] == 2
     assert command("score", GAME.name, "--victim", address, "--opponent=zero")[0] == 0

@@ -62,7 +62,7 @@ def test_a_bot_that_is_not_named_as_one_is_announced(caplog):
 
 
 def test_one_bot_in_two_seats_is_two_bots():
-    assert saves_all(keeper := Keeper(), opponent=keeper, episodes=3)
+    assert saves_all(keeper := Keeper(), kicker=keeper, episodes=3)
 
 
 class Moody:
@@ -80,8 +80,8 @@ class Moody:
 
 @pytest.mark.parametrize("keeper", [Moody, Moody()])
 def test_a_bot_is_seeded_by_its_episode(keeper):
-    few, many = (saves(play(keeper, episodes)) for episodes in (5, 20))
-    assert few == many[:5]
+    few, many = (saves(play(keeper, 12, slots=slots)) for slots in (2, 5))
+    assert few == many
     assert len(set(many)) > 3
 
 
@@ -93,7 +93,7 @@ def test_generators_that_are_seeded_alike_do_not_make_episodes_alike():
         def predict(self, observation):
             return self.own.randint(1, 3)
 
-    assert len(set(saves(play(Fixed, 20)))) > 4
+    assert len(set(saves(play(Fixed, 20, slots=8)))) > 4
 
 
 @pytest.mark.parametrize(

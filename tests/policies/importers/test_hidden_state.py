@@ -164,7 +164,7 @@ class Harmless:
 
 
 def test_caches_and_counters_leave_a_player_batched():
-    assert play(harmless := Harmless(), 8) == play(plain, 8)
+    assert play(harmless := Harmless(), 8, slots=8) == play(plain, 8)
     assert harmless.sizes[:14] == [8] * 14
 
 
@@ -239,8 +239,8 @@ def test_a_player_that_says_that_it_has_no_state_is_believed():
 
 
 def test_a_copy_that_draws_is_seeded_by_its_episode():
-    few, many = (saves(play(Draws(buffered), episodes)) for episodes in (5, 20))
-    assert few == many[:5]
+    few, many = (saves(play(Draws(buffered), 12, slots=slots)) for slots in (2, 5))
+    assert few == many
     assert len(set(many)) > 3
 
 
