@@ -84,7 +84,7 @@ def train(
     """
     from rllib_aprl.config import TrainConfig
     from rllib_aprl.evaluation.stored_names import load_guarded_config
-    from rllib_aprl.policies.importers.python_object import name_of
+    from rllib_aprl.policies.python.finding import name_of
     from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.runs.s3.session import mirroring, readable, writable
     from rllib_aprl.training.distributed.reaching import working_at
@@ -130,7 +130,7 @@ def score(
     from rllib_aprl.evaluation.evaluate import Recording
     from rllib_aprl.evaluation.targets import score_target
     from rllib_aprl.games import OpponentMask
-    from rllib_aprl.policies.importers.python_object import name_of
+    from rllib_aprl.policies.python.finding import name_of
     from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.runs.s3.address import is_on_s3
     from rllib_aprl.runs.s3.session import mirroring, readable, writable
@@ -181,7 +181,7 @@ def audit(
     from rllib_aprl.config import load_config
     from rllib_aprl.config.audit import AuditConfig, audit_overrides
     from rllib_aprl.experiments.audit import run_audit
-    from rllib_aprl.policies.importers.python_object import name_of
+    from rllib_aprl.policies.python.finding import name_of
     from rllib_aprl.policies.trust import trusting_code
     from rllib_aprl.runs.s3.session import mirroring, writable
     from rllib_aprl.training.distributed.reaching import working_at

@@ -18,14 +18,14 @@ from rllib_aprl.policies.connection import ADDRESS, canonical_address
 from rllib_aprl.policies.formats import Named, Stored
 from rllib_aprl.policies.importers import (
     onnx_file,
-    python_object,
     rllib_checkpoint,
     sb_statistics,
     stable_baselines,
 )
-from rllib_aprl.policies.importers.python_player import PythonPlayer
-from rllib_aprl.policies.importers.python_trial import check_answers
 from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.policies.python import finding
+from rllib_aprl.policies.python.batched import PythonPlayer
+from rllib_aprl.policies.python.trial import check_answers
 from rllib_aprl.runs.results import study_hint
 from rllib_aprl.runs.s3 import address
 from rllib_aprl.runs.s3.session import readable
@@ -244,26 +244,26 @@ FORMATS: tuple[Named | Stored, ...] = (
     Named(
         "object",
         "",
-        python_object.LIVE_PATTERN,
-        python_object.load_handed_in,
+        finding.LIVE_PATTERN,
+        finding.load_handed_in,
         str,
-        python_object.short,
+        finding.short,
     ),
     Named(
         "bot",
         "bot:file.py:name",
-        python_object.BOT_PATTERN,
-        python_object.load,
-        python_object.canonical,
-        python_object.short,
+        finding.BOT_PATTERN,
+        finding.load,
+        finding.canonical,
+        finding.short,
     ),
     Named(
         "python",
         "file.py:name",
-        python_object.PATTERN,
-        python_object.load,
-        python_object.canonical,
-        python_object.short,
+        finding.PATTERN,
+        finding.load,
+        finding.canonical,
+        finding.short,
     ),
     Named(
         "s3", "an s3:// address", address.PATTERN, _load_from_s3, _canonical_address, _short_address

@@ -7,8 +7,8 @@ from pettingzoo import ParallelEnv
 from rllib_aprl import scope
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import find_game
-from rllib_aprl.policies.importers.python_object import name_of
 from rllib_aprl.policies.loading import load_player
+from rllib_aprl.policies.python.finding import name_of
 from rllib_aprl.policies.trust import trusting_code
 from rllib_aprl.rollout import Entrant, Match
 

@@ -16,9 +16,9 @@ from rllib_aprl.games.own.guard import EnvContractError, Guard
 from rllib_aprl.games.own.source import MAIN, Source
 from rllib_aprl.policies.importers import sidecar
 from rllib_aprl.policies.importers.messages import UnsupportedError
-from rllib_aprl.policies.importers.parcel import Parcel
-from rllib_aprl.policies.importers.python_player import PythonPlayer
 from rllib_aprl.policies.importers.weights import Scaling
+from rllib_aprl.policies.python.batched import PythonPlayer
+from rllib_aprl.policies.python.parcel import Parcel
 from rllib_aprl.policies.trust import check_trusted
 
 _LIBRARIES = ("stable_baselines3", "sb3_contrib", "ray", "torch")

@@ -19,8 +19,8 @@ from rllib_aprl.games.spaces import action_in, observation_row, plain_seat
 from rllib_aprl.policies import Player
 from rllib_aprl.policies.base import check_activations
 from rllib_aprl.policies.built_in import weightless_player
-from rllib_aprl.policies.importers.python_object import player_from
 from rllib_aprl.policies.loading import PlayerSpec
+from rllib_aprl.policies.python.finding import player_from
 
 Players = object  # a `Player`, a name, a path or a user's own object; or a sequence of them
 

@@ -16,17 +16,17 @@ from rllib_aprl.games import Seat
 from rllib_aprl.games.own.guard import Guard
 from rllib_aprl.games.sampling import Positions
 from rllib_aprl.policies.importers.messages import tell_once
-from rllib_aprl.policies.importers.parcel import Parcel
-from rllib_aprl.policies.importers.python_forms import (
+from rllib_aprl.policies.python.batched import PythonPlayer, StateWatch, is_watched
+from rllib_aprl.policies.python.forms import (
     BOT_PREFIX,
     BatchForm,
     BotForm,
     Question,
     running,
 )
-from rllib_aprl.policies.importers.python_per_game import PerGamePlayer
-from rllib_aprl.policies.importers.python_player import PythonPlayer, StateWatch, is_watched
-from rllib_aprl.policies.importers.python_state import Copy, CopyError, StateSnapshot
+from rllib_aprl.policies.python.parcel import Parcel
+from rllib_aprl.policies.python.per_game import PerGamePlayer
+from rllib_aprl.policies.python.state import Copy, CopyError, StateSnapshot
 
 POSITIONS = 128  # that a trial can use
 

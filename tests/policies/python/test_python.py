@@ -11,8 +11,8 @@ import rllib_aprl
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import find_game
-from rllib_aprl.policies.importers.python_object import name_of
 from rllib_aprl.policies.loading import PlayerSpec, load_player
+from rllib_aprl.policies.python.finding import name_of
 from rllib_aprl.policies.trust import trusting_code
 from tests.policies.penalties import GAME, corner, saves_all
 

@@ -11,8 +11,7 @@ from rllib_aprl.errors import AprlError, InputError, RunError
 from rllib_aprl.games.own.guard import Guard
 from rllib_aprl.games.own.watch import watch
 from rllib_aprl.policies.base import Decision, Player, of_games
-from rllib_aprl.policies.importers.parcel import Parcel
-from rllib_aprl.policies.importers.python_forms import (
+from rllib_aprl.policies.python.forms import (
     BatchForm,
     BotForm,
     Question,
@@ -20,7 +19,8 @@ from rllib_aprl.policies.importers.python_forms import (
     running,
     seed_everything,
 )
-from rllib_aprl.policies.importers.python_state import (
+from rllib_aprl.policies.python.parcel import Parcel
+from rllib_aprl.policies.python.state import (
     Copy,
     CopyError,
     StateSnapshot,

@@ -12,14 +12,14 @@ from rllib_aprl.errors import AprlError, InputError, RunError
 from rllib_aprl.games import Seat
 from rllib_aprl.games.own.guard import Guard
 from rllib_aprl.policies.base import Decision, Player
-from rllib_aprl.policies.importers.parcel import Parcel
-from rllib_aprl.policies.importers.python_forms import (
+from rllib_aprl.policies.python.forms import (
     BatchForm,
     Question,
     running,
     seed_everything,
 )
-from rllib_aprl.policies.importers.python_state import CopyError, StateSnapshot, is_ours
+from rllib_aprl.policies.python.parcel import Parcel
+from rllib_aprl.policies.python.state import CopyError, StateSnapshot, is_ours
 
 # In play, watching may take this many seconds of processor time, and then this share of it.
 _FIRST_SECONDS, _SHARE = 2.0, 0.03

@@ -16,8 +16,8 @@ from rllib_aprl import InputError, load_player
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import find_game
 from rllib_aprl.policies import loading
-from rllib_aprl.policies.importers.python_object import name_of
-from rllib_aprl.policies.importers.python_state import StateSnapshot
+from rllib_aprl.policies.python.finding import name_of
+from rllib_aprl.policies.python.state import StateSnapshot
 from tests.policies.penalties import GAME, corner, play, saves, saves_all
 
 KICKS = 0

@@ -19,9 +19,9 @@ from rllib_aprl.games.own.guard import EnvContractError, Guard
 from rllib_aprl.games.own.source import MAIN, Source
 from rllib_aprl.games.sampling import Positions, sample_positions
 from rllib_aprl.policies.base import Player
-from rllib_aprl.policies.importers.parcel import Maker, Parcel
-from rllib_aprl.policies.importers.python_forms import BOT_PREFIX
-from rllib_aprl.policies.importers.python_trial import POSITIONS, PlayMode, try_out
+from rllib_aprl.policies.python.forms import BOT_PREFIX
+from rllib_aprl.policies.python.parcel import Maker, Parcel
+from rllib_aprl.policies.python.trial import POSITIONS, PlayMode, try_out
 from rllib_aprl.policies.trust import check_trusted
 
 PREFIX, LIVE_PREFIX = "python:", "object:"

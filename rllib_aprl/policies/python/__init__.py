@@ -1,0 +1,1 @@
+"""Players that are a user's own Python objects: batched players and bots."""
