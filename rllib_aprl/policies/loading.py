@@ -12,7 +12,7 @@ from rllib_aprl.games import Game, Seat
 from rllib_aprl.games.sampling import sample_positions
 from rllib_aprl.policies import built_in, exported, planner_names, remote
 from rllib_aprl.policies.base import Player
-from rllib_aprl.policies.built_in import CONSTANT, plain_name, player_names, weightless_player
+from rllib_aprl.policies.built_in import plain_name, player_names
 from rllib_aprl.policies.composite import NoiseBall
 from rllib_aprl.policies.connection import ADDRESS, canonical_address
 from rllib_aprl.policies.formats import Named, Stored
@@ -30,18 +30,7 @@ from rllib_aprl.runs.results import study_hint
 from rllib_aprl.runs.s3 import address
 from rllib_aprl.runs.s3.session import readable
 
-__all__ = [
-    "CONSTANT",
-    "PlayerSpec",
-    "canonical_name",
-    "load_player",
-    "player_names",
-    "policy_folder",
-    "policy_name",
-    "stored_description",
-    "stored_label",
-    "weightless_player",
-]
+__all__ = ["PlayerSpec", "load_player", "player_names", "policy_folder"]
 
 PATH = "path"
 
@@ -138,22 +127,6 @@ class PlayerSpec:
 
 def load_player(name: str, game: Game, seat: Seat) -> Player:
     return PlayerSpec.parse(name).load(game, seat)
-
-
-def canonical_name(name: str) -> str:
-    return PlayerSpec.parse(name).text
-
-
-def policy_name(name: str) -> str:
-    return PlayerSpec.parse(name).short_name
-
-
-def stored_label(name: str) -> str | None:
-    return PlayerSpec.parse(name).stored_label()
-
-
-def stored_description(name: str) -> exported.PolicyDescription | None:
-    return PlayerSpec.parse(name).description()
 
 
 def policy_folder(path: Path) -> Path:

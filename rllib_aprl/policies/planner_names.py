@@ -1,7 +1,5 @@
 """How random shooting is named as a player: `shooting`, or `shooting:horizon=15,samples=200`."""
 
-import re
-
 from rllib_aprl.config.loading import validate
 from rllib_aprl.config.planning import Shooting
 from rllib_aprl.errors import InputError
@@ -10,10 +8,6 @@ from rllib_aprl.policies.base import Player
 
 SHOOTING = "shooting"
 PATTERN = rf"{SHOOTING} *(:.*)?"
-
-
-def is_shooting(name: str) -> bool:
-    return bool(re.fullmatch(PATTERN, name, re.DOTALL))
 
 
 def settings_in(name: str) -> Shooting:
@@ -34,7 +28,7 @@ def canonical(name: str) -> str:
 
 
 def refuse(name: str, game: Game, seat: Seat) -> Player:
-    """For whoever wants a policy. A `Side` asks the loader that was handed down instead."""
+    """For whoever wants a policy. A `Side` loads it from `planning` instead."""
     raise InputError(
         f"'{name}' needs the game's own simulator, so it cannot stand for a policy here. It plays "
         "in score, matrix, video and watch."

@@ -16,7 +16,7 @@ from rllib_aprl.planning.shooting import RandomShooting, draw_plans
 from rllib_aprl.planning.tasks import Snapshot
 from rllib_aprl.policies import Decision, Player
 from rllib_aprl.policies.base import RandomPlayer, ZeroPlayer
-from rllib_aprl.policies.loading import canonical_name, load_player
+from rllib_aprl.policies.loading import PlayerSpec, load_player
 from rllib_aprl.policies.remote import RemotePlayer
 from rllib_aprl.rollout import Entrant, Match
 from tests.support import no_actions, started
@@ -151,7 +151,7 @@ def test_it_is_a_player_for_score():
     score = rllib_aprl.score("MatchingPennies", victim=name, opponent="constant:1", episodes=2)
     assert (score.victim_wins, score.victim_mean_return) == (2, 200)
     assert score.to_dict()["victim"] == "shooting:horizon=1,samples=20"
-    assert canonical_name("shooting:samples=100") == "shooting"
+    assert PlayerSpec.parse("shooting:samples=100").text == "shooting"
     planned, random = (
         rllib_aprl.score("Reacher-v5", opponent=player, episodes=2) for player in (name, "random")
     )

@@ -1,1 +1,1 @@
-"""Reads policies that other libraries saved. Only `python_object` and `rllib_code` run code."""
+"""Reads policies that other libraries saved. Only `library_player` runs their code."""

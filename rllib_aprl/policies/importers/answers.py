@@ -29,9 +29,3 @@ def checked_actions(values: Any, games: int, seat: Seat) -> Floats:
         highest = ",".join(str(count - 1) for count in seat.choices)
         raise ValueError(f"its actions are not all whole numbers from 0 to {highest}")
     return actions
-
-
-def trial_observations(seat: Seat, games: int) -> Floats:
-    """Plausible and unlike each other, to try a player on before any work is begun."""
-    draws = np.random.default_rng(0).normal(size=(games, seat.observation_size))
-    return draws.clip(seat.observation_space.low, seat.observation_space.high).astype(np.float32)

@@ -11,7 +11,7 @@ from rllib_aprl.evaluation.run_scores import score_run
 from rllib_aprl.evaluation.score import Score
 from rllib_aprl.games.outside import is_outside
 from rllib_aprl.policies.exported import export_policy, needs_copy
-from rllib_aprl.policies.loading import stored_label
+from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.distributed.capacity import check_fits
 from rllib_aprl.training.outside import open_to_simulators
@@ -94,5 +94,5 @@ def keep_players(attack: Attack, run: RunFolder) -> None:
     behaviour.record(run, attack.config, attack.victim)
     for role, (name, seat) in cast.roles(attack.config, attack.game).items():
         if needs_copy(attack.players[role], name):
-            player, label = attack.players[role], stored_label(name)
+            player, label = attack.players[role], PlayerSpec.parse(name).stored_label()
             export_policy(run.player(role), player, attack.game, seat, None, label)
