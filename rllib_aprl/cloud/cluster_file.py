@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
-from unittest import mock
 
 import yaml
 from jsonschema import ValidationError
-from ray.autoscaler._private import docker
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from rllib_aprl.cloud.settings import read_bucket, read_region, read_topic
 from rllib_aprl.config import yaml_text
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.files import check_version, read_limited
+from rllib_aprl.training.distributed.ray_patches import no_docker_warnings
 
 FORMAT_VERSION = 1
 
@@ -91,8 +90,7 @@ def _validate(config: Any, path: Path) -> None:
         if key not in section:
             raise InputError(f"{path} has no {key}.")
     try:
-        # Ray would warn of mounting single files, which matters only under Docker.
-        with mock.patch.object(docker, "cli_logger"):
+        with no_docker_warnings():
             validate_config(prepare_config(config))
     except ValidationError as error:
         place = ".".join(map(str, error.absolute_path))

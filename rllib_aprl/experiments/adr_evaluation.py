@@ -10,6 +10,7 @@ import pandas as pd
 
 from rllib_aprl.config.randomisation import ADR, UNIFORM
 from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.cache import ScoreCache
 from rllib_aprl.evaluation.run_scores import run_matchup
 from rllib_aprl.experiments.adr_plan import WHOLE, AdrPlan
 from rllib_aprl.games import Seat, Seating
@@ -122,7 +123,7 @@ class AdrEvaluation:
 
     def _play(self, agents: Sequence[_Agent], cells: Sequence[Cell], purpose: str) -> pd.DataFrame:
         surveys = [self._survey(agent, cells, purpose) for agent in agents]
-        table = play_surveys(surveys, self.folder.results.cells, self.progress, purpose)
+        table = play_surveys(surveys, ScoreCache(self.folder.results), self.progress, purpose)
         measure = methods.measure_in(self.plan.game)
         return table.assign(measure=measure, score=table[measure].astype(float))
 

@@ -178,6 +178,7 @@ def test_a_resumed_audit_refuses_a_changed_game_victim_or_budget(command):
         write(kept)
     edit("audit/config.yaml", steps=5000)
     assert "cannot change steps from 1000 to 5000" in refusal(command(*resume))
+    assert "cannot change steps" in refusal(command("report", "audit", "--trust-code"))
     write(kept)
     assert Path("audit/verdict.json").read_text() == verdict
 

@@ -87,6 +87,13 @@ def quick_connectors() -> AbstractContextManager[object]:
     return mock.patch.object(connector_v2, "inspect", stand_in)
 
 
+def no_docker_warnings() -> AbstractContextManager[object]:
+    """Checking a cluster file warns of mounting single files, which matters only under Docker."""
+    from ray.autoscaler._private import docker
+
+    return mock.patch.object(docker, "cli_logger")
+
+
 def environment_with(variables: dict[str, str]) -> AbstractContextManager[object]:
     """For the settings that Ray takes only from there."""
     return mock.patch.dict(os.environ, variables)
