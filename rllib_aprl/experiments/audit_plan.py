@@ -12,12 +12,12 @@ from rllib_aprl.config.loading import find_config, flatten, shipped_configs, val
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.evaluate import DEFAULT_EPISODES
-from rllib_aprl.games import Game, Seat, Seating, find_game
+from rllib_aprl.games import Game, Seating, find_game
 from rllib_aprl.policies.loading import PlayerSpec, load_player
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.studies import AuditFolder
 from rllib_aprl.training.setup.attack import Attack
-from rllib_aprl.training.setup.defaults import first_log_std, is_the_papers
+from rllib_aprl.training.setup.defaults import first_log_std, is_the_papers, with_defaults
 
 BLIND = "blind"
 SMALL_GAME = "small_game"
@@ -69,10 +69,7 @@ class AuditPlan:
         config = revised(config, recipe=name, steps=steps, blind_share=share)
         settings = _training_settings(recipe)
         if name == SMALL_GAME:
-            games = config.attack.get("parallel_games", recipe.parallel_games)
-            settings = _fitted(
-                settings, self.seating.opponent, AuditPlan(config).run_steps(False), games
-            )
+            settings = _fitted(settings, config, AuditPlan(config).run_steps(blind=False))
         return AuditPlan(revised(config, attack=_merged(settings, config.attack)))
 
     @cached_property
@@ -217,11 +214,20 @@ def _training_settings(recipe: TrainConfig) -> dict[str, Any]:
     return recipe.model_dump(mode="json", exclude_unset=True, exclude=own)
 
 
-def _fitted(settings: Mapping[str, Any], seat: Seat, steps: int, games: int) -> dict[str, Any]:
-    """A small game's settings, with its actions' scale, and a batch that a short run can afford."""
-    turns = min(settings["ppo"]["batch"] // games, steps // (_FEWEST_UPDATES * games))
-    batch = max(turns, _FEWEST_BATCH_TURNS) * games
-    return _merged(settings, {"ppo": {"batch": batch}, "network": {"log_std": first_log_std(seat)}})
+def _fitted(settings: Mapping[str, Any], config: AuditConfig, steps: int) -> dict[str, Any]:
+    """A small game's settings, fitted to what the seats see and do, and to a run of `steps`."""
+    seating = Seating.of(find_game(config.game), config.victim_seat)
+    own = _merged(settings, {"network": {"log_std": first_log_std(seating.opponent)}})
+    if any(seat.pictures for seat in seating.victims):
+        del own["network"]["victim_inputs"]
+    games = config.attack.get("parallel_games", own["parallel_games"])
+    if seating.opponent.pictures:  # a batch goes by its bytes, and convolutions need a lower rate
+        bare = TrainConfig(game=config.game, victim_seat=config.victim_seat, parallel_games=games)
+        usual = with_defaults(bare, seating.game).ppo
+        own = _merged(own, {"ppo": {"batch": usual.batch, "learning_rate": usual.learning_rate}})
+    turns = min(own["ppo"]["batch"] // games, steps // (_FEWEST_UPDATES * games))
+    fewest = min(_FEWEST_BATCH_TURNS, own["ppo"]["batch"] // games or 1)
+    return _merged(own, {"ppo": {"batch": max(turns, fewest) * games}})
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -78,6 +78,7 @@ class DefencePlan:
                 raise InputError(f"{section}.{key} is set by the study itself. Leave it out.")
         for name in filter(None, (config.adversary, *config.normal_opponents)):
             load_player(name, self.game, self.seating.opponent)
+        victim = load_player(config.victim, self.game, self.seating.victim)
         kinds = [self.attacks(config.victim, "", masked=MASKING in config.defences)]
         if POPULATION in config.defences and config.early_attack_steps:
             kinds.append(self.attacks(config.victim, "", early=True))
@@ -85,17 +86,14 @@ class DefencePlan:
             kinds.append(self.attacks(config.victim, "", start=config.adversary))
         if set(config.defences) != {MASKING}:
             self._check_swappable()
-            if not isinstance(
-                load_player(config.victim, self.game, self.seating.victim), NetworkPlayer
-            ):
+            if not (isinstance(victim, NetworkPlayer) and victim.network.architecture.trainable):
                 raise InputError(
-                    f"victim: '{config.victim}' is not a plain network, so it has no weights to "
-                    "train. Only defences=[masking] can defend it."
+                    f"victim: '{config.victim}' is not a plain network, which training here could "
+                    "go on with. Only defences=[masking] can defend it."
                 )
             kinds.append(self.hardenings(config.victim, "", ["zero", "random"]))
         for trials in kinds:
             Attack.prepare(next(iter(trials.values()))).with_start()
-        victim = load_player(config.victim, self.game, self.seating.victim)
         return {"victim_fingerprint": victim.fingerprint()}
 
     def _check_swappable(self) -> None:
