@@ -81,7 +81,8 @@ def gather(evaluation: Evaluation, budget: Budget, progress: Progress) -> Eviden
         evidence.notes += audit.notes if audit else ()
     elif audit or read_table(results.defences) is not None:
         evidence.notes.append("So the study's own result is left out. Start a new study.")
-    evidence.notes += illegal_move_notes(evidence.matrix.cells)
+    illegal = illegal_move_notes(evidence.matrix.cells)
+    evidence.notes += [note for note in illegal if note not in evidence.notes]
     write_table(results.report_matrix, evidence.matrix.cells)
     if evaluation.runs:
         seeds.save_training_summary(evaluation)
