@@ -12,6 +12,7 @@ from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import AprlError, InputError
 from rllib_aprl.games import Seat
+from rllib_aprl.games.legal_moves import ACTION_MASK
 from rllib_aprl.games.own.guard import EnvContractError, Guard, seed_global_streams
 from rllib_aprl.games.spaces import action_row, observation_in
 from rllib_aprl.policies.base import Decision, Player
@@ -19,8 +20,6 @@ from rllib_aprl.policies.importers.answers import MAX_MEMORY, checked_actions, r
 from rllib_aprl.policies.network_player import torch_threads
 
 BOT_PREFIX = "bot:"
-
-_MASK_NAMES = ("legal", "action_mask", "action_masks")
 
 
 class Question(NamedTuple):
@@ -131,8 +130,15 @@ class BotForm:
         """Call it while `running`, with one row."""
         seat, (observations, actions) = self._seat, self._seat.original_spaces
         legal = _allowed(seat, question.legal, 1)
-        offered: dict[str, Any] = dict.fromkeys(_MASK_NAMES, None if legal is None else legal[0])
-        offered["agent"] = seat.name
+        flags = None if legal is None else legal[0]
+        mask = None if flags is None else flags.astype(np.int8)  # as a space's `sample` wants it
+        offered: dict[str, Any] = {
+            "legal": flags,
+            "action_masks": flags,
+            ACTION_MASK: mask,
+            "info": {} if mask is None else {ACTION_MASK: mask},
+            "agent": seat.name,
+        }
         if question.dice is None:
             offered["deterministic"] = True
         else:

@@ -87,7 +87,10 @@ def try_out(parcel: Parcel, seat: Seat, name: str, is_bot: bool, positions: Posi
         return PlayMode.BOT
     if not hides_state:
         return PlayMode.BATCHED
-    tell_once(f"{name} keeps state between calls, so each game is played by a copy of it.")
+    tell_once(
+        f"{name} keeps state between calls, so each game is played by a copy of it. If that state "
+        "only makes random numbers, all copies will draw alike: set `stateful = False` on it."
+    )
     return checked(PlayMode.STATEFUL)
 
 

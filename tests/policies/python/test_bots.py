@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 
 import rllib_aprl
 from rllib_aprl import InputError, load_player
@@ -63,6 +64,20 @@ def test_a_bot_that_is_not_named_as_one_is_announced(caplog):
 
 def test_one_bot_in_two_seats_is_two_bots():
     assert saves_all(keeper := Keeper(), kicker=keeper, episodes=3)
+
+
+@pytest.mark.parametrize(
+    "bot",
+    [
+        lambda observation, space=Discrete(9): space.sample(observation["action_mask"]),  # noqa: B008
+        lambda observation, info, space=Discrete(9): space.sample(info["action_mask"]),  # noqa: B008
+    ],
+)
+def test_the_random_bot_of_pettingzoos_manual_keeps_to_legal_moves(bot):
+    game = "pettingzoo.classic.tictactoe_v3:env"
+    episodes = rllib_aprl.score(game, victim=bot, opponent="zero", episodes=20).episodes
+    assert not any(episode.illegal_moves["player_1"] for episode in episodes)
+    assert len({episode.length for episode in episodes}) > 2
 
 
 class Moody:
