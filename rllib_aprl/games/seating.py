@@ -75,8 +75,11 @@ class _BySides(BatchWrapper):
     def __init__(self, inner: GameBatch, seating: Seating, rule: WinRule) -> None:
         super().__init__(inner)
         self._rule = rule
-        self._victims = [seat.name for seat in seating.victims]
-        self._opponents = [seat.name for seat in seating.opponents]
+        # In the game's order, which decides who is named among seats that did equally well.
+        self._victims, self._opponents = (
+            sorted((seat.name for seat in side), key=self.game.seat_names.index)
+            for side in (seating.victims, seating.opponents)
+        )
         self._rivals = {
             seat: seating.victim if seat in self._opponents else seating.opponent
             for seat in self.game.seat_names
