@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 PLAYER = (
-    "zoo:N, bundled, zero, random, constant:A,B,..., shooting, http://HOST:PORT, file.py:name, or "
-    "the path of a run, checkpoint, exported policy, Stable Baselines model or ONNX file."
+    "zoo:N, bundled, zero, random, constant:A,B,..., shooting, http://HOST:PORT, file.py:name, "
+    "bot:file.py:name, or the path of a run, checkpoint, exported policy, Stable Baselines model "
+    "or ONNX file."
 )
 
 

@@ -239,10 +239,10 @@ def _recording(seating: Seating, names: Mapping[str, str]) -> Arrays:
         stored["game/results"] = np.stack([_outcomes(seating, stored) for _ in range(2)])
     for seat, seen in ((seat, seen) for seat, seen in asked.items() if seen):
         part, answers = f"player/{seat}", partial(_answers, game, seat, names[seat])
-        for column, rows in zip(
+        for column, values in zip(
             ("episodes", "seen", "legal"), zip(*seen, strict=True), strict=True
         ):
-            stored[f"{part}/{column}"] = np.array(rows)
+            stored[f"{part}/{column}"] = np.array(values)
         stored[f"{part}/results"] = np.stack([answers(stored) for _ in range(2)])
     return stored
 

@@ -21,7 +21,7 @@ def test_links_lead_somewhere(page):
     [
         ("games.md", "'survival': 5.0"),
         ("training.md", "'episodes': 2"),
-        ("importing.md", "It wins 100%."),
+        ("players.md", "The opponent wins 100%."),
         ("adapters.md", "paper earns 1.0"),
         ("interface.md", "The winner is the runner"),
     ],

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 """The planners at play: what they earn, and what they leave alone."""
 
 import numpy as np
@@ -182,8 +184,9 @@ def test_what_it_cannot_play_is_refused(game, victim, opponent, options, message
 
 
 def test_a_memory_that_a_server_holds_is_not_copied():
-    served, planner = RemotePlayer.__new__(RemotePlayer), RandomShooting(Shooting())
-    served.memory_size = 3
+    recurrent = SimpleNamespace(recurrent=True, has_legal_moves=False)
+    client = SimpleNamespace(connection=SimpleNamespace(address=""), description=recurrent)
+    served, planner = RemotePlayer(client), RandomShooting(Shooting())
     with pytest.raises(InputError, match="in a bot or on its server"):
         planner.check("right", {"left": Entrant(served), "right": Entrant(planner)})
 
