@@ -1,6 +1,6 @@
-from types import SimpleNamespace
-
 """The planners at play: what they earn, and what they leave alone."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
