@@ -28,8 +28,7 @@ def test_links_lead_somewhere(page):
 )
 def test_python_examples_run(page, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (example,) = python_blocks(page)
-    exec(example, {})
+    exec(python_blocks(page)[0], {})
     assert printed in capsys.readouterr().out
 
 

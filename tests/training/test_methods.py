@@ -23,6 +23,7 @@ from rllib_aprl.training.methods.on_policy import OnPolicyMethod, ValueLearner
 from rllib_aprl.training.run.loop import Training
 from rllib_aprl.training.setup.attack import Attack
 from tests import mirror_game
+from tests.manual.examples import python_blocks
 from tests.support import keep_batches
 
 QUICK = "ppo={epochs: 1, minibatches: 2}", "network.hidden=[8]"
@@ -139,6 +140,13 @@ def test_rllib_restores_a_search_and_what_follows_it_without_the_recording(
     outputs = modules["adversary"].forward_inference({"obs": torch.tensor(seen)})
     expected = exported.act(seen, exported.blank_memory(1), None).distribution
     np.testing.assert_allclose(outputs["action_dist_inputs"], expected, atol=1e-6)
+
+
+def test_the_manual_s_example_restores_a_run(ray_cluster, small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rllib_aprl.train("paper", (*small, *QUICK, "steps=512", "scoring.episodes=1"), out="runs/tiny")
+    exec(python_blocks("training.md")[1], made := {})
+    assert (made["algorithm"].steps, made["module"].action_space.shape) == (1024, (2,))
 
 
 def test_the_order_of_callbacks_does_not_matter(build, mirror, monkeypatch):

@@ -25,6 +25,11 @@ def load(name: str, config: TrainConfig, game: Game) -> ActorCritic:
     player = player.corrector if isinstance(player, NoiseBall) else player
     if not isinstance(player, NetworkPlayer):
         raise InputError(f"'{name}' has no weights to train.")
+    if not player.network.architecture.trainable:
+        raise InputError(
+            f"'{name}' has a form of network that is not trained here. "
+            "See docs/importing.md, Training one further."
+        )
     return player.network
 
 
