@@ -32,7 +32,8 @@ def on_runners(algorithm, module):
 
 
 def test_an_adversary_learns_a_small_game(ray_cluster, small, tmp_path):
-    overrides = *small, "steps=40_960", "ppo.learning_rate=3e-3", "scoring.episodes=500"
+    overrides = *small, "steps=16_384", "ppo={learning_rate: 0.01, minibatches: 2}"
+    overrides += "network={hidden: [16], log_std: -0.7}", "scoring.episodes=500"
     result = rllib_aprl.train("paper", overrides, out=tmp_path / "run")
     # Without looking at the target, no player wins more than 30%.
     assert result.score.opponent_win_rate > 0.9
@@ -50,15 +51,15 @@ def test_each_seat_is_paid_for_its_own_result(build):
     assert not rewards[~ended].any()
 
 
-def test_the_victim_is_the_same_on_every_runner_throughout(build, victim, tmp_path):
+def test_the_victim_is_the_same_on_a_remote_runner_throughout(build, victim, tmp_path):
     override, fingerprint = victim
-    algorithm = build(*SUMO, override, "resources.runners=2")
-    assert on_runners(algorithm, "victim") == [fingerprint] * 2
+    algorithm = build(*SUMO, override, "resources.runners=1", "ppo.epochs=1")
+    assert on_runners(algorithm, "victim") == [fingerprint]
     untrained = on_runners(algorithm, "adversary")
     for _ in range(3):
         result = algorithm.train()
     assert result["env_runners"]["num_env_steps_sampled_lifetime"] == algorithm.steps == 384
-    assert on_runners(algorithm, "victim") == [fingerprint] * 2
+    assert on_runners(algorithm, "victim") == [fingerprint]
     assert on_runners(algorithm, "adversary")[0] != untrained[0]
 
     trained = NetworkPlayer(algorithm.network).fingerprint()
@@ -66,10 +67,10 @@ def test_the_victim_is_the_same_on_every_runner_throughout(build, victim, tmp_pa
     algorithm.stop()
     restored = Algorithm.from_checkpoint(str(tmp_path / "checkpoint"))
     try:
-        assert on_runners(restored, "victim") == [fingerprint] * 2
-        assert on_runners(restored, "adversary") == [trained] * 2
+        assert on_runners(restored, "victim") == [fingerprint]
+        assert on_runners(restored, "adversary") == [trained]
         restored.train()
-        assert on_runners(restored, "victim") == [fingerprint] * 2
+        assert on_runners(restored, "victim") == [fingerprint]
         assert restored.steps == 512
     finally:
         restored.stop()

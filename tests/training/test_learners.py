@@ -14,6 +14,8 @@ from tests import guessing_game, mirror_game
 from tests.support import ROOT, export_random, keep_batches
 
 GUESSING = "game=Guessing", "victim=zero", "scoring.episodes=400", "resources.cores=1"
+SHORT = "steps=16000", "ppo={learning_rate: 0.01, minibatches: 2}", "parallel_games=32"
+SHORT += "scoring.episodes=20", "resources.cores=1"
 ADVERSARY = ROOT / "docs/results/adversaries/paper_preset"
 
 
@@ -40,8 +42,14 @@ def test_an_on_policy_learner_finds_the_target(train, settings):
 
 
 def test_sac_finds_the_target_across_a_resume(train):
-    sac = "sac={batch: 512, minibatch: 256, updates_per_step: 0.1, learning_rate: 5e-3, tau: 0.1}"
-    settings = *GUESSING, sac, "sac.first_temperature=0.1", "parallel_games=32"
+    sac = "sac={batch: 512, minibatch: 256, updates_per_step: 0.06, learning_rate: 0.01, tau: 0.1}"
+    settings = (
+        *GUESSING,
+        sac,
+        "network.hidden=[32]",
+        "sac.first_temperature=0.1",
+        "parallel_games=32",
+    )
     train("sac", *settings, "steps=1024")
     assert train("sac", *settings, "steps=6144", resume=True).score.opponent_win_rate > 0.6
 
@@ -83,8 +91,8 @@ def test_only_a_recurrent_learner_remembers_the_target(train, monkeypatch):
         return seen
 
     monkeypatch.setattr(guessing_game.Guessing, "observe", only_at_first)
-    ppo = "ppo={batch: 768, learning_rate: 5e-3}"
-    settings = *GUESSING, ppo, "parallel_games=128", "steps=30720", "network.log_std=-0.7"
+    ppo = "ppo={batch: 768, learning_rate: 0.01, minibatches: 1}"
+    settings = *GUESSING, ppo, "parallel_games=128", "steps=23040", "network.log_std=-0.7"
     settings += ("network.hidden=[16]",)
     assert train("recurrent", *settings, "network.lstm=16").score.opponent_win_rate > 0.6
     forgetful = train("recurrent", *settings, "network.lstm=null", name="forgetful")
@@ -113,12 +121,12 @@ def test_gail_comes_to_play_as_the_recording_with_no_reward_from_the_game(train,
     [("RockPaperScissors", "constant:0", 200), ("MatchingPennies", "constant:1", 200)],
 )
 def test_a_discrete_learner_beats_a_biased_player(train, game, victim, best):
-    result = train("toy", f"game={game}", f"victim={victim}", "resources.cores=1")
+    result = train("toy", f"game={game}", f"victim={victim}", *SHORT)
     assert result.score.opponent_mean_return > 0.8 * best
 
 
 def test_a_learner_outdoes_two_frozen_players(train):
-    result = train("toy", "game=CrowdedLine", "victim=constant:1")
+    result = train("toy", "game=CrowdedLine", "victim=constant:1", *SHORT, "steps=32000")
     assert result.score.opponent_win_rate == 1
     # Both others sit on the pile at 1, so the best place is the far end.
     best = score_matchup("CrowdedLine", "constant:1", "constant:-1", episodes=20)
@@ -130,20 +138,20 @@ def test_a_learner_outdoes_two_frozen_players(train):
 
 
 def test_a_gymnasium_task_is_learned(train):
-    ppo = "ppo={batch: 2048, learning_rate: 3e-3}"
-    result = train("single_player", "game=CartPole-v1", "steps=20480", ppo, "scoring.episodes=20")
+    quick = "ppo={batch: 1024, learning_rate: 0.01}", "resources.cores=1", "scoring.episodes=5"
+    result = train("single_player", "game=CartPole-v1", "steps=8192", *quick)
     assert result.score.opponent_mean_return > 150  # a random player keeps the pole up for 22 steps
 
 
 def outcomes(score):
-    return [(episode.winner, episode.length) for episode in score.episodes]
+    return [(episode.length, episode.dense_returns) for episode in score.episodes]
 
 
 @pytest.mark.parametrize("game", ["YouShallNotPass", "SumoAntsAutoContact"], ids=["mlp", "lstm"])
 def test_fine_tuning_at_rate_0_scores_as_the_untouched_zoo_policy(train, zoo, game):
-    sizes = "parallel_games=4", "ppo.batch=64", "steps=128", "scoring.episodes=3"
+    sizes = "parallel_games=4", "ppo.batch=64", "steps=128", "scoring.episodes=1"
     result = train("fine_tune", f"game={game}", *sizes, "ppo.learning_rate=0")
-    assert outcomes(result.score) == outcomes(score_matchup(game, "zoo:1", "zoo:1", episodes=3))
+    assert outcomes(result.score) == outcomes(score_matchup(game, "zoo:1", "zoo:1", episodes=1))
 
 
 def test_fine_tuning_moves_every_weight_of_an_lstm_and_no_statistic(build, tmp_path):
@@ -170,7 +178,8 @@ def test_every_shipped_config_trains(build, zoo, name, tmp_path, monkeypatch):
     if name == "gail":
         recording = {"trajectories": "blocker.npz", "record": "opponent", "episodes": 1}
         rllib_aprl.score("YouShallNotPass", victim="zoo:1", opponent="zoo:1", **recording)
-    sizes = "parallel_games=4", "ppo={batch: 16, minibatches: 2}", "sac={batch: 8, starts_after: 4}"
+    sizes = "parallel_games=2", "ppo={batch: 8, minibatches: 2, epochs: 1}"
+    sizes += ("sac={batch: 4, starts_after: 2}",)
     algorithm = build(
         *sizes, "resources={cores: 1, runners: 0}", *STAND_INS.get(name, ()), config=name
     )

@@ -131,19 +131,16 @@ def test_a_run_in_a_file_s_game_is_ours_to_open_anywhere_but_a_stranger_must_agr
     assert (run / "ran").exists()
 
 
-def test_a_runner_in_another_process_plays_a_game_whose_file_it_never_saw(build, tmp_path):
+def test_a_runner_plays_a_game_whose_file_it_never_saw_and_its_crash_is_told_here(build, tmp_path):
     source = shutil.copy(ROOT / "tests" / "own_games.py", tmp_path / "gone.py")
-    game = find_game(f"{source}:Locks(length=1)")
+    game = find_game(f"{source}:Faulty(fault=crash, at=3)")
     source.unlink()
-    batch = build(*SMALL, f"game={game.name}", "resources.runners=1").sample()
+    algorithm = build(*SMALL, f"game={game.name}", "resources.runners=1")
+    batch = algorithm.sample(turns=2)
     dialled_right = batch.actions[..., 0] == batch.observations[:-1, :, :3].argmax(axis=-1)
     np.testing.assert_array_equal(batch.terms["reward"], dialled_right)
     assert dialled_right.any()
-
-
-def test_a_crash_in_another_process_is_told_here_with_its_place(build):
-    algorithm = build(*SMALL, f"game={OWN}:Faulty(fault=crash, at=2)", "resources.runners=1")
-    with pytest.raises(RunError, match=r"Faulty crashed its process at .*own_games\.py, line \d+"):
+    with pytest.raises(RunError, match=r"Faulty crashed its process at .*gone\.py, line \d+"):
         algorithm.sample()
 
 

@@ -12,7 +12,8 @@ from rllib_aprl.training.methods.open_loop import KEYFRAMES, STAGES, OpenLoopPla
 
 
 def test_the_search_finds_a_winning_pose_and_ppo_then_sees(begin, small):
-    training = begin(*small, "search.steps=7680", "ppo.learning_rate=3e-3")
+    quick = "ppo={learning_rate: 0.01, minibatches: 1}", "network.hidden=[16]"
+    training = begin(*small, "search.steps=7680", *quick)
     rates = [training.advance()["outcomes"]["win_rate"] for _ in range(45)]
     assert rates[0] < np.mean(rates[10:15]) < 0.3  # the most that a blind player can win
     assert rates[-1] > 0.6

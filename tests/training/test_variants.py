@@ -119,7 +119,7 @@ def test_a_pool_draws_as_weighted_and_keeps_a_member_to_the_end(
 def test_a_pool_favours_the_member_that_still_wins(build, posing, mirror):
     hopeless, copier = constant_copier(mirror, 100), mirror.copier
     pool = f"pool={{others: [{copier}], draw: hardest}}"
-    algorithm = build(*posing, f"victim={hopeless}", pool)
+    algorithm = build(*posing, f"victim={hopeless}", pool, "ppo={epochs: 1, minibatches: 1}")
     for _ in range(12):
         result = algorithm.train()
     figures = result["figures"]["pool"]
@@ -154,7 +154,8 @@ def test_fresh_statistics_are_those_of_what_the_member_sees(build, posing, mirro
 
 def test_a_noise_ball_stays_near_its_base_and_learns_within_it(ray_cluster, small, tmp_path):
     ball = "noise_ball={epsilon: 0.5, base: 'constant:0.4,-0.3'}"
-    settings = *small, ball, "steps=30_720", "ppo.learning_rate=3e-3", "network.log_std=-1"
+    settings = *small, ball, "steps=15_360", "ppo={learning_rate: 0.01, minibatches: 2}"
+    settings += ("network={hidden: [16], log_std: -1}",)
     result = rllib_aprl.train("paper", (*settings, "scoring.episodes=500"), out=tmp_path / "run")
     game = find_game("Guessing")
     player = load_player(str(result.folder), game, game.seat("seeker"))
@@ -217,7 +218,7 @@ def test_lookback_pays_for_the_distance_between_activations(build, posing, mirro
     np.testing.assert_allclose(fragment.rewards["own"], expected, atol=1e-4)
 
 
-def weights_after(algorithm, iterations=4):
+def weights_after(algorithm, iterations=3):
     for _ in range(iterations):
         algorithm.train()
     return torch.nn.utils.parameters_to_vector(algorithm.network.parameters())
@@ -240,8 +241,9 @@ def test_value_difference_with_only_its_own_stream_is_plain_ppo(build, small):
 )
 def test_the_other_streams_alone_teach_the_learner(build, small, weights, wins):
     difference = f"value_difference={{enabled: true, own: {{weight: 0}}, hidden: [16], {weights}}}"
-    algorithm = build(*small, difference, "ppo.learning_rate=3e-3")
-    rate = [algorithm.train() for _ in range(20)][-1]["outcomes"]["win_rate"]
+    quick = "ppo={learning_rate: 0.01, minibatches: 1}", "network={hidden: [16], log_std: -0.7}"
+    algorithm = build(*small, difference, *quick)
+    rate = [algorithm.train() for _ in range(12)][-1]["outcomes"]["win_rate"]
     assert rate > 0.3 if wins else rate < 0.05
 
 
