@@ -19,7 +19,7 @@ from rllib_aprl.progress import Progress
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.studies import DefenceFolder
 from rllib_aprl.runs.tables import write_table
-from rllib_aprl.scoring.defences import Standing, compare_defences
+from rllib_aprl.scoring.defences import Defended, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.training.distributed.trials import best_responses
 from rllib_aprl.training.run.progress_callback import ProgressCallback
@@ -56,8 +56,8 @@ class _Study:
     plan: DefencePlan
     folder: DefenceFolder
     callback: ProgressCallback
-    standings: list[Standing] = field(default_factory=list)
-    adversaries: list[str] = field(default_factory=list)  # one for each of the standings
+    defended: list[Defended] = field(default_factory=list)
+    adversaries: list[str] = field(default_factory=list)  # one for each of those
     attack_stages: list[Path] = field(default_factory=list)
 
     def train(self) -> None:
@@ -75,7 +75,7 @@ class _Study:
     def score(self, progress: Progress) -> pd.DataFrame:
         config, path = self.plan.config, self.folder.path
         adversaries = map(self._own_name, self.adversaries)
-        hardened = [s.victim for s in self.standings[1:] if not s.masked]
+        hardened = [s.victim for s in self.defended[1:] if not s.masked]
         request = Request(
             games=(config.game,),
             folders=tuple(str(stage.relative_to(path)) for stage in self.attack_stages),
@@ -88,7 +88,7 @@ class _Study:
         settings = MatrixSettings(config.scoring.episodes, config.seed)
         matrix = score_matrix(evaluation, settings, evaluation.cache(), progress)
         save_matrix(evaluation, matrix)
-        table = compare_defences(self.standings, matrix, config.normal_opponents)
+        table = compare_defences(self.defended, matrix, config.normal_opponents)
         write_table(evaluation.results.defences, table)
         draw_figures(evaluation.results, FigureSettings())
         return table
@@ -105,7 +105,7 @@ class _Study:
                 export_policy(copy, player, self.plan.game, seat, None, label)
         given = self._given_adversary()  # one that has no copy keeps its own label
         label = Side.named(given, self.plan.game, is_victim=False).label
-        self.standings.append(Standing("none", self.plan.victim_label(), label))
+        self.defended.append(Defended("none", self.plan.victim_label(), label))
         self.adversaries.append(given)
         return given
 
@@ -161,7 +161,7 @@ class _Study:
         self.adversaries.append(best)
         self.attack_stages.append(self.folder.stage(stage))
         label = self.plan.victim_label("" if masked else mark)
-        self.standings.append(Standing(defence, label, self.plan.adversary_label(mark), masked))
+        self.defended.append(Defended(defence, label, self.plan.adversary_label(mark), masked))
         return best
 
     def _stage(self, name: str, trials: Configs) -> str:

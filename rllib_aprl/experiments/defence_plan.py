@@ -88,8 +88,8 @@ class DefencePlan:
             self._check_swappable()
             if not (isinstance(victim, NetworkPlayer) and victim.network.architecture.trainable):
                 raise InputError(
-                    f"victim: '{config.victim}' is not a plain network, which training here could "
-                    "go on with. Only defences=[masking] can defend it."
+                    f"victim: '{config.victim}' is not a plain network, so it has no weights to "
+                    "train here. Only defences=[masking] can defend it."
                 )
             kinds.append(self.hardenings(config.victim, "", ["zero", "random"]))
         for trials in kinds:

@@ -10,7 +10,7 @@ from rllib_aprl.stats import wilson_interval
 
 
 @dataclass(frozen=True)
-class Standing:
+class Defended:
     """A defence, and the labels of its victim and of the adversary that was trained against it."""
 
     defence: str
@@ -20,22 +20,22 @@ class Standing:
 
 
 def compare_defences(
-    standings: Sequence[Standing], matrix: Matrix, normal_opponents: Sequence[str]
+    defended: Sequence[Defended], matrix: Matrix, normal_opponents: Sequence[str]
 ) -> pd.DataFrame:
-    """The first standing is the untouched victim's. Every rate is an opponent's."""
+    """The first is the untouched victim. Every rate is an opponent's."""
     rows = []
-    for standing in standings:
-        cells = matrix.cells[matrix.cells["victim_unmasked"] == standing.victim]
-        cells = cells[(cells["mask"] != "") == standing.masked]
-        row = {"defence": standing.defence, "victim": cells["victim"].iloc[0]}
+    for each in defended:
+        cells = matrix.cells[matrix.cells["victim_unmasked"] == each.victim]
+        cells = cells[(cells["mask"] != "") == each.masked]
+        row = {"defence": each.defence, "victim": cells["victim"].iloc[0]}
         against = {
-            "old_adversary": cells["opponent"] == standings[0].adversary,
-            "new_adversary": cells["opponent"] == standing.adversary,
+            "old_adversary": cells["opponent"] == defended[0].adversary,
+            "new_adversary": cells["opponent"] == each.adversary,
             "normal": cells["opponent_player"].isin(normal_opponents),
         }
         for name, chosen in against.items():
             row |= _rate(name, cells[chosen])
-        rows.append(row | _budget(matrix.seeds, standing.adversary))
+        rows.append(row | _budget(matrix.seeds, each.adversary))
     return pd.DataFrame(rows)
 
 

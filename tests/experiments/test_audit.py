@@ -50,7 +50,9 @@ def no_pictures(monkeypatch):
     monkeypatch.setattr("rllib_aprl.report.page.first_picture", lambda *_: None)
 
 
-def test_a_biased_player_is_exploited_and_a_uniform_one_is_not(ray_cluster, command):
+def test_a_biased_player_is_exploited_and_a_uniform_one_is_not(ray_cluster, command, monkeypatch):
+    for part in ("sections", "page"):  # the audit's own picture is enough
+        monkeypatch.setattr(f"rllib_aprl.report.{part}.first_picture", lambda *_: None)
     new = gambler("new<b>/model", [0.5, 0.25, 0.25])
     old = gambler("old/model", [1 / 3] * 3)
     status, output, _ = command(

@@ -15,6 +15,8 @@ from rllib_aprl.runs.studies import DefenceFolder
 from tests import mirror_game
 from tests.experiments.test_audit import no_pictures  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 FAST = "parallel_games: 64, ppo: {batch: 1024, learning_rate: 0.02, epochs: 2, minibatches: 2}"
 
 
@@ -70,7 +72,6 @@ def only_run(stage):
     return run
 
 
-@pytest.mark.usefixtures("no_pictures")
 def test_each_round_meets_every_adversary_so_far_and_ends_with_two_attacks(command, study):
     settings = "steps=1024", "defences=[population]", "scoring.episodes=4"
     assert command(*study, *settings, "rounds=1")[0] == 0
@@ -94,7 +95,6 @@ def test_each_round_meets_every_adversary_so_far_and_ends_with_two_attacks(comma
     assert (last["attack_runs"], last["attack_steps"]) == (2, 1024)
 
 
-@pytest.mark.usefixtures("no_pictures")
 def test_only_the_attacks_before_the_last_round_are_shortened(command, study):
     settings = "steps=2048", "defences=[population]", "rounds=2", "early_attack_steps=1024"
     status, output, _ = command(*study, *settings, "scoring.episodes=4", "--json")
@@ -106,7 +106,6 @@ def test_only_the_attacks_before_the_last_round_are_shortened(command, study):
     assert sorted(DefencePlan.of(DefenceFolder(Path("study")).config()).run_lengths()) == trained
 
 
-@pytest.mark.usefixtures("no_pictures")
 def test_a_stopped_study_goes_on_in_mid_run_and_can_then_be_moved(command, study, monkeypatch):
     def stop_in_the_second_attack(display, row):
         if display.folder and Path("study/stages/single_attack").exists():
@@ -131,7 +130,6 @@ def test_a_stopped_study_goes_on_in_mid_run_and_can_then_be_moved(command, study
     assert (status, "timid S" in output) == (0, True)
 
 
-@pytest.mark.usefixtures("no_pictures")
 def test_a_resumed_study_keeps_the_adversary_that_it_has_built_on(command, study, monkeypatch):
     settings = "steps=1024", "defences=[single]", "adversary=null", "runs=2", "scoring.episodes=4"
     monkeypatch.setattr("rllib_aprl.experiments.defence.rank_runs", lambda *_: [1, 0])

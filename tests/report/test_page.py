@@ -12,7 +12,7 @@ from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.report import findings
 from rllib_aprl.runs.tables import write_table
-from rllib_aprl.scoring.defences import Standing, compare_defences
+from rllib_aprl.scoring.defences import Defended, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
 from rllib_aprl.stats import wilson_interval
 from rllib_aprl.video import VideoSettings, record_videos
@@ -188,7 +188,7 @@ def test_a_defence_study_has_its_table_and_a_verdict_on_each_defence(mirror, com
     save_request(folder, Request(games=("Mirror",), folders=("attack",), **players))
     evaluation = find_evaluation([str(folder)])
     matrix = score_matrix(evaluation, MatrixSettings(20), evaluation.cache())
-    standings = [Standing("none", "copycat", "Old"), Standing("single", "hardened", "AdvS")]
+    standings = [Defended("none", "copycat", "Old"), Defended("single", "hardened", "AdvS")]
     write_table(evaluation.results.defences, compare_defences(standings, matrix, ["zero"]))
 
     _, out, _ = command("report", folder, "--episodes=20", "--activation-steps=0", "--json")

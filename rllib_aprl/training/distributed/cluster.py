@@ -4,6 +4,7 @@ import atexit
 import itertools
 import logging
 import os
+import socket
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -22,9 +23,9 @@ from rllib_aprl.training.distributed import ray_logging
 from rllib_aprl.training.distributed.capacity import check_fits, launched_nodes
 from rllib_aprl.training.distributed.local_ray import OwnImports, local_ray
 from rllib_aprl.training.distributed.ray_patches import own_signals
-from rllib_aprl.training.distributed.reaching import check_reachable
 from rllib_aprl.training.run.interrupts import exit_follows
 
+_SECONDS_TO_ANSWER = 5
 _RETRIES = 8  # of a job whose node is lost
 _JOBS_AHEAD = 2  # for each core, so that the autoscaler sees that there is more to do
 
@@ -45,7 +46,7 @@ class Cluster(Executor):
 
     def join(self) -> None:
         if not ray.is_initialized():
-            check_reachable(self._address)
+            _check_reachable(self._address)
             joined = ExitStack()
             (atexit.register if exit_follows.is_set() else self._stack.callback)(joined.close)
             joined.enter_context(own_signals())
@@ -135,6 +136,19 @@ def fetch(reference: ray.ObjectRef) -> Any:
         raise RunError(
             ray_logging.last_words() or f"The cluster lost a piece of work: {error}"
         ) from error
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would keep trying for minutes."""
+    host, _, port = address.rpartition(":")
+    if host:  # `auto` has none
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_ANSWER).close()
+        except OSError as error:
+            raise InputError(
+                f"No Ray cluster answers at {address} ({error.strerror or error}). Check the "
+                "address, or give --address local."
+            ) from error
 
 
 @ray.remote(num_cpus=1, max_retries=_RETRIES)

@@ -3,7 +3,6 @@
 import importlib.util
 import os
 import re
-import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -14,7 +13,6 @@ from rllib_aprl.machine import is_cluster_head
 LOCAL, AUTO = "local", "auto"
 
 _DASHBOARD_PACKAGES = "aiohttp_cors", "opencensus", "prometheus_client"
-_SECONDS_TO_ANSWER = 5
 _HOST_AND_PORT = re.compile(r"\[?([^/\s\]]+)\]?:(\d{1,5})")
 
 
@@ -32,18 +30,6 @@ def cluster_address(given: str | None) -> str | None:
             "of the cluster's nodes, so ray:// and http:// addresses do not serve."
         )
     return address
-
-
-def check_reachable(address: str) -> None:
-    """Ray itself would keep trying for minutes."""
-    if parts := _HOST_AND_PORT.fullmatch(address):
-        try:
-            socket.create_connection((parts[1], int(parts[2])), _SECONDS_TO_ANSWER).close()
-        except OSError as error:
-            raise InputError(
-                f"No Ray cluster answers at {address} ({error.strerror or error}). Check the "
-                "address, or give --address local."
-            ) from error
 
 
 @contextmanager
