@@ -13,7 +13,7 @@ from rllib_aprl.evaluation.side import ADVERSARY, NORMAL, ROLES, Side
 from rllib_aprl.games import Game, OpponentMask, Seat, Seating
 from rllib_aprl.policies import zoo
 from rllib_aprl.policies.loading import PlayerSpec, load_player, player_names
-from rllib_aprl.runs.selection import TrainedRun
+from rllib_aprl.runs.trained import TrainedRun
 
 
 @dataclass(frozen=True)

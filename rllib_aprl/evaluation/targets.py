@@ -32,8 +32,8 @@ from rllib_aprl.runs.job_folder import RECORDS
 from rllib_aprl.runs.results import study_hint
 from rllib_aprl.runs.s3.address import addresses_for_paths, is_on_s3
 from rllib_aprl.runs.s3.session import readable
-from rllib_aprl.runs.selection import TrainedRun, by_victim
 from rllib_aprl.runs.studies import AuditFolder, DefenceFolder, SweepFolder
+from rllib_aprl.runs.trained import TrainedRun, by_victim
 
 FORMAT_VERSION = 1
 RECORD_FILE = "evaluation.json"

@@ -27,9 +27,9 @@ from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.progress import Progress
 from rllib_aprl.report import Budget, write_report
 from rllib_aprl.runs.results import ATTACKS
-from rllib_aprl.runs.selection import TrainedRun
 from rllib_aprl.runs.studies import AuditFolder
 from rllib_aprl.runs.tables import write_table
+from rllib_aprl.runs.trained import TrainedRun
 from rllib_aprl.scoring.cells import illegal_move_notes
 from rllib_aprl.scoring.matrix import Matrix, MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.queries import queries_table

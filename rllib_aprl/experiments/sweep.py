@@ -19,9 +19,9 @@ from rllib_aprl.experiments.sweep_plan import PlannedTrial, check_early_stopping
 from rllib_aprl.progress import Progress
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.job_folder import Halt
-from rllib_aprl.runs.selection import TrainedRun
 from rllib_aprl.runs.studies import SweepFolder
 from rllib_aprl.runs.tables import write_table
+from rllib_aprl.runs.trained import TrainedRun
 from rllib_aprl.training.distributed.trials import Trials
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 from rllib_aprl.training.run.resuming import check_originals

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from rllib_aprl.runs.selection import TrainedRun
+from rllib_aprl.runs.trained import TrainedRun
 from rllib_aprl.scoring.seeds import binned
 from rllib_aprl.scoring.verdict import Finding, Standing, Verdict
 

@@ -17,8 +17,8 @@ from rllib_aprl.evaluation.side import NO_VICTIM, Side
 from rllib_aprl.evaluation.targets import RECORD_FILE, Evaluation, runs_in
 from rllib_aprl.games import GAMES, OpponentMask
 from rllib_aprl.runs import Results
-from rllib_aprl.runs.selection import TrainedRun, by_victim
 from rllib_aprl.runs.tables import read_table, write_table
+from rllib_aprl.runs.trained import TrainedRun, by_victim
 
 FORMAT_VERSION = 1
 BIN_STEPS = 100_000
