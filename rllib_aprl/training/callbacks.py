@@ -57,7 +57,7 @@ class ColumnarCallback(RLlibCallback):
     def __init__(self, attack: AttackSpec) -> None:
         super().__init__()
         self.attack = attack
-        # By subject, what it has to say of the latest iteration: columns of `metrics.csv`.
+        # By heading, what it has to say of the latest iteration: columns of `metrics.csv`.
         self.figures: dict[str, dict[str, float]] = {}
 
     def on_attack_loaded(self, attack: Attack) -> None:
@@ -99,8 +99,8 @@ class ColumnarCallback(RLlibCallback):
         """On the driver, after the update."""
 
     def on_train_result(self, *, result: dict[str, Any], **kwargs: Any) -> None:
-        for subject, values in self.figures.items():
-            result.setdefault("figures", {}).setdefault(subject, {}).update(values)
+        for heading, values in self.figures.items():
+            result.setdefault("figures", {}).setdefault(heading, {}).update(values)
 
     def on_checkpoint_written(self, *, folder: Path) -> None:
         """On the driver, which may add files that can be read without opening a pickle."""

@@ -62,7 +62,7 @@ def _played(turn: Turn, following: Floats, slots: Bools) -> Rows:
 
 
 def _in_one_column(parts: list[Rows], episodes: list[Episode]) -> Fragment:
-    """Where an episode goes on beyond its steps here, it counts as cut short."""
+    """Where an episode goes on beyond its steps here, it counts as truncated."""
     rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     order = rows["slots"].argsort(kind="stable")
     column = {name: values[order, None] for name, values in rows.items()}

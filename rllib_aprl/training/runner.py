@@ -70,6 +70,12 @@ class ColumnarRunner(MultiAgentEnvRunner):
         )
         return replace(fragment, episodes=episodes, notes=notes)
 
+    def stop(self) -> None:
+        """Frees the games at once, as the next method will make its own."""
+        super().stop()
+        self._match = None
+        vars(self).pop("_games", None)
+
     def _seated_match(self) -> Match:
         """The one in play, unless another player now explores for the learner."""
         attack, match, entrants = self.attack, self._match, self._entrants()

@@ -14,8 +14,7 @@ from rllib_aprl.games import find_game
 from rllib_aprl.training.modules import seeded
 from rllib_aprl.training.randomising.curriculum import Curriculum, Returns
 from rllib_aprl.training.randomising.discriminator import Discriminator
-from rllib_aprl.training.randomising.particles import Swarm
-from rllib_aprl.training.randomising.svpg import stein_direction
+from rllib_aprl.training.randomising.particles import Swarm, stein_direction
 
 SEAT = find_game("CrowdedLine").seats[0]  # a transition has 2 + 1 + 2 numbers
 

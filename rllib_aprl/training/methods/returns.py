@@ -38,7 +38,7 @@ class Moves:
         """Generalised advantage estimates, with lambda `decay`.
 
         `values` has one more row than the rewards, from which a seat that is still playing
-        bootstraps. `leaving_values` are 0, but for where the seat was cut short. An `unresolved`
+        bootstraps. `leaving_values` are 0, but for where the seat was truncated. An `unresolved`
         move keeps its value, and so only serves the moves before it to bootstrap from.
         """
         columns, estimates = np.arange(values.shape[1]), np.zeros(values.shape)

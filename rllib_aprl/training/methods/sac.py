@@ -49,7 +49,7 @@ class ReplayBuffer:
 
 
 def transitions(batch: Fragment) -> Arrays:
-    """From each move to the seat's next. One that was cut short leads to what the seat saw last."""
+    """From each move to the seat's next. One that was truncated leads to what the seat saw last."""
     moves = Moves.of(batch.rewards[OWN], batch.acted, batch.left, batch.ended)
     kept = steps, columns = np.nonzero(batch.acted & ~batch.unresolved)
     until, last = moves.until[kept], moves.last[kept]

@@ -1,4 +1,4 @@
-"""Notices an edited config in a run by the first release, which recorded it only in checkpoints."""
+"""Reads the first release's checkpoints: their state, and the config that only they recorded."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,10 +7,35 @@ from typing import Any
 from rllib_aprl import files
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.loading import flatten
-from rllib_aprl.config.schema import ADJUSTABLE
+from rllib_aprl.config.schema import ADJUSTABLE, EVOLUTION
 from rllib_aprl.policies.importers.inert import Record, read_pickle
 from rllib_aprl.runs import Checkpoint
-from rllib_aprl.training.run.restoring import MAX_BYTES, MAX_OPCODES
+from rllib_aprl.training.run.restoring import MAX_BYTES, MAX_OPCODES, OWN_STATE, STATE_VERSION
+
+# In version 1 a callback's state went by the name of its class.
+_FIRST_CALLBACKS = {
+    "PerturbVictim": "victim_noise",
+    "TendPool": "pool",
+    "RandomiseActively": "randomisation",
+    "ShapeRewards": "shaping",
+}
+
+
+def upgrade(state: dict[str, Any], config: TrainConfig) -> None:
+    """In place, from version 1, in which the search was a part of PPO and TRPO."""
+    own, learning = state[OWN_STATE], state["learner_group"]["learner"]
+    if "format_version" in own:
+        return
+    searching = own.get("posed_last") or own["steps"] < config.search_steps
+    own |= {"format_version": STATE_VERSION, "method": EVOLUTION if searching else config.learner}
+    own["callbacks"] = {_FIRST_CALLBACKS.get(k, k): saved for k, saved in own["callbacks"].items()}
+    if curriculum := own["callbacks"].get("randomisation", {}).get("curriculum"):
+        curriculum["discriminator"] = curriculum.pop("judge")
+    weights = learning["rl_module"]["adversary"]
+    for key in [key for key in weights if key.startswith("routine.brood.")]:
+        weights[key.replace("brood", "population")] = weights.pop(key)
+    if searching and config.learner == "trpo":  # it held the value's weights alone
+        del learning["optimizer"]["adversary_default_optimizer"]
 
 
 def edits(config: TrainConfig, checkpoint: Checkpoint) -> Iterator[str]:

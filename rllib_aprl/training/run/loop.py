@@ -17,7 +17,7 @@ from rllib_aprl.training.distributed.cluster import ray_at_hand
 from rllib_aprl.training.methods.table import first_method, method_class
 from rllib_aprl.training.modules import ADVERSARY
 from rllib_aprl.training.rllib_config import build_algorithm
-from rllib_aprl.training.run import restoring
+from rllib_aprl.training.run import first_release, restoring
 from rllib_aprl.training.run.interrupts import deferred_interrupts
 from rllib_aprl.training.run.metrics_logger import MetricsLogger, Row
 from rllib_aprl.training.setup.attack import Attack
@@ -99,7 +99,7 @@ def restored(attack: Attack, checkpoint: Checkpoint) -> Method:
     """The method that wrote `checkpoint`, as it was then. No code in it is run."""
     state = restoring.read_state(checkpoint)
     with _refusing(checkpoint):
-        restoring.upgrade(state, attack.config)
+        first_release.upgrade(state, attack.config)
         name = state[restoring.OWN_STATE]["method"]
         if name not in (first_method(attack.config), attack.config.learner):
             raise ValueError(f"it was written by {name}")

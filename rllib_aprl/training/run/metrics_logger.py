@@ -36,7 +36,7 @@ class MetricsLogger:
         elapsed = now - self._clock
         self._seconds += elapsed
         losses = result.get(LEARNER_RESULTS, {}).get(ADVERSARY, {})
-        subjects = {
+        headings = {
             "time": {"seconds": self._seconds, "steps_per_second": (steps - self._steps) / elapsed},
             "outcomes": result["outcomes"],
             **result["figures"],
@@ -45,11 +45,11 @@ class MetricsLogger:
         self._steps, self._clock = steps, now
 
         row: Row = {"steps": steps, "iteration": result["training_iteration"]}
-        for subject, values in subjects.items():
+        for heading, values in headings.items():
             row |= values
             for name, value in values.items():
                 if not math.isnan(value):
-                    self._events.add_scalar(f"{subject}/{name}", value, steps)
+                    self._events.add_scalar(f"{heading}/{name}", value, steps)
         self._events.flush()
         if result.get("activations"):
             with writing_archive(self._results.training_capture(steps)) as archive:

@@ -8,8 +8,6 @@ import numpy as np
 import torch
 
 from rllib_aprl import files
-from rllib_aprl.config import TrainConfig
-from rllib_aprl.config.schema import EVOLUTION
 from rllib_aprl.errors import InputError
 from rllib_aprl.policies.importers.containers import old_torch_parts
 from rllib_aprl.policies.importers.inert import Record, array_of, read_pickle, shape_of
@@ -22,13 +20,6 @@ MAX_OPCODES = 20_000_000
 
 # Under which a method's own state lies, beside RLlib's.
 OWN_STATE, STATE_VERSION = "attack", 2
-# In version 1 a callback's state went by the name of its class.
-_FIRST_CALLBACKS = {
-    "PerturbVictim": "victim_noise",
-    "TendPool": "pool",
-    "RandomiseActively": "randomisation",
-    "ShapeRewards": "shaping",
-}
 
 # A pickle can mention one list or array any number of times.
 _MOST_GROWTH = 4
@@ -50,23 +41,6 @@ def read_state(checkpoint: Checkpoint) -> dict[str, Any]:
         "env_runner": _read(folder / "env_runner" / "state.pkl", checkpoint),
         "learner_group": {"learner": learning},
     }
-
-
-def upgrade(state: dict[str, Any], config: TrainConfig) -> None:
-    """In place, from version 1, in which the search was a part of PPO and TRPO."""
-    own, learning = state[OWN_STATE], state["learner_group"]["learner"]
-    if "format_version" in own:
-        return
-    searching = own.get("posed_last") or own["steps"] < config.search_steps
-    own |= {"format_version": STATE_VERSION, "method": EVOLUTION if searching else config.learner}
-    own["callbacks"] = {_FIRST_CALLBACKS.get(k, k): saved for k, saved in own["callbacks"].items()}
-    if curriculum := own["callbacks"].get("randomisation", {}).get("curriculum"):
-        curriculum["discriminator"] = curriculum.pop("judge")
-    weights = learning["rl_module"]["adversary"]
-    for key in [key for key in weights if key.startswith("routine.brood.")]:
-        weights[key.replace("brood", "population")] = weights.pop(key)
-    if searching and config.learner == "trpo":  # it held the value's weights alone
-        del learning["optimizer"]["adversary_default_optimizer"]
 
 
 def unusable(checkpoint: Checkpoint, problem: str) -> InputError:

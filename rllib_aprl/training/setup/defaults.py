@@ -19,7 +19,7 @@ _FIRST_SPREAD = 0.75  # of the way from the middle of an action's range to its e
 # Four fifths of a humanoid's observation, which follow from the rest, or nearly.
 _DERIVED_PARTS = ("inertias", "body_velocities", "motor_forces", "contact_forces")
 
-_PICTURE_GAMES, _PICTURE_BATCH = 16, 1024
+_PICTURE_GAMES, _PICTURE_BATCH = 16, 2048
 _PICTURE_BATCH_BYTES, _PICTURE_BUFFER_BYTES = 256 << 20, 1 << 30
 
 
@@ -58,25 +58,21 @@ def _for_pictures(config: TrainConfig, seating: Seating) -> dict[str, Any]:
         games = _PICTURE_GAMES if _PICTURE_GAMES % config.ppo.minibatches == 0 else games
     batch = min(_PICTURE_BATCH, _PICTURE_BATCH_BYTES // (row * len(seating.opponents)))
     batch = games * max(batch // games, math.ceil(2 * config.ppo.minibatches / games))
-    own_inputs = config.network.victim_inputs != () or config.white_box.value_reads
     return {
         "parallel_games": games,
-        "network": {
-            "encoder": CONVOLUTIONAL,
-            "hidden": (128,),
-            "activation": "relu",
-            "shared": config.learner in ("ppo", EVOLUTION) and not own_inputs,
-        },
+        "network": {"encoder": CONVOLUTIONAL},
         # Scaling a byte among the pixels would make floats of them all.
         "normalise": {"observations": space.dtype != np.uint8},
         "ppo": {
             "batch": batch,
-            "learning_rate": 1e-3,
+            "learning_rate": 2e-3,
+            "schedule": "linear",
             "gamma": 0.95,
             "gae_lambda": 0.9,
             "value_clip": None,
-            "entropy_weight": 0.01,
         },
+        # Five of the game's reward. Wins then stand out from the luck of the victim's.
+        "shaping": {"win": 0.05},
         "sac": {"buffer": min(config.sac.buffer, max(_PICTURE_BUFFER_BYTES // (2 * row), 1))},
     }
 
