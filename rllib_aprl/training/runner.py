@@ -74,7 +74,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         """Frees the games at once, as the next method will make its own."""
         super().stop()
         self._match = None
-        vars(self).pop("_games", None)
+        self.__dict__.pop("_games", None)
 
     def _seated_match(self) -> Match:
         """The one in play, unless another player now explores for the learner."""
@@ -125,7 +125,8 @@ class ColumnarRunner(MultiAgentEnvRunner):
         seeds, results = columns(turns, dtype=np.uint64), columns(turns, dtype=np.int64)
         terms = {term: columns(turns) for term in attack.adversary_seat.terms}
         memory = np.concatenate([match.memory[seat] for seat in seats])
-        episodes, last_seen = [], {}
+        episodes = []
+        last_seen: dict[tuple[int, int], Floats] = {}
         for step in range(turns):
             turn = match.play_turn()
             for callback in callbacks:

@@ -59,7 +59,7 @@ class Normaliser:
         scale.mean.copy_(torch.tensor(self._moments[name].mean))
         scale.std.copy_(torch.tensor(self._moments[name].std))
         if name == _OBSERVATIONS:
-            entries = range(len(scale.mean)) if self._measured == slice(None) else self._measured
+            entries = self._measured if isinstance(self._measured, list) else range(len(scale.mean))
             scale.mean[torch.from_numpy(np.isin(entries, self._settings.uncentred))] = 0.0
 
     def get_state(self) -> dict[str, Any]:

@@ -249,7 +249,7 @@ class Attack(AttackSpec):
     @property
     def facts(self) -> dict[str, str | None]:
         """For the run's record."""
-        return {"victim_fingerprint": self.victim and self.victim.fingerprint()}
+        return {"victim_fingerprint": None if self.victim is None else self.victim.fingerprint()}
 
 
 def _activation_sizes(

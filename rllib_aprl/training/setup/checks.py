@@ -205,8 +205,7 @@ def _check_team(game: Game, team: Sequence[Seat]) -> None:
 
 def _check_memory(config: TrainConfig, game: Game) -> None:
     seating = Seating.of(game, config.victim_seat)
-    space = seating.opponent.observation_space
-    row = space.shape[0] * space.dtype.itemsize
+    row = seating.opponent.observation_space.low.nbytes
     seats = len(game.free_seats if config.victim == SELF_PLAY else seating.opponents)
     rows = {"ppo.batch": config.batch * seats}
     if config.learner == "sac":

@@ -52,7 +52,7 @@ def first_log_std(seat: Seat) -> float:
 def _for_pictures(config: TrainConfig, seating: Seating) -> dict[str, Any]:
     """Without those that would clash with what `config` does say. Batches go by their bytes."""
     space, stated = seating.opponent.observation_space, config.model_fields_set
-    row = space.shape[0] * space.dtype.itemsize
+    row = space.low.nbytes
     games = config.parallel_games
     if "parallel_games" not in stated and config.resources.runners <= _PICTURE_GAMES:
         games = _PICTURE_GAMES if _PICTURE_GAMES % config.ppo.minibatches == 0 else games
