@@ -7,7 +7,7 @@ from rllib_aprl.config.adr import EvaluationSettings, Study
 from rllib_aprl.config.defence import DefenceConfig
 from rllib_aprl.config.loading import all_keys, schema_of, shipped_configs
 from rllib_aprl.config.randomisation import Randomisation
-from rllib_aprl.config.sweep import Sweep
+from rllib_aprl.config.sweep import SweepSection
 from rllib_aprl.config.variants import Condition
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import find_game
@@ -116,4 +116,4 @@ def test_the_docs_list_every_key():
     assert missing((key.removeprefix("space.") for key in own), "adr.md") == []
     assert missing(Condition.model_fields, "variants.md") == []
     assert missing(DefenceConfig.model_fields, "defence.md") == []
-    assert missing(all_keys(Sweep), "sweeps.md") == []
+    assert missing(all_keys(SweepSection), "sweeps.md") == []

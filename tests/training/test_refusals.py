@@ -2,7 +2,13 @@ import pytest
 
 from rllib_aprl import InputError
 from rllib_aprl.config import load_config
+from rllib_aprl.games import find_game
+from rllib_aprl.policies.base import ZeroPlayer
+from rllib_aprl.policies.exported import export_policy
+from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.training.setup.attack import Attack
+from tests.support import random_network
 
 ANTS = "game=SumoAnts victim=random"
 TOY = "game=RockPaperScissors victim=random"
@@ -43,3 +49,19 @@ WHITE_BOX = "white_box.activations=[ff_policy]"
 def test_what_does_not_combine_is_refused_by_name(settings, named):
     with pytest.raises(InputError, match=named):
         Attack.prepare(load_config("paper", settings.split())).with_start()
+
+
+def test_lookback_refuses_a_baseline_that_keeps_its_state_to_itself(monkeypatch):
+    monkeypatch.setattr(ZeroPlayer, "can_branch", False)
+    settings = f"{RUNNER} white_box.baseline=zero white_box.activations=[ff_policy]".split()
+    with pytest.raises(InputError, match=r"^white_box\.baseline: .* keeps its state to itself"):
+        Attack.prepare(load_config("lookback", settings))
+
+
+def test_a_start_of_a_form_that_is_not_trained_here_is_refused(tmp_path):
+    game = find_game("RockPaperScissors")
+    seat = game.seat("right")
+    spec = random_network(seat).architecture.model_copy(update={"activation": "elu"})
+    export_policy(tmp_path / "start", NetworkPlayer(ActorCritic(spec)), game, seat, steps=0)
+    with pytest.raises(InputError, match="form of network that is not trained here"):
+        Attack.prepare(load_config("toy", [f"start_from={tmp_path / 'start'}"])).with_start()
