@@ -184,11 +184,3 @@ def _usable(stem: Path) -> SavedScore | None:
     except InputError as error:
         _logger.warning("%s It is not used.", error)
         return None
-
-
-class ScoreStore(ScoreCache):  # TEMPORARY
-    def __init__(self, evaluation: Any) -> None:
-        super().__init__(evaluation.results, *(Results(r.folder.path) for r in evaluation.runs))
-
-    def find(self, matchup: Matchup, episodes: int, seed: int) -> Summary:
-        return self.scores([ScoreRequest(matchup, episodes, seed)])[0].summary

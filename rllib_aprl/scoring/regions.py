@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,6 @@ from rllib_aprl.games.varied import SETTING_PREFIX, Region, Space, VariedBatch
 from rllib_aprl.progress import Progress
 from rllib_aprl.rollout import Match, Turn
 from rllib_aprl.rollout.match import scoring_stream
-from rllib_aprl.runs import Results
 
 # What Gymnasium's reacher and pusher pay for the distance to their goal.
 DISTANCE_TERM = "reward_dist"
@@ -100,10 +98,9 @@ def check_size(episodes: int, what: str) -> None:
 
 
 def play_surveys(
-    surveys: Sequence[Survey], cache: ScoreCache | Path, progress: Progress, stage: str
+    surveys: Sequence[Survey], cache: ScoreCache, progress: Progress, stage: str
 ) -> pd.DataFrame:
     """A row per episode, told from the opponent's side."""
-    cache = ScoreCache(Results(cache.parents[1])) if isinstance(cache, Path) else cache
     requests = [
         ScoreRequest(s.matchup, sum(cell.episodes for cell in s.cells), s.seed, _SurveyEpisodes(s))
         for s in surveys
