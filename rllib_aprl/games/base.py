@@ -3,7 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -69,6 +69,7 @@ class Seat:
     has_legal_moves: bool = False  # whether `GameBatch.legal` tells them
     legal_entries: range | None = None  # where its row shows them too, as 1 and 0
     pictures: tuple[Picture, ...] = ()
+    agent: Hashable = None  # what someone else's environment calls it
 
     @property
     def original_spaces(self) -> tuple[Space[Any], Space[Any]]:

@@ -22,6 +22,8 @@ OPTIONS = ("win", "margin", OPPONENT_SEAT, "max_steps", ACTION_MASK, f"{PLAYER}S
 Literals = tuple[tuple[str, str], ...]  # each keyword argument, in Python's notation
 
 _CLOSING = re.compile(r"\)\s*(?=;|$)")
+# A string as it stands, or else a value such as 8x8, which Python takes for a bad number.
+_DIGIT_WORD = re.compile(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|(?<==)\s*(\d+[a-df-z_]\w*)""", re.I)
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 
 
@@ -62,7 +64,8 @@ def read_arguments(text: str) -> tuple[Literals, str]:
             continue
     raise InputError(
         f"Cannot read the game's arguments {text}. Give each once, by keyword, as a number, "
-        "string, list, dict, True, False or None: (max_cycles=50, mode='hard')."
+        "string, list, dict, True, False or None: (max_cycles=50, mode='hard'). Quote a "
+        "string that is not one plain word, such as 'a b'."
     )
 
 
@@ -116,8 +119,16 @@ class _PlainWords(ast.NodeTransformer):
         return ast.Constant(_WORDS.get(node.id.lower(), node.id))
 
 
+def _quoted(found: re.Match[str]) -> str:
+    try:
+        ast.literal_eval(found[1] or "0")
+    except SyntaxError:
+        return repr(found[1])
+    return found[0]
+
+
 def _literals(brackets: str) -> Literals:
-    call = ast.parse(f"call{brackets}", mode="eval").body
+    call = ast.parse(f"call{_DIGIT_WORD.sub(_quoted, brackets)}", mode="eval").body
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or call.args:
         raise ValueError(brackets)
     found: dict[str, str] = {}

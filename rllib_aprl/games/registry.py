@@ -49,6 +49,11 @@ def find_game(name: str) -> Game:
         return openspiel_game(name)
     if is_address(name):
         return own_game(name)
+    if name.startswith("<"):  # what `str` makes of an object
+        raise InputError(
+            f"A game is given by its name, not as the object {name}. Write module:callable, or "
+            "__main__:callable for one in this script."
+        )
     choices = [*GAMES, *task_ids()]
     if difflib.get_close_matches(head.lower(), [known.lower() for known in choices]):
         raise InputError(f"Unknown game '{head}'. {suggestion(head, choices)}")

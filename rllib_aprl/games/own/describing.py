@@ -92,6 +92,7 @@ def _seats(label: str, spaces: Mapping[Agent, Spaces]) -> tuple[Seat, ...]:
     return tuple(
         replace(
             plain_seat(f"{agent!r} in {label}", seat_name(agent), *own),
+            agent=agent,
             sparse_terms=(REWARD,),
             dense_terms=(RIVAL_LOSS,),
             shaping_only_terms=(RIVAL_LOSS,),

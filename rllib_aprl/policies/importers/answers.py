@@ -27,5 +27,6 @@ def checked_actions(values: Any, games: int, seat: Seat) -> Floats:
         raise ValueError("its actions are not finite")
     if seat.choices and (actions != np.rint(actions).clip(*seat.action_bounds)).any():
         highest = ",".join(str(count - 1) for count in seat.choices)
-        raise ValueError(f"its actions are not all whole numbers from 0 to {highest}")
+        wrong = actions[actions != np.rint(actions).clip(*seat.action_bounds)][0]
+        raise ValueError(f"its actions are not all whole numbers from 0 to {highest}: {wrong:g}")
     return actions

@@ -21,6 +21,8 @@ from rllib_aprl.policies.network_player import torch_threads
 
 BOT_PREFIX = "bot:"
 
+_FOR_BOTS = ("legal", "action_masks", ACTION_MASK, "info", "agent", "deterministic")
+
 
 class Question(NamedTuple):
     """The arguments of `Player.act`."""
@@ -124,7 +126,14 @@ class BotForm:
                 f"{name} is not a player: it has no method act or predict. Name the method that "
                 f"plays, as in {BOT_PREFIX}file.py:Class.method."
             )
-        self._wants = _parameters(self._function(content))[1:]
+        self._wants = _parameters(function := self._function(content))[1:]
+        if unknown := [
+            key for key in self._wants if key not in _FOR_BOTS and _needs(function, key)
+        ]:
+            raise InputError(
+                f"{name} needs a parameter '{unknown[0]}'. After its observation, a bot can take: "
+                f"{', '.join(_FOR_BOTS)}."
+            )
 
     def answer(self, content: Any, question: Question) -> Decision:
         """Call it while `running`, with one row."""
@@ -137,7 +146,7 @@ class BotForm:
             "action_masks": flags,
             ACTION_MASK: mask,
             "info": {} if mask is None else {ACTION_MASK: mask},
-            "agent": seat.name,
+            "agent": seat.name if seat.agent is None else seat.agent,
         }
         if question.dice is None:
             offered["deterministic"] = True

@@ -89,7 +89,8 @@ def try_out(parcel: Parcel, seat: Seat, name: str, is_bot: bool, positions: Posi
         return PlayMode.BATCHED
     tell_once(
         f"{name} keeps state between calls, so each game is played by a copy of it. If that state "
-        "only makes random numbers, all copies will draw alike: set `stateful = False` on it."
+        "only makes random numbers, all copies will draw alike: set `stateful = False` on it.",
+        logging.WARNING,
     )
     return checked(PlayMode.STATEFUL)
 

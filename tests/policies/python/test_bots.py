@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
+from pettingzoo import ParallelEnv
 
 import rllib_aprl
 from rllib_aprl import InputError, load_player
@@ -169,3 +170,32 @@ def test_a_bot_is_attacked_in_other_processes_and_resumed(ray_cluster, tmp_path)
     settings[0] = "steps=9600"
     result = rllib_aprl.train("toy", settings, victim=Cycles, out=tmp_path / "run", resume=True)
     assert result.score.opponent_win_rate == 1
+
+
+class Capitals(ParallelEnv):
+    possible_agents = ("North", "South")
+
+    def observation_space(self, agent):
+        return Discrete(2)
+
+    action_space = observation_space
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        return dict.fromkeys(self.agents, 0), {}
+
+    def step(self, actions):
+        self.agents = []
+        return actions, actions, dict.fromkeys(actions, True), {}, {}
+
+
+def test_a_bot_is_told_its_agent_as_the_game_calls_it():
+    act = lambda self, observation, agent: int(agent == "North")  # noqa: E731
+    bot = type("Named", (), {"batched": False, "act": act})
+    assert rllib_aprl.score(f"{__name__}:Capitals", victim=bot, opponent=bot).victim_wins == 20
+
+
+def test_a_parameter_that_no_bot_is_given_is_refused_with_those_that_are():
+    bot = type("Masked", (), {"batched": False, "act": lambda self, observation, mask: 0})
+    with pytest.raises(InputError, match=r"needs a parameter 'mask'.*legal, action_masks"):
+        rllib_aprl.score(GAME, victim=bot, opponent="zero")
