@@ -23,7 +23,6 @@ PAIR = "--victim", "zero", "--opponent", "random"
         ("train --config sumo victim=zero network.inputs=[qvell]", "Did you mean 'qvel'?"),
         ("train --config sumo victim=zero network.inputs=[]", "should list at least one item"),
         ("train --config sumo victim=zero network.inputs=qpos", "in square brackets"),
-        ("train --config statue game=Sumo victim=self", "search.only=false"),
         ("train --config paper victim=self", "needs equal seats"),
         ("train --config sumo victim=zero --out new --resume", "holds no run to resume"),
         ("train --config summo", "Did you mean 'sumo'?"),

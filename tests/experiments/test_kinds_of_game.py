@@ -54,7 +54,7 @@ def test_an_audit_finds_the_best_reply_from_pictures_and_as_a_team(study, game, 
     assert verdict["attack"]["opponent_mean_return"] > 0.85 * best
     assert verdict["queries"] == victims * verdict["steps"]
     network = RunFolder(Path("study/attacks/ppo_seed0")).config().network
-    assert network.shared == (game == SCREEN)  # no second set of convolutions
+    assert (network.encoder == "convolutional") == (game == SCREEN)
 
 
 @pytest.mark.parametrize(("game", "seat"), [(NOUGHTS, "player_1"), (SCREEN, "q")])

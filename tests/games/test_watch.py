@@ -82,8 +82,10 @@ def test_a_task_of_the_user_s_that_hangs_fails_likewise(monkeypatch):
 
 
 def test_a_player_that_hangs_fails_likewise(monkeypatch):
+    monkeypatch.setenv(watchdog.LIMIT_VARIABLE, "600")
+
     def stuck(observations):
-        monkeypatch.setenv(watchdog.LIMIT_VARIABLE, "0.25")
+        os.environ[watchdog.LIMIT_VARIABLE] = "0.25"  # only once the game has loaded
         while len(observations) == 1:
             threading.Event().wait(0.01)
         return observations[:, :1]
