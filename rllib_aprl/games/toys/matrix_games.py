@@ -20,7 +20,7 @@ class MatrixGame(ToyBatch):
 
     def __init__(self, *args: Any, moves: Sequence[str], payoffs: Payoffs) -> None:
         super().__init__(*args)
-        self._move_names = moves
+        self.move_names = moves
         self._payoffs = np.array(payoffs, np.float64)
         self._one_hot = np.eye(len(moves), dtype=np.float32)
         self.last_moves: Ints = self._by_seat(np.int64)
@@ -35,7 +35,7 @@ class MatrixGame(ToyBatch):
         self.last_moves[slots] = 0
 
     def _play(self, moving: Bools, moves: Floats) -> Floats:
-        chosen = np.rint(moves).clip(0, len(self._move_names) - 1).astype(np.int64)
+        chosen = np.rint(moves).clip(0, len(self.move_names) - 1).astype(np.int64)
         self.last_moves[moving] = chosen
         first = self._payoffs[chosen[:, 0], chosen[:, 1]]
         return np.stack([first, 0 - first], axis=1)  # negating a draw would print as -0
@@ -45,7 +45,7 @@ class MatrixGame(ToyBatch):
         self.last_moves[:] = other.last_moves[slots]
 
     def _situation(self, slot: int, seat: int) -> str:
-        return self._move_names[self.last_moves[slot, seat]] if self.steps[slot] else "no move yet"
+        return self.move_names[self.last_moves[slot, seat]] if self.steps[slot] else "no move yet"
 
 
 def _game(name: str, seats: tuple[str, str], moves: Sequence[str], payoffs: Payoffs) -> Game:

@@ -1,0 +1,194 @@
+"""What a person would call a game's moves, inputs and positions, and the environment in a slot."""
+
+import copy
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import mujoco
+import numpy as np
+from gymnasium.spaces import MultiBinary
+
+from rllib_aprl.arrays import Floats
+from rllib_aprl.games.base import Game, GameBatch, Seat
+from rllib_aprl.games.mujoco.batch import MujocoBatch
+from rllib_aprl.games.own.adapters.openspiel import OpenSpielAdapter
+from rllib_aprl.games.own.batch import EnvFactory, OwnBatch
+from rllib_aprl.games.own.game import Maker
+from rllib_aprl.games.spaces import action_in
+from rllib_aprl.games.tasks.game import TaskBatch
+from rllib_aprl.games.toys.batch import ToyBatch
+from rllib_aprl.games.toys.matrix_games import MatrixGame
+
+# By the option's number; for a `MultiBinary` action, by the button's.
+OptionNames = Mapping[int, str]
+
+_MOST_LAYERS = 50
+_MOST_NUMBERS = 6  # of a continuous action
+_POKER = ("call", "raise", "fold", "check")
+_SQUARES = [f"{y} {x}" for x in ("left", "middle", "right") for y in ("top", "middle", "bottom")]
+# PettingZoo's classic games name their moves only in its manual.
+_CLASSICS = {
+    "connect_four": [f"column {number}" for number in range(1, 8)],
+    "leduc_holdem": _POKER,
+    "rps": ("rock", "paper", "scissors", "spock", "lizard"),
+    "texas_holdem": _POKER,
+    "texas_holdem_no_limit": ("fold", "check or call", "raise half pot", "raise pot", "all in"),
+    "tictactoe": [square.replace("middle middle", "centre") for square in _SQUARES],
+}
+_LEGENDS = {
+    "openspiel:kuhn_poker": "Cards are numbered from the lowest, 0. p is a pass, and b a bet.",
+    "openspiel:leduc_poker": "Cards are numbered from the lowest, two to a rank: with two players, "
+    "0 and 1 are jacks, 2 and 3 queens, and 4 and 5 kings. -10000 is a card not yet dealt.",
+}
+_ROOT = ("x position", "y position", "height", *(f"rotation ({part})" for part in "wxyz"))
+
+
+def layers(batch: GameBatch, slot: int) -> list[Any]:
+    """The environment that plays `slot`, and each that it wraps. None if the game is ours."""
+    inner, found = batch.unwrapped, []
+    env = inner.env(slot) if isinstance(inner, TaskBatch) else None
+    if isinstance(inner, OwnBatch) and slot in inner.adapters:
+        env = inner.adapters[slot].env
+    while env is not None and len(found) < _MOST_LAYERS:
+        found.append(env)
+        own = getattr(env, "__dict__", {})
+        env = next((own[key] for key in ("env", "aec_env", "par_env") if key in own), None)
+    return found
+
+
+def declared(envs: Sequence[Any], *keys: str) -> Any:
+    """What the `metadata` of the outermost of `envs` that has any of `keys` says."""
+    tables = (getattr(env, "metadata", None) for env in envs)
+    given = (t.get(key) for t in tables if isinstance(t, Mapping) for key in keys)
+    return next((value for value in given if value is not None and np.size(value)), None)
+
+
+def with_render_mode(game: Game, mode: str) -> Game:
+    """A user's game, whose callable is given that `render_mode` if it takes one."""
+    factory = game.batch_factory
+    assert isinstance(factory, EnvFactory)
+    return replace(game, batch_factory=replace(factory, make=partial(_make, factory.make, mode)))
+
+
+def _make(make: Callable[[], Any], mode: str) -> Any:
+    if isinstance(make, Maker):
+        rendering, literals = copy.copy(make), dict(make.address.literals)
+        literals["render_mode"] = repr(mode)
+        rendering.address = replace(make.address, literals=tuple(literals.items()))
+        with suppress(Exception):  # keywords are often passed on, so no signature would tell
+            return rendering()
+    return make()
+
+
+def option_names(batch: GameBatch, slot: int, seat: str) -> OptionNames:
+    """They may depend on the position, so ask before the step."""
+    inner, index = batch.unwrapped, batch.game.seat_names.index(seat)
+    if isinstance(inner, MatrixGame):
+        return dict(enumerate(inner.move_names))
+    if (state := _state(batch, slot)) is not None:
+        return {move: state.action_to_string(index, move) for move in state.legal_actions(index)}
+    envs = layers(batch, slot)
+    if names := _names_for(declared(envs, "action_names"), seat):
+        return dict(enumerate(names))
+    for env in envs:
+        if type(env).__module__.startswith("pettingzoo.classic."):
+            name = env.metadata["name"].rpartition("_v")[0]
+            if name == "chess":
+                return _chess_moves(env.board)
+            return dict(enumerate(_CLASSICS.get(name, ())))
+    return {}
+
+
+def action_in_words(seat: Seat, action: Floats, names: OptionNames) -> str:
+    if not np.isfinite(action).all():
+        return "not a number"
+    space = seat.original_spaces[1]
+    played = np.ravel(action_in(space, action)).tolist()
+    if isinstance(space, MultiBinary):
+        pressed = (names.get(button, f"button {button}") for button in np.flatnonzero(played))
+        return " + ".join(pressed) or "no button"
+    if seat.choices and len(played) == 1:
+        return names.get(round(float(action[0])), f"action {played[0]}")
+    numbers = [f"{value:.3g}" for value in played[:_MOST_NUMBERS]]
+    return f"({', '.join(numbers + ['…'] * (len(played) > _MOST_NUMBERS))})"
+
+
+def move_name(batch: GameBatch, slot: int, seat: str, action: Floats) -> str:
+    """Ask before the step."""
+    return action_in_words(batch.game.seat(seat), action, option_names(batch, slot, seat))
+
+
+def position_text(batch: GameBatch, slot: int, seat: str | None = None) -> str | None:
+    """Of OpenSpiel's games and the toy games. In OpenSpiel's, a `seat` keeps to what it knows."""
+    if isinstance(inner := batch.unwrapped, ToyBatch):
+        return inner.as_text(slot)
+    if (state := _state(batch, slot)) is None:
+        return None
+    kind = state.get_game().get_type()
+    if seat is not None and kind.information.name != "PERFECT_INFORMATION":
+        player = batch.game.seat_names.index(seat)
+        if kind.provides_information_state_string:
+            return str(state.information_state_string(player))
+        if kind.provides_observation_string:
+            return str(state.observation_string(player))
+    return str(state).rstrip()
+
+
+def legend(game: Game) -> str:
+    """How to read its `position_text`, where that is not plain."""
+    return _LEGENDS.get(game.family, "")
+
+
+def input_names(batch: GameBatch, seat: str) -> list[str]:
+    """One for each entry of the seat's row."""
+    described = batch.game.seat(seat)
+    names = _names_for(declared(layers(batch, 0), "observation_names"), seat)
+    if len(names) == described.observation_size:
+        return names
+    if not described.observation_parts:
+        return [f"input {entry}" for entry in range(described.observation_size)]
+    inner = batch.unwrapped
+    joints = _joints(inner, seat) if isinstance(inner, MujocoBatch) else None
+    return [
+        name
+        for part, size in described.observation_parts.items()
+        for name in _part_names(part, size, joints)
+    ]
+
+
+def _part_names(part: str, size: int, joints: list[str] | None) -> list[str]:
+    if joints is not None and part in ("qpos", "opponent_qpos"):
+        whose = "own" if part == "qpos" else "opponent's"
+        return [f"{whose} {name}" for name in (*_ROOT, *joints)[-size:]]
+    return [part] if size == 1 else [f"{part}[{entry}]" for entry in range(size)]
+
+
+def _joints(batch: MujocoBatch, seat: str) -> list[str]:
+    model, hinge = batch.simulations.model, mujoco.mjtJoint.mjJNT_HINGE
+    names = (model.joint(j).name for j in range(model.njnt) if model.jnt_type[j] == hinge)
+    own = (name.partition("/")[2] for name in names if name.startswith(f"{seat}/"))
+    return [f"{name.replace('_', ' ')} angle" for name in own]
+
+
+def _names_for(given: Any, seat: str) -> list[str]:
+    """They are a list, or a list for each seat."""
+    if isinstance(given, Mapping):
+        given = {str(agent).lower(): names for agent, names in given.items()}.get(seat)
+    return [str(name) for name in given] if isinstance(given, list | tuple | np.ndarray) else []
+
+
+def _state(batch: GameBatch, slot: int) -> Any | None:
+    inner = batch.unwrapped
+    adapter = inner.adapters.get(slot) if isinstance(inner, OwnBatch) else None
+    return adapter.state if isinstance(adapter, OpenSpielAdapter) else None
+
+
+def _chess_moves(board: Any) -> OptionNames:
+    """PettingZoo numbers Black's moves on the mirrored board."""
+    utilities = importlib.import_module("pettingzoo.classic.chess.chess_utils")
+    numbers = utilities.legal_moves(board)
+    return {n: board.san(utilities.action_to_move(board, n, int(not board.turn))) for n in numbers}
