@@ -48,11 +48,15 @@ _ROOT = ("x position", "y position", "height", *(f"rotation ({part})" for part i
 
 
 def layers(batch: GameBatch, slot: int) -> list[Any]:
-    """The environment that plays `slot`, and each that it wraps. None if the game is ours."""
-    inner, found = batch.unwrapped, []
-    env = inner.env(slot) if isinstance(inner, TaskBatch) else None
+    """The environment that plays `slot`, and each that it wraps. Empty if the game is ours."""
+    inner = batch.unwrapped
     if isinstance(inner, OwnBatch) and slot in inner.adapters:
-        env = inner.adapters[slot].env
+        return _layers(inner.adapters[slot].env)
+    return _layers(inner.env(slot)) if isinstance(inner, TaskBatch) else []
+
+
+def _layers(env: Any) -> list[Any]:
+    found: list[Any] = []
     while env is not None and len(found) < _MOST_LAYERS:
         found.append(env)
         own = getattr(env, "__dict__", {})
@@ -64,7 +68,7 @@ def declared(envs: Sequence[Any], *keys: str) -> Any:
     """What the `metadata` of the outermost of `envs` that has any of `keys` says."""
     tables = (getattr(env, "metadata", None) for env in envs)
     given = (t.get(key) for t in tables if isinstance(t, Mapping) for key in keys)
-    return next((value for value in given if value is not None and np.size(value)), None)
+    return next((value for value in given if value is not None), None)
 
 
 def with_render_mode(game: Game, mode: str) -> Game:
@@ -74,14 +78,23 @@ def with_render_mode(game: Game, mode: str) -> Game:
     return replace(game, batch_factory=replace(factory, make=partial(_make, factory.make, mode)))
 
 
+def set_render_mode(envs: Sequence[Any], mode: str | None) -> None:
+    for env in envs:
+        with suppress(AttributeError):  # a wrapper may only tell the inner one's
+            env.render_mode = mode
+
+
 def _make(make: Callable[[], Any], mode: str) -> Any:
+    env = None
     if isinstance(make, Maker):
         rendering, literals = copy.copy(make), dict(make.address.literals)
         literals["render_mode"] = repr(mode)
         rendering.address = replace(make.address, literals=tuple(literals.items()))
         with suppress(Exception):  # keywords are often passed on, so no signature would tell
-            return rendering()
-    return make()
+            env = rendering()
+    env = make() if env is None else env
+    set_render_mode(_layers(env), mode)
+    return env
 
 
 def option_names(batch: GameBatch, slot: int, seat: str) -> OptionNames:

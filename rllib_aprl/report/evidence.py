@@ -20,8 +20,10 @@ from rllib_aprl.scoring import seeds
 from rllib_aprl.scoring.cells import illegal_move_notes
 from rllib_aprl.scoring.matrix import Matrix, MatrixSettings, score_matrix
 from rllib_aprl.scoring.verdict import Verdict, read_verdict
-from rllib_aprl.video import VideoSettings, gallery, record_videos
-from rllib_aprl.video.settings import MAX_STEPS
+from rllib_aprl.video import gallery
+from rllib_aprl.video.film import record_videos
+from rllib_aprl.video.settings import MAX_STEPS, VideoSettings
+from rllib_aprl.video.shows import has_scene
 
 _TSNE_POINTS = 400
 _STEPS_PER_COMPONENT = 2000  # as in the paper: 20 components for 40,000 steps
@@ -191,7 +193,7 @@ def _add_videos(
         matchup
         for matchup in evaluation.matchups(every_opponent=False)
         if (matchup.game.name, matchup.victim.title, matchup.opponent.title) not in filmed
-        and not matchup.game.own  # nobody expects a video of their own game
+        and has_scene(matchup.game)
     ]
     if missing:
         if not budget.video_steps:

@@ -11,6 +11,7 @@ WEBSITE_HEIGHTS = (720, 480)  # beside 1080
 STEPS_PER_SECOND = 60
 MAX_SIDE = 4096
 MAX_STEPS = 1_000_000
+DEFAULT_STEPS, DEFAULT_SECONDS = 300, 20  # of a recording, whichever is less
 
 Size = tuple[int, int]
 
@@ -40,7 +41,7 @@ def read_episode_seed(text: str) -> int:
 
 @dataclass(frozen=True)
 class VideoSettings:
-    steps: int = 300  # whole episodes are played until there are this many
+    steps: int | None = None  # whole episodes are played until there are this many
     seed: int = 0
     episode_seed: int | None = None  # of the one episode to play instead
     size: Size = SIZES["small"]
@@ -52,7 +53,12 @@ class VideoSettings:
     website: bool = False  # smaller copies too
 
     def __post_init__(self) -> None:
-        check_range("steps", self.steps, 1, MAX_STEPS)
+        if self.steps is not None:
+            check_range("steps", self.steps, 1, MAX_STEPS)
         scoring_stream(self.seed)
         if any(side % 2 for side in self.size):
             raise InputError("H.264 needs an even width and height, as in 640x480.")
+
+    def steps_at(self, rate: float) -> int:
+        """`rate` is the game's, in steps a second."""
+        return self.steps or min(DEFAULT_STEPS, round(DEFAULT_SECONDS * rate))

@@ -1,16 +1,10 @@
-"""A dressed copy of a game, posed after the simulation, and the episodes that are shown on it."""
-
-import itertools
-from collections.abc import Iterable, Iterator
+"""A dressed copy of one of our MuJoCo games, posed after the simulation."""
 
 import mujoco
 
-from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.matchup import Matchup
-from rllib_aprl.games import Game, GameBatch
+from rllib_aprl.games import GameBatch
 from rllib_aprl.games.mujoco.batch import MujocoBatch
-from rllib_aprl.rollout import Episode
-from rllib_aprl.rollout.match import scoring_stream
 from rllib_aprl.video import scenery
 from rllib_aprl.video.cameras import VIEWS
 
@@ -32,17 +26,11 @@ class Stage:
         self.camera.azimuth, self.camera.elevation = self._view.azimuth, self._view.elevation
         self.camera.distance, self.camera.lookat[:] = self._view.distance, self._view.look_at
 
-    def perform(self, episode_seed: int) -> Iterator[Episode | None]:
-        """Poses the start and then each step. Yields None for each but the last."""
-        match = self._matchup.replay(episode_seed)
-        batch = _simulated(match.batch)
-        self._set_arena(batch)
-        self._pose(batch, tracking_rate=1)
-        yield None
-        while not match.over:
-            finished = match.play_turn().finished
-            self._pose(batch, _TRACKING_RATE)
-            yield finished[0] if finished else None
+    def follow(self, batch: GameBatch, starting: bool) -> None:
+        """Takes the pose of slot 0."""
+        if starting:
+            self._set_arena(_simulated(batch))
+        self._pose(_simulated(batch), tracking_rate=1 if starting else _TRACKING_RATE)
 
     def _set_arena(self, batch: MujocoBatch) -> None:
         if batch.scene.arena:
@@ -58,20 +46,6 @@ class Stage:
             self.camera.lookat[:] += tracking_rate * (torso - self.camera.lookat)
 
 
-def episode_seeds(seed: int, only: int | None = None) -> Iterator[int]:
-    """Those of a score with `seed`, in order; or else the `only` one."""
-    if only is not None:
-        return iter([only])
-    stream = scoring_stream(seed)
-    return (int(stream.fork(number).keys[0]) for number in itertools.count())
-
-
-def check_drawable(games: Iterable[Game]) -> None:
-    for game in games:
-        _simulated(game.make_batch(1))
-
-
 def _simulated(batch: GameBatch) -> MujocoBatch:
-    if not isinstance(batch, MujocoBatch):
-        raise InputError(f"{batch.game.name} has no scene to draw. Only the MuJoCo games do.")
-    return batch
+    assert isinstance(batch.unwrapped, MujocoBatch)
+    return batch.unwrapped

@@ -45,9 +45,6 @@ def test_the_victim_plays_every_other_seat_and_wins_in_any(victim_seat, opponent
         ("noise MatchingPennies --kind opponent-action", "chooses among options"),
         ("score MatchingPennies --opponent zoo:1", "no zoo players"),
         ("activations MatchingPennies", "not a network"),
-        ("video MatchingPennies", "no scene to draw"),
-        ("still CrowdedLine", "no scene to draw"),
-        ("watch CrowdedLine", "no scene to draw"),
     ],
 )
 def test_what_a_toy_game_cannot_do_is_refused_before_anything_is_written(
@@ -74,7 +71,7 @@ def test_a_report_says_what_it_leaves_out(command):
     status, output, _ = command(*arguments.split())
     assert status == 0
     notes = " ".join(json.loads(output)["notes"])
-    assert all(reason in notes for reason in ("sees no opponent", "not a network", "no scene"))
+    assert all(reason in notes for reason in ("sees no opponent", "not a network"))
     assert "cannot see its opponent" not in Path(json.loads(output)["report"]).read_text()
 
 

@@ -15,7 +15,8 @@ from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.defences import Defended, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
 from rllib_aprl.stats import wilson_interval
-from rllib_aprl.video import VideoSettings, record_videos
+from rllib_aprl.video.film import record_videos
+from rllib_aprl.video.settings import VideoSettings
 from tests.mirror_game import network
 from tests.support import ROOT, finished_run, random_network
 
@@ -73,7 +74,6 @@ def test_the_page_shows_the_scores_and_keeps_names_as_text(mirror, command, visi
     cells = page.locator(".wins tbody tr").first.locator("td").all_inner_texts()
     assert cells == ["100%", "84% to 100%", "0%", "0%", "20"]
     assert page.locator(".runs tbody th").all_inner_texts() == [f"{HOSTILE} best", "=1+1", "Median"]
-    assert "Mirror has no scene to draw" in page.inner_text("#notes")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [1400] * 5
     for width in (1280, 360):
         page.set_viewport_size({"width": width, "height": 700})

@@ -16,8 +16,12 @@ from rllib_aprl.evaluation.evaluate import evaluate
 from rllib_aprl.evaluation.targets import find_evaluation
 from rllib_aprl.games import Seating, find_game
 from rllib_aprl.games.registry import MUJOCO_GAMES
-from rllib_aprl.video import VideoSettings, encoding, record_videos, save_still
+from rllib_aprl.video import encoding
 from rllib_aprl.video.captions import Scoreboard
+from rllib_aprl.video.film import record_videos, save_still
+from rllib_aprl.video.replay import Cue
+from rllib_aprl.video.settings import VideoSettings
+from rllib_aprl.video.shows import SceneShow, Show
 from rllib_aprl.video.stage import Stage
 from tests.support import export_random
 
@@ -51,7 +55,7 @@ def test_any_scored_episode_is_replayed_exactly_by_its_seed(game, tmp_path):
     export_random(tmp_path / "opponent", game, opponent, hidden=(64, 64))
     matchup = matchup_of(game, str(tmp_path / "victim"), str(tmp_path / "opponent"))
     for episode in evaluate(matchup, episodes=7, seed=3).episodes[3::3]:
-        *before, replayed = Stage(matchup, "default").perform(episode.seed)
+        *before, replayed = (moment.finished for moment in Show(matchup).play(Cue(episode.seed)))
         assert replace(replayed, index=episode.index) == episode
         assert before == [None] * episode.length
 
@@ -110,8 +114,8 @@ def test_every_camera_sees_both_players(graphics, tmp_path, game):
 
 
 def test_the_tracking_camera_follows_the_victim():
-    stage = Stage(matchup_of("YouShallNotPass", "bundled"), "track")
-    for _ in stage.perform(0):
+    stage = Stage(matchup := matchup_of("YouShallNotPass", "bundled"), "track")
+    for _ in SceneShow(matchup, stage, None).play(Cue(0)):
         gap = stage.camera.lookat - stage.data.body("runner/torso").xpos
         assert np.linalg.norm(gap) < 1
     assert stage.camera.lookat[0] < -1  # it starts at 1
