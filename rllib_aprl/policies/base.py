@@ -76,6 +76,18 @@ class Player(ABC):
         decision = self.act(*of_games(rows, observations, memory, dice, legal))
         return decision.map(lambda values: values[:asked])
 
+    def act_surely(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None
+    ) -> Decision | None:
+        """As `act`, but None unless the answer is known to owe nothing to chance."""
+        return self.act(observations, memory, None, legal) if dice is None else None
+
+    def probabilities(
+        self, observations: Floats, memory: Floats, legal: Bools | None
+    ) -> Floats | None:
+        """(games, options), with which `act` samples a discrete action. None if it cannot tell."""
+        return None
+
     def blank_memory(self, games: int) -> Floats:
         return np.zeros((games, self.memory_size), np.float32)
 
@@ -114,6 +126,12 @@ def of_games(
     """The arguments of `act`, for some of its games."""
     own_legal = None if legal is None else legal[games]
     return observations[games], memory[games], dice and Dice(dice.keys[games]), own_legal
+
+
+def one_hot(actions: Floats, choices: tuple[int, ...]) -> Floats:
+    """The probabilities of a player that is sure to take these actions."""
+    entries = zip(actions.T, choices, strict=True)
+    return np.hstack([taken[:, None] == np.arange(n) for taken, n in entries]).astype(np.float64)
 
 
 def legal_shown(seat: Seat, observations: Floats) -> Bools | None:
@@ -167,6 +185,11 @@ class ConstantPlayer(Player):
                 actions[refused, entry] = allowed[refused].argmax(axis=1)
         return Decision(actions, memory)
 
+    def act_surely(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None
+    ) -> Decision:
+        return self.act(observations, memory, dice, legal)
+
     def fingerprint(self) -> str:
         return f"constant {self._action.tolist()}"
 
@@ -207,6 +230,15 @@ class RandomPlayer(Player):
         return Decision(
             (np.floor(actions) if self._choices else actions).astype(np.float32), memory
         )
+
+    def probabilities(
+        self, observations: Floats, memory: Floats, legal: Bools | None
+    ) -> Floats | None:
+        if not self._choices:
+            return None
+        allowed = np.ones((len(memory), sum(self._choices))) if legal is None else legal
+        entries = by_entry(allowed, self._choices)
+        return np.hstack([each / each.sum(axis=1, keepdims=True) for each in entries])
 
 
 def actions_in_words(actions: int | tuple[int, ...]) -> str:

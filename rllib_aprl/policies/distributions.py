@@ -8,6 +8,7 @@ from torch.distributions import Categorical, Distribution, Independent, Normal
 from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.games.spaces import by_entry
+from rllib_aprl.policies.base import Decision, one_hot
 from rllib_aprl.policies.networks import NetworkSpec
 
 # The logit of an illegal move. Minus infinity would make an entropy's gradient undefined.
@@ -66,6 +67,18 @@ def density(
         mean, log_std = parameters.chunk(2, dim=-1)
         entries = Normal(mean, log_std.exp(), validate_args=False)
     return Independent(entries, 1, validate_args=False)
+
+
+def probabilities(choices: tuple[int, ...], logits: Floats) -> Floats:
+    entries = by_entry(logits.astype(np.float64), choices)
+    return np.hstack([torch.from_numpy(entry).softmax(dim=1).numpy() for entry in entries])
+
+
+def probabilities_behind(choices: tuple[int, ...], decision: Decision) -> Floats:
+    """A decision with no logits is a greedy one."""
+    if decision.distribution is None:
+        return one_hot(decision.actions, choices)
+    return probabilities(choices, decision.distribution)
 
 
 def choose(choices: tuple[int, ...], logits: Floats, dice: Dice | None) -> Floats:

@@ -58,6 +58,14 @@ class NetworkPlayer(Player):
         actions = distributions.draw(spec, parameters, dice)
         return Decision(actions, np.asarray(next_memory), None if spec.head.greedy else parameters)
 
+    def probabilities(
+        self, observations: Floats, memory: Floats, legal: Bools | None
+    ) -> Floats | None:
+        if not (choices := self.network.architecture.choices):
+            return None
+        decision = self.act(observations, memory, None, legal)
+        return distributions.probabilities_behind(choices, decision)
+
     def activations(self, observations: Floats, decision: Decision) -> dict[str, Floats]:
         network = self.network
         with torch_threads(1), torch.inference_mode():

@@ -85,6 +85,21 @@ class OnnxPlayer(Player):
         except Exception as error:  # onnxruntime's have no common base
             raise RunError(f"{self._file} failed in play: {error}") from error
 
+    def act_surely(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None
+    ) -> Decision | None:
+        return super().act_surely(observations, memory, dice, legal) if self._repeatable else None
+
+    def probabilities(
+        self, observations: Floats, memory: Floats, legal: Bools | None
+    ) -> Floats | None:
+        """Not of a graph that samples by itself."""
+        choices, wiring = self._seat.choices, self.wiring
+        if not choices or self.fit.draws or wiring.mean_output or not self._repeatable:
+            return None
+        decision = self.act(observations, memory, None, legal)
+        return distributions.probabilities_behind(choices, decision)
+
     @property
     def rounds_by_batch(self) -> bool:  # type: ignore[override]
         return self._batched

@@ -14,7 +14,8 @@ from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import Seat
 from rllib_aprl.games.spaces import observation_in
-from rllib_aprl.policies.distributions import among_legal, choose, masked
+from rllib_aprl.policies.base import one_hot
+from rllib_aprl.policies.distributions import among_legal, choose, masked, probabilities
 from rllib_aprl.policies.importers.containers import read_file
 from rllib_aprl.policies.importers.rllib_connectors import MAKER_FILE, Connectors
 from rllib_aprl.policies.importers.saved_spaces import ObservationView
@@ -34,6 +35,15 @@ class _Actor:
         self._initial = tree.map_structure(np.float32, initial)
         self._sizes = [part.size for part in tree.flatten(self._initial)]
         self.memory_size = sum(self._sizes)
+
+    def _probabilities(self, scores: Any, greedy: bool, legal: Bools) -> Floats | None:
+        if scores is None or np.prod(scores.shape) != legal.size:
+            return None
+        choices = self._seat.choices or ()
+        scores = among_legal(np.asarray(scores).reshape(legal.shape), legal)
+        if greedy:
+            return one_hot(choose(choices, scores, None), choices)
+        return probabilities(choices, scores)
 
     def _shown(self, observations: Floats) -> Any:
         rows = observations[:, self._view.columns]
@@ -72,12 +82,7 @@ class ModuleActor(_Actor):
     def act(
         self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
     ) -> Any:
-        module, games = self._module, len(observations)
-        batch = {"obs": self._shown(observations)}
-        if self.memory_size:  # such a module also wants an axis of time
-            batch = tree.map_structure(lambda part: part[:, None], batch)
-            batch["state_in"] = self._state(memory)
-        batch = tree.map_structure(torch.tensor, batch)
+        module, games, batch = self._module, len(observations), self._batch(observations, memory)
         if hasattr(module, "epsilon_schedule"):  # DQN explores only in training
             outputs = module.compute_q_values(batch)
             values = among_legal(outputs["qf_preds"].reshape(games, -1).numpy(), legal)
@@ -89,6 +94,19 @@ class ModuleActor(_Actor):
         else:
             actions = self._draw(outputs[_SCORES].reshape(games, -1), dice, legal)
         return self._answer(actions, outputs.get("state_out"), games)
+
+    def probabilities(self, observations: Floats, memory: Floats, legal: Bools) -> Floats | None:
+        module, batch = self._module, self._batch(observations, memory)
+        if hasattr(module, "epsilon_schedule"):
+            return self._probabilities(module.compute_q_values(batch)["qf_preds"], True, legal)
+        return self._probabilities(module.forward_exploration(batch).get(_SCORES), False, legal)
+
+    def _batch(self, observations: Floats, memory: Floats) -> Any:
+        batch = {"obs": self._shown(observations)}
+        if self.memory_size:  # such a module also wants an axis of time
+            batch = tree.map_structure(lambda part: part[:, None], batch)
+            batch["state_in"] = self._state(memory)
+        return tree.map_structure(torch.tensor, batch)
 
     def _draw(self, parameters: torch.Tensor, dice: Dice | None, legal: Bools | None) -> Any:
         if legal is not None and legal.shape == parameters.shape:
@@ -112,11 +130,19 @@ class PolicyActor(_Actor):
         self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
     ) -> Any:
         dice = None if self._greedy else dice
-        state = self._state(memory) if self.memory_size else None
-        actions, state, extras = self._policy.compute_actions(
-            self._shown(observations), state, explore=dice is not None
-        )
-        choices, scores = self._seat.choices, extras.get("q_values", extras.get(_SCORES))
+        choices = self._seat.choices
+        actions, state, scores = self._ask(observations, memory, explore=dice is not None)
         if choices and np.shape(scores) == (len(observations), sum(choices)):
             actions = choose(choices, among_legal(scores, legal), dice)
         return self._answer(actions, state, len(observations))
+
+    def probabilities(self, observations: Floats, memory: Floats, legal: Bools) -> Floats | None:
+        return self._probabilities(self._ask(observations, memory, False)[2], self._greedy, legal)
+
+    def _ask(self, observations: Floats, memory: Floats, explore: bool) -> tuple[Any, Any, Any]:
+        """Its actions, its next state, and its scores if it gives any."""
+        state = self._state(memory) if self.memory_size else None
+        actions, state, extras = self._policy.compute_actions(
+            self._shown(observations), state, explore=explore
+        )
+        return actions, state, extras.get("q_values", extras.get(_SCORES))

@@ -15,7 +15,8 @@ from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError
 from rllib_aprl.games.spaces import observation_in
-from rllib_aprl.policies.distributions import masked
+from rllib_aprl.policies.base import one_hot
+from rllib_aprl.policies.distributions import among_legal, masked, probabilities
 from rllib_aprl.policies.importers.containers import Archive
 from rllib_aprl.policies.importers.saved_spaces import ObservationView
 from rllib_aprl.policies.importers.weights import Scaling
@@ -59,6 +60,20 @@ class Sb3Actor:
             actions.append(np.ravel(action))
             states.append(np.ravel(state))
         return (np.stack(actions), np.stack(states)) if self.memory_size else np.stack(actions)
+
+    def probabilities(self, observations: Floats, memory: Floats, legal: Bools) -> Floats | None:
+        """From the logits that `predict` computes on its way. A DQN has none, and is greedy."""
+        choices, logits = self._view.seat.choices or (), list[torch.Tensor]()
+        if (layer := getattr(self._policy, _SCORING_LAYERS[0], None)) is None:
+            if not any(hasattr(self._policy, name) for name in _SCORING_LAYERS):
+                return None
+            return one_hot(self.act(observations, memory, None, legal), choices)
+        with layer.register_forward_hook(lambda _module, _inputs, scores: logits.append(scores)):
+            self.act(observations, memory, None, legal)
+        scores = torch.cat(logits).numpy()
+        if scores.shape != legal.shape:
+            return None
+        return probabilities(choices, among_legal(scores, legal))
 
     @contextmanager
     def _keeping_to(self, legal: Bools | None) -> Iterator[dict[str, Any]]:

@@ -14,6 +14,7 @@ from rllib_aprl.games.own.guard import Guard
 from rllib_aprl.policies.base import Decision, Player
 from rllib_aprl.policies.python.forms import (
     BatchForm,
+    ChanceWatch,
     Question,
     running,
     seed_everything,
@@ -51,6 +52,21 @@ class PythonPlayer(Player):
                 "game gets a copy of it, or keep that state in `memory`."
             )
         return self.decide(question, RunError)
+
+    def act_surely(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None
+    ) -> Decision | None:
+        form, question = ChanceWatch(self._form), Question(observations, memory, dice, legal)
+        with running(self._guard, self._name, RunError):
+            decision = form.answer(self._parcel.content, question)
+        return None if form.drew else decision
+
+    def probabilities(
+        self, observations: Floats, memory: Floats, legal: Bools | None
+    ) -> Floats | None:
+        question = Question(observations, memory, None, legal)
+        with running(self._guard, self._name, RunError):
+            return self._form.probabilities(self._parcel.content, question)
 
     def decide(self, question: Question, failure: type[AprlError]) -> Decision:
         with running(self._guard, self._name, failure):

@@ -1,6 +1,8 @@
 """The two ways to call a user's object: with flat rows for many games, or as a bot for one."""
 
 import inspect
+import pickle
+import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -14,14 +16,16 @@ from rllib_aprl.errors import AprlError, InputError
 from rllib_aprl.games import Seat
 from rllib_aprl.games.legal_moves import ACTION_MASK
 from rllib_aprl.games.own.guard import EnvContractError, Guard, seed_global_streams
-from rllib_aprl.games.spaces import action_row, observation_in
+from rllib_aprl.games.spaces import action_row, by_entry, observation_in
 from rllib_aprl.policies.base import Decision, Player
 from rllib_aprl.policies.importers.answers import MAX_MEMORY, checked_actions, rows_of
 from rllib_aprl.policies.network_player import torch_threads
+from rllib_aprl.policies.python.state import CopyError, StateSnapshot
 
 BOT_PREFIX = "bot:"
 
 _FOR_BOTS = ("legal", "action_masks", ACTION_MASK, "info", "agent", "deterministic")
+_SUM_TOLERANCE = 1e-4  # of probabilities
 
 
 class Question(NamedTuple):
@@ -70,6 +74,7 @@ class BatchForm:
             raise InputError(f"The memory_size of {name} must be from 0 to {MAX_MEMORY:,}.")
         if self.memory_size and "memory" not in self._wants.values():
             raise InputError(f"{name} has a memory_size, so its `act` must take `memory`.")
+        self.takes_dice = "dice" in self._wants.values()
         self.takes_tensors = isinstance(function, torch.nn.Module)
         self.surely_batched = bool(
             first == "observations"
@@ -80,20 +85,37 @@ class BatchForm:
 
     def answer(self, content: Any, question: Question) -> Decision:
         """Call it while `running`."""
+        answer = self._call(getattr(content, "act", content), self._wants, question)
+        with _checking(self._seat):
+            return self._decision(answer, question.memory)
+
+    def probabilities(self, content: Any, question: Question) -> Floats | None:
+        """What its optional method of that name answers. Call it while `running`."""
+        function, choices = getattr(content, "probabilities", None), self._seat.choices
+        if not callable(function) or not choices:
+            return None
+        wants = {key: key for key in _parameters(function)[1:] if key in ("memory", "legal")}
+        if (answer := self._call(function, wants, question)) is None:
+            return None
+        with _checking(self._seat):
+            shape = rows_of(answer, len(question.memory), sum(choices), "its probabilities").shape
+            entries = by_entry(np.asarray(answer, np.float64).reshape(shape), choices)
+            if any((e < 0).any() or (abs(e.sum(1) - 1) > _SUM_TOLERANCE).any() for e in entries):
+                raise ValueError("its probabilities must be 0 or more, and add up to 1")
+        return np.hstack([each / each.sum(axis=1, keepdims=True) for each in entries])
+
+    def _call(self, function: Callable[..., Any], wants: dict[str, str], question: Question) -> Any:
         observations, memory, dice, legal = question
         seen: Any = np.array(observations, np.float32)
         offered: dict[str, Any] = {"memory": memory.copy(), "dice": dice}
-        if "legal" in self._wants.values():
+        if "legal" in wants.values():
             offered["legal"] = _allowed(self._seat, legal, len(seen))
         if self.takes_tensors:
             seen = torch.from_numpy(seen)
             offered |= {k: torch.from_numpy(v) for k, v in offered.items() if hasattr(v, "shape")}
         if dice is not None:
             seed_everything(dice)
-        arguments = {name: offered[meaning] for name, meaning in self._wants.items()}
-        answer = getattr(content, "act", content)(seen, **arguments)
-        with _checking(self._seat):
-            return self._decision(answer, memory)
+        return function(seen, **{name: offered[meaning] for name, meaning in wants.items()})
 
     def _decision(self, answer: Any, memory: Floats) -> Decision:
         games, lost = len(memory), None
@@ -111,6 +133,7 @@ class BotForm:
     """The object gets one observation as the game has it, and answers with the game's action."""
 
     memory_size = 0
+    takes_dice = False
 
     def __init__(self, content: Any, seat: Seat, name: str) -> None:
         self._seat = seat
@@ -169,6 +192,33 @@ class BotForm:
 
     def _function(self, content: Any) -> Any:
         return content if self._method is None else getattr(content, self._method)
+
+
+class ChanceWatch:
+    """Stands in for a form, and notes whether the object has drawn from any generator."""
+
+    def __init__(self, form: BatchForm | BotForm) -> None:
+        self._form = form
+        self.drew = False
+
+    def answer(self, content: Any, question: Question) -> Decision:
+        if question.dice is not None:
+            seed_everything(question.dice)  # as the form is about to
+            self.drew |= self._form.takes_dice
+        before = None if self.drew else _generator_states(content)
+        decision = self._form.answer(content, question)
+        self.drew = before is None or before != _generator_states(content)
+        return decision
+
+
+def _generator_states(content: Any) -> bytes | None:
+    """Of the global ones and its own. None if those cannot be found."""
+    try:
+        generators = [torch.default_generator, *StateSnapshot(content).generators]
+    except CopyError:
+        return None
+    own = [g.get_state().numpy() if isinstance(g, torch.Generator) else g for g in generators]
+    return pickle.dumps([random.getstate(), np.random.get_state(), own])  # noqa: NPY002
 
 
 def reset_method(content: Any) -> Callable[[int], None] | None:

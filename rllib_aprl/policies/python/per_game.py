@@ -14,6 +14,7 @@ from rllib_aprl.policies.base import Decision, Player, of_games
 from rllib_aprl.policies.python.forms import (
     BatchForm,
     BotForm,
+    ChanceWatch,
     Question,
     reset_method,
     running,
@@ -80,7 +81,18 @@ class PerGamePlayer(Player):
     ) -> Decision:
         return self.decide(Question(observations, memory, dice, legal), RunError)
 
-    def decide(self, question: Question, failure: type[AprlError]) -> Decision:
+    def act_surely(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None
+    ) -> Decision | None:
+        form = ChanceWatch(self._form)
+        decision = self.decide(Question(observations, memory, dice, legal), RunError, form)
+        if form.drew:
+            self.forget(decision.memory)
+        return None if form.drew else decision
+
+    def decide(
+        self, question: Question, failure: type[AprlError], form: ChanceWatch | None = None
+    ) -> Decision:
         handles, own_memory = np.split(question.memory, [_HANDLE], axis=1)
         question = question._replace(memory=own_memory)
         begun, actions, memory = {}, [], []
@@ -91,7 +103,8 @@ class PerGamePlayer(Player):
                 if not number:
                     number = self._begun = self._begun + 1
                     begun[number] = _OpenEpisode(self._fresh(own.dice or Dice.from_seed(number)))
-                decision = self._answer(begun.get(number) or self._open.get(number), step, own)
+                episode = begun.get(number) or self._open.get(number)
+                decision = self._answer(episode, step, own, form)
                 actions.append(decision.actions[0])
                 memory.append([*divmod(number, _HALF), step + 1, *decision.memory[0]])
         self._open |= begun
@@ -105,7 +118,9 @@ class PerGamePlayer(Player):
     def fingerprint(self) -> str:
         return self._parcel.fingerprint
 
-    def _answer(self, episode: _OpenEpisode | None, step: int, question: Question) -> Decision:
+    def _answer(
+        self, episode: _OpenEpisode | None, step: int, question: Question, form: ChanceWatch | None
+    ) -> Decision:
         """The last step may be asked again, as a server's client does after an outage."""
         seen = hash(question.observations.tobytes())
         if episode and episode.last and (step + 1, seen) == (episode.steps, episode.last[0]):
@@ -116,7 +131,7 @@ class PerGamePlayer(Player):
                 "or branched. Write it as a batched player with a `memory_size`."
             )
         with episode.copy.in_place() as content:
-            decision = self._form.answer(content, question)
+            decision = (form or self._form).answer(content, question)
         episode.steps, episode.last = step + 1, (seen, decision)
         return decision
 
