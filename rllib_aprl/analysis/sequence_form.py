@@ -32,6 +32,7 @@ MAX_SEQUENCES = 60_000  # of both players, in the linear program
 _EMPTY = 0  # the sequence of no decisions
 _NO_MOVE = -1
 _NEVER = 1e-9
+_MOST_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -239,6 +240,7 @@ class SequenceForm:
             A_eq=sparse.hstack([own, sparse.csr_array((own.shape[0], worths))]),
             b_eq=np.eye(1, own.shape[0])[0],
             bounds=[(0, None)] * plans + [(None, None)] * worths,
+            options={"time_limit": _MOST_SECONDS},
         )
         if not solution.success:
             raise UnsolvableError(f"The game's value was not found: {solution.message}")
