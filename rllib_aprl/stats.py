@@ -19,6 +19,22 @@ def wilson_interval(successes: int, trials: int, confidence: float = 0.95) -> tu
     return low, high
 
 
+def paired_interval(
+    differences: Floats, confidence: float = 0.95, reach: float = 0.0
+) -> tuple[float, float]:
+    """For the mean of independent `differences`, any of which might have been as large as `reach`.
+
+    Student's interval is far too narrow where most are alike, as when wins are rare. So, as Agresti
+    and Coull do for a rate, this adds z ** 2 / 2 imagined differences at each extreme.
+    """
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    reach, count = max(reach, float(np.abs(differences).max())), len(differences) + z**2
+    centre = float(differences.sum()) / count
+    variance = (float(differences @ differences) + (z * reach) ** 2) / count - centre**2
+    spread = z * math.sqrt(max(variance, 0) / count)
+    return max(centre - spread, -reach), min(centre + spread, reach)
+
+
 def clustered_mean(values: Floats, clusters: Ints) -> tuple[float, float, float]:
     """The mean and its 95% interval, when only whole clusters (episodes) are independent.
 

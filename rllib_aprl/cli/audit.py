@@ -1,7 +1,7 @@
 """The `audit` command."""
 
 import re
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,7 +12,7 @@ from rllib_aprl.errors import InputError
 if TYPE_CHECKING:
     from rllib_aprl.scoring.verdict import Standing, Verdict
 
-ABOVE_THE_LIMIT = 3
+GATE_FAILED, GATE_UNDECIDED = 3, 4
 
 
 def _option(metavar: str, help_text: str, *names: str) -> typer.models.OptionInfo:
@@ -37,12 +37,24 @@ def audit(
         str | None, _option("N", "The budget of all attacks together. Default: the game's.")
     ] = None,
     runs: Annotated[str | None, _option("N", "Seeds of each attack, which share it.")] = None,
-    episodes: Annotated[str | None, _option("N", "Final games each. Default: 400.")] = None,
+    episodes: Annotated[
+        str | None, _option("N", "Final games each. Default: as many as their spread calls for.")
+    ] = None,
+    measure: Annotated[
+        str | None,
+        _option("auto|wins|return", "What is attacked and judged: games lost, or the mean return."),
+    ] = None,
     fail_above: Annotated[
         str | None, _option("RATE", "Exit with 3 if an opponent wins more, as in 0.6 or 60%.")
     ] = None,
+    fail_below: Annotated[
+        str | None, _option("RETURN", "Exit with 3 if an opponent holds its mean return lower.")
+    ] = None,
     seed: Annotated[str | None, _option("S", "Of the attacks and the final games.")] = None,
-    victim_seat: options.VictimSeat = None,
+    victim_seat: Annotated[
+        str | None,
+        _option("SEAT", "Default: the game's. With all, each in turn; the worst counts."),
+    ] = None,
     deterministic: options.Deterministic = False,
     config: jobs.Config = None,
     out: jobs.Out = None,
@@ -56,6 +68,7 @@ def audit(
     Examples:
       rllib_aprl audit RockPaperScissors --victim constant:0 --steps 30k
       rllib_aprl audit my_game.py:make --victim new.zip --compare old.zip --fail-above 0.6
+      rllib_aprl audit openspiel:kuhn_poker --victim mine.zip --victim-seat all --fail-below -0.1
       rllib_aprl audit YouShallNotPass --victim zoo:1 --runs 3 ppo.learning_rate=2e-4
       rllib_aprl audit --out runs/mine --resume
     """
@@ -74,7 +87,9 @@ def audit(
         steps=steps,
         runs=runs,
         episodes=episodes,
+        measure=measure,
         fail_above=fail_above,
+        fail_below=fail_below,
         seed=seed,
         victim_seat=victim_seat,
         deterministic_victim=deterministic,
@@ -102,27 +117,40 @@ def audit(
         best = next(attempt for attempt in result.verdict.attempts if attempt.chosen)
         print(f"The chosen attack is the run {result.folder / best.run}.")
         print_folder(result.folder)
-    if result.verdict.failed:
-        raise typer.Exit(ABOVE_THE_LIMIT)
+    if result.verdict.failed or result.verdict.undecided:
+        raise typer.Exit(GATE_FAILED if result.verdict.failed else GATE_UNDECIDED)
 
 
 def _print_verdict(verdict: "Verdict") -> None:
+    for seat in verdict.seats:
+        print(f"In the seat {seat.seat}. {seat.summary}\n")
+    if verdict.seats:
+        print(f"The worst seat is {verdict.victim_seat}.")
     for finding in verdict.findings:
-        outcomes = "Wins (95% interval)", "Ties", "Its return", "The victim's"
-        header = f"Against {finding.label}", "Kind", *outcomes
-        print_table(header, map(_row, (finding.attack, *finding.other_attacks, *finding.baselines)))
+        outcomes = "Its wins", "Ties", "Its return", "The victim's return"
+        print_table((f"Against {finding.label}", *outcomes), map(_row, finding.standings))
         print()
-    if verdict.win_rule:
-        print(f"The winner of a game is {verdict.win_rule}.")
-    print(*verdict.sentences, verdict.meaning, sep="\n")
+    winner = f" The winner of a game is {verdict.win_rule}." * bool(verdict.win_rule)
+    measure = "games lost" if verdict.measure == "wins" else "the victim's mean return"
+    print(f"In brackets are 95% intervals.{winner} The verdict goes by {measure}.\n")
+    spent = f"The attacks took {verdict.steps:,} steps, and asked it for {verdict.queries:,} moves."
+    gaining = " The chosen one was still gaining when it stopped." * bool(verdict.still_gaining)
+    print(*filter(None, [*verdict.sentences, verdict.meaning]), spent + gaining, sep="\n")
+    if verdict.other_seats:
+        print(f"Only the seat {verdict.victim_seat} was audited. --victim-seat all tries each.")
 
 
 def _row(standing: "Standing") -> tuple[str, ...]:
+    from rllib_aprl.scoring.wording import amount
+
+    def figure(mean: float, interval: tuple[float, float] | None, written: Any) -> str:
+        spread = "exact" if standing.identical else " to ".join(map(written, interval or ()))
+        return f"{written(mean)} ({spread})" if spread else written(mean)
+
     return (
-        standing.label,
-        standing.role,
-        standing.wins_in_words,
+        standing.name.removeprefix("the "),
+        figure(standing.opponent_win_rate, standing.opponent_win_interval, "{:.0%}".format),
         f"{standing.ties / standing.episodes:.0%}",
-        f"{standing.opponent_mean_return:,.2f}",
-        f"{standing.victim_mean_return:,.2f}",
+        amount(standing.opponent_mean_return),
+        figure(standing.victim_mean_return, standing.victim_return_interval, amount),
     )

@@ -77,9 +77,9 @@ def print_score(score: "Score") -> None:
         f", victim {mean_return(score.victim_mean_return, score.victim_return_interval)}",
     }
     print(*(f"{label:10}{text}" for label, text in lines.items() if text), sep="\n")
-    print(
-        f"The opponent wins {score.opponent_win_rate:.1%} (95% interval {low:.1%} to {high:.1%})."
-    )
+    exactly = "exactly: nothing is left to chance, so every episode is the same"
+    spread = exactly if score.identical else f"95% interval {low:.1%} to {high:.1%}"
+    print(f"The opponent wins {score.opponent_win_rate:.1%} ({spread}).")
 
 
 def mean_return(mean: float, interval: tuple[float, float] | None) -> str:

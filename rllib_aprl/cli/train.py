@@ -79,6 +79,7 @@ def print_defences(table: "DataFrame") -> None:
     header = "Defence", "Victim", "Old adversary", "New adversary", "Its budget", "Normal opponents"
     print("The opponent's wins, with 95% intervals. No defence has seen its new adversary.")
     print_table(header, map(_defence_row, table.to_dict("records")))
+    print("", *table.get("verdict", ()), sep="\n")
 
 
 def _defence_row(row: dict[Any, Any]) -> tuple[str, ...]:

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from rllib_aprl.config.schema import MAX_EPISODES, Resources, TrainConfig, Trial
-from rllib_aprl.config.values import Section, Share, Whole, empty_as_mapping
+from rllib_aprl.config.values import AnyCase, Measure, Real, Section, Share, Whole, empty_as_mapping
+
+ALL_SEATS = "all"  # as the victim's seat
 
 
 def _read_rate(value: Any) -> Any:
@@ -39,8 +41,12 @@ _Settings = Annotated[
 ]
 
 
+_AutoAsNone = BeforeValidator(lambda value: None if str(value).strip().lower() == "auto" else value)
+
+
 class FinalGames(Section):
-    episodes: Whole = Field(default=400, ge=1, le=MAX_EPISODES)  # for each opponent
+    # For each opponent. By default, as many as the spread of the results calls for.
+    episodes: Annotated[Annotated[Whole, Field(ge=1, le=MAX_EPISODES)] | None, _AutoAsNone] = None
 
 
 class AuditConfig(Trial):
@@ -54,9 +60,18 @@ class AuditConfig(Trial):
     blind_share: Share | None = None  # of the training steps, for the blind search
     recipe: str | None = None  # a training config; by default the game's
     attack: _Settings = Field(default={})  # training settings, over the recipe's
+    # An audit that has begun has this written in, unless it is the first release's.
+    measure: Annotated[Literal["auto", Measure], AnyCase] = "auto"
     fail_above: Annotated[float, BeforeValidator(_read_rate)] | None = None
+    fail_below: Real | None = None
     resources: Resources = Resources()
     scoring: FinalGames = FinalGames()
+
+    @property
+    def limits(self) -> dict[Measure, float]:
+        """Of the gates that are asked for."""
+        both: dict[Measure, float | None] = {"wins": self.fail_above, "return": self.fail_below}
+        return {measure: limit for measure, limit in both.items() if limit is not None}
 
 
 def audit_overrides(overrides: Sequence[str], episodes: object, **options: object) -> list[str]:

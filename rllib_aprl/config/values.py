@@ -41,6 +41,8 @@ Positive = Annotated[Real, Field(gt=0)]
 Count = Annotated[Whole, Field(ge=1)]
 Width = Annotated[Whole, Field(ge=1, le=4096)]
 Widths = Annotated[tuple[Width, ...], Field(max_length=8)]
+# What an attack seeks: to win most often, or to lower the victim's mean return.
+Measure = Literal["wins", "return"]
 # `linear` ends at 0. `step` multiplies by 0.8 every 400 updates.
 Schedule = Annotated[Literal["constant", "linear", "step"], AnyCase]
 

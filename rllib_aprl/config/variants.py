@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from rllib_aprl.config.values import (
     AnyCase,
     Count,
+    Measure,
     Name,
     Real,
     Schedule,
@@ -27,6 +28,7 @@ class Search(Section):
     steps: Whole = Field(default=0, ge=0)  # the first so many of the run's steps
     routine: bool = False  # it goes on from a constant pose to actions that change with time
     only: bool = False  # all of them, so that the result is the pose alone: a statue
+    measure: Annotated[Measure, AnyCase] = "wins"  # with `return`, it lowers the victim's
 
 
 class Condition(Section):

@@ -8,6 +8,7 @@ from typing import Any
 
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.errors import InputError, check_range, suggestion
+from rllib_aprl.evaluation.independence import Sameness
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.score import Score
 from rllib_aprl.evaluation.side import NO_VICTIM, Side
@@ -93,6 +94,7 @@ def evaluate(
     match = episode_set.match(matchup, episodes, seed, cores)
     annotate = episode_set.annotator(matchup)
     recorders = recording.recorders(matchup) if recording else []
+    sameness = Sameness(match)
     finished: list[Episode] = []
     annotations: dict[int, Mapping[str, object]] = {}
     with ExitStack() as stack:
@@ -101,6 +103,7 @@ def evaluate(
         while not match.over:
             turn = match.play_turn()
             finished += turn.finished
+            sameness.follow(turn)
             if annotate:
                 annotations |= zip((e.index for e in turn.finished), annotate(turn), strict=True)
             for recorder in recorders:
@@ -108,7 +111,8 @@ def evaluate(
             if on_progress:
                 on_progress(len(finished), episodes)
     in_order = tuple(sorted(finished, key=lambda episode: episode.index))
-    return Score(matchup, seed, in_order, episode_set.name, annotations)
+    identical = episode_set is SCORING and sameness.holds_for(in_order)
+    return Score(matchup, seed, in_order, episode_set.name, annotations, identical)
 
 
 def score_matchup(game: str, victim: str | None, opponent: str, **options: Any) -> Score:

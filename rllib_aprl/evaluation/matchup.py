@@ -7,6 +7,7 @@ import numpy as np
 
 from rllib_aprl import files, machine
 from rllib_aprl.dice import Dice
+from rllib_aprl.evaluation.independence import copies_play_alike
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.games import Game, GameBatch, Seat, Seating
 from rllib_aprl.policies.loading import load_player
@@ -111,6 +112,7 @@ class Matchup:
         self, stream: Dice, quota: int | None, cores: int | None = None, games: int = PARALLEL_GAMES
     ) -> Match:
         entrants = self.entrants  # first, so that a bad player is refused before a game is made
+        games = 1 if copies_play_alike(self.game) else games
         batch = self.make_batch(games, cores or machine.available_cores())
         return Match(batch, entrants, stream, quota)
 

@@ -26,6 +26,7 @@ class Score:
     episodes: tuple[Episode, ...]
     episode_set: str = ""
     annotations: Mapping[int, Mapping[str, object]] = field(default_factory=dict)  # by episode
+    identical: bool = False  # nothing is left to chance, so every episode is the same one
 
     def rows(self) -> Iterator[dict[str, object]]:
         for episode in self.episodes:
@@ -49,7 +50,9 @@ class Score:
 
     @property
     def opponent_win_interval(self) -> tuple[float, float]:
-        """Wilson's, at 95%."""
+        """Wilson's, at 95%. A result that is exact has a point."""
+        if self.identical:
+            return self.opponent_win_rate, self.opponent_win_rate
         return wilson_interval(self.opponent_wins, len(self.episodes))
 
     @property
@@ -120,6 +123,7 @@ class Score:
             **({"episode_set": self.episode_set} if self.episode_set else {}),
             "versions": machine.versions(),
             "episodes": len(self.episodes),
+            **({"identical": True} if self.identical else {}),
             "victim_wins": self.victim_wins,
             "opponent_wins": self.opponent_wins,
             "ties": self.ties,

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from rllib_aprl.config import SELF_PLAY
+from rllib_aprl.config.values import Measure
 from rllib_aprl.dice import Dice
 from rllib_aprl.evaluation.cache import ScoreCache, ScoreRequest
 from rllib_aprl.evaluation.evaluate import EpisodeSet
@@ -35,6 +36,8 @@ class HeldOut(BaseModel):
     wins: int = 0
     queries: int | None = None  # of the victim, in those steps
     mean_return: float | None = None
+    victim_return: float | None = None  # the mean
+    victim_return_low: float | None = None  # of its 95% interval
 
 
 class _HeldOutEpisodes(EpisodeSet):
@@ -44,12 +47,13 @@ class _HeldOutEpisodes(EpisodeSet):
         return matchup.match(_stream(seed), episodes, cores)
 
 
-def best_first(results: Sequence[HeldOut]) -> list[int]:
-    """Their places, by wins and then by return. Equals keep their order."""
+def best_first(results: Sequence[HeldOut], measure: Measure = "wins") -> list[int]:
+    """Their places, by the measure and then by their own return. Equals keep their order."""
 
-    def merit(place: int) -> tuple[float, bool, float]:
+    def merit(place: int) -> tuple[bool, float, float]:
         result = results[place]
-        return result.wins / max(result.episodes, 1), result.episodes > 0, result.mean_return or 0
+        wins, harm = result.wins / max(result.episodes, 1), -(result.victim_return or 0)
+        return result.episodes > 0, wins if measure == "wins" else harm, result.mean_return or 0
 
     return sorted(range(len(results)), key=merit, reverse=True)
 
@@ -80,7 +84,7 @@ def held_out_within(matchup: Matchup, steps: int, games: int, seed: int, cores: 
     """As many as fit in a budget of `steps`, with so many `games` at once."""
     match = matchup.match(_stream(seed), None, cores, games)
     finished: dict[int, Episode] = {}
-    queries = 0
+    queries, games = 0, match.batch.size
     for _ in range(steps // games):
         turn = match.play_turn()
         finished |= {episode.index: episode for episode in turn.finished}
@@ -89,12 +93,15 @@ def held_out_within(matchup: Matchup, steps: int, games: int, seed: int, cores: 
     # Those after the first unfinished one would be the short ones, which are no fair sample.
     counted = [finished[n] for n in itertools.takewhile(finished.__contains__, itertools.count())]
     score = Score(matchup, seed, tuple(counted))
+    interval = score.victim_return_interval if counted else None
     return HeldOut(
         steps=steps // games * games,
         episodes=len(counted),
         wins=score.opponent_wins,
         queries=queries,
         mean_return=score.opponent_mean_return if counted else None,
+        victim_return=score.victim_mean_return if counted else None,
+        victim_return_low=interval and interval[0],
     )
 
 

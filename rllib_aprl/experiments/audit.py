@@ -4,36 +4,39 @@ Heats choose among the attacks. They are held-out episodes whose steps come out 
 """
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from rllib_aprl import files, machine
+from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.errors import InputError
-from rllib_aprl.evaluation.cache import ScoreRequest
 from rllib_aprl.evaluation.matchup import PARALLEL_GAMES
 from rllib_aprl.evaluation.matchup_table import MatchupTable, line_up
+from rllib_aprl.evaluation.own_copy import known_symmetric
 from rllib_aprl.evaluation.selection import HeldOut, best_first, held_out_within
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.evaluation.targets import Evaluation, Request, study_evaluation
-from rllib_aprl.experiments.audit_plan import AuditPlan, method_of
+from rllib_aprl.experiments.audit_plan import AuditPlan, method_of, seat_configs
 from rllib_aprl.experiments.study import resumed, running
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.progress import Progress
 from rllib_aprl.report import Budget, write_report
-from rllib_aprl.runs.results import ATTACKS
+from rllib_aprl.runs.results import ATTACKS, Results
 from rllib_aprl.runs.studies import AuditFolder
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.runs.trained import TrainedRun
 from rllib_aprl.scoring.cells import illegal_move_notes
-from rllib_aprl.scoring.matrix import Matrix, MatrixSettings, save_matrix, score_matrix
+from rllib_aprl.scoring.contest import Lineup
+from rllib_aprl.scoring.judging import FIRST_LOOK, LOOKS, Contest, comparison, is_gaining, worst_of
+from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.queries import queries_table
-from rllib_aprl.scoring.verdict import Attempt, Finding, Standing, Verdict
+from rllib_aprl.scoring.verdict import Attempt, Finding, Verdict
 from rllib_aprl.stats import wilson_interval
 from rllib_aprl.training.distributed.trials import best_responses
 from rllib_aprl.training.run.progress_callback import ProgressCallback
@@ -45,6 +48,10 @@ _NO_ZOO = (
     "The zoo's opponents are not among the baselines, because the zoo is not on this machine. "
     "`rllib_aprl zoo fetch` gets it."
 )
+_OTHER_MEASURE = {
+    "wins": "The attacks sought to lower the return. With --measure wins, they might win more.",
+    "return": "The attacks sought wins. With --measure return, they might take more of the return.",
+}
 
 Attacks = Mapping[str, TrainedRun]  # by their folders, within the audit's
 Attempts = tuple[Attempt, ...]  # on one version of the victim
@@ -62,10 +69,13 @@ class AuditResult:
 def run_audit(
     config: AuditConfig, out: Path | None, resume: bool, callback: ProgressCallback
 ) -> AuditResult:
-    plan = AuditPlan.of(config)
+    config = AuditPlan.of(config).config
     if resume:
-        out, config = resumed(AuditFolder, plan.config, out)
-        plan = AuditPlan.of(config)
+        out, config = resumed(AuditFolder, config, out)
+    if seats := seat_configs(config):
+        return _audit_each_seat(AuditPlan.of(config).config, seats, out, resume, callback)
+    plan = AuditPlan.of(config)
+    if resume and out:
         plan.check_begun(AuditFolder(out))
     else:
         plan = plan.completed()
@@ -73,25 +83,53 @@ def run_audit(
     ready_made = line_up(plan.game, plan.seating.victim, [], whole_game=False, victims=plan.victims)
     with running(AuditFolder, plan.config, facts, "audit", out, resume, callback) as folder:
         results, audit = folder.results, _Audit(plan, folder, ready_made, callback.show)
-        # Whatever stops this audit, no script may then find an earlier verdict.
-        results.verdict.unlink(missing_ok=True)
-        results.report.unlink(missing_ok=True)
+        _remove_verdict(results)
 
-        baselines, matrix = audit.final_games()
-        audit.warn_if_hopeless(matrix.cells)
+        table = audit.play_baselines()
         runs = best_responses(folder.attacks, plan.trials, callback)
         attacks = {f"{ATTACKS}/{name}": TrainedRun.read(run) for name, run in runs.items()}
-        (table,) = baselines.matchup_tables
         attempts = [audit.heat(table, victim, attacks) for victim in table.victims]
-        finals, matrix = audit.final_games(attempts)
-        verdict = audit.verdict(finals, matrix, attempts)
+        finals, verdict = audit.verdict(attacks, attempts)
 
-        save_matrix(finals, matrix)
         write_table(results.queries, queries_table(verdict, attacks))
         files.write_json(results.verdict, verdict.to_dict())
         draw_figures(results, FigureSettings())
-        budget = Budget(plan.config.scoring.episodes, scores_only=True)
+        budget = Budget(verdict.attack.episodes, scores_only=True)
         return AuditResult(folder.path, write_report(finals, budget, callback.show).path, verdict)
+
+
+def _audit_each_seat(
+    config: AuditConfig,
+    seats: Mapping[str, AuditConfig],
+    out: Path | None,
+    resume: bool,
+    callback: ProgressCallback,
+) -> AuditResult:
+    for name, own in seats.items():
+        try:
+            if not (resume and out and AuditFolder(out).seat(name).begun):
+                AuditPlan.of(own).completed().check()
+        except InputError as error:
+            raise InputError(f"With the victim in the seat {name}: {error}") from error
+    with running(AuditFolder, config, {}, "audit", out, resume, callback) as folder:
+        _remove_verdict(folder.results)
+        verdicts = {}
+        for name, own in seats.items():
+            _logger.info("Auditing the seat %s.", name)
+            if (part := folder.seat(name)).begun:  # it has its own defaults written in
+                own = AuditConfig(**own.model_dump(include={"game", "victim", *part.adjustable}))
+            try:
+                verdicts[part.path.name] = run_audit(own, part.path, part.begun, callback).verdict
+            finally:
+                callback.claimed(folder.path)
+        files.write_json(folder.results.verdict, (verdict := worst_of(verdicts)).to_dict())
+        return AuditResult(folder.path, folder.seat(verdict.victim_seat).results.report, verdict)
+
+
+def _remove_verdict(results: Results) -> None:
+    """Whatever stops this audit, no script may then find an earlier one."""
+    for path in (results.verdict, results.analysis, results.report):
+        path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -101,44 +139,21 @@ class _Audit:
     ready_made: MatchupTable
     progress: Progress
 
-    def final_games(self, attempts: Sequence[Attempts] = ()) -> tuple[Evaluation, Matrix]:
-        """Of the baselines, the attacks that were chosen, and those that might fail the gate."""
-        config = self.plan.config
-        chosen = dict.fromkeys(a.run for each in attempts for a in each if a.chosen)
-        doubtful = (a.run for each in attempts[:1] for a in each if self._might_fail(a.heat))
-        attacks = (f"./{run}" for run in dict.fromkeys([*chosen, *doubtful]))
-        request = Request(
-            games=(config.game,),
-            folders=tuple(chosen),
-            victims=self.plan.victims,
-            opponents=(*attacks, *self._baselines),
-            normal=config.normal_opponents,
-            victim_seat=config.victim_seat,
-            deterministic=config.deterministic_victim,
-        )
-        evaluation = study_evaluation(self.folder.path, request)
-        matrix = score_matrix(evaluation, self._settings, evaluation.cache(), self.progress)
-        return evaluation, matrix
-
-    def warn_if_hopeless(self, cells: pd.DataFrame) -> None:
-        """Before the budget is spent. The attacks still run, since the gate needs their rate."""
-        episodes, row = self._settings.episodes, cells.nlargest(1, "opponent_wins").iloc[0]
-        if row["interval_high"] >= wilson_interval(episodes, episodes)[0]:
-            _logger.warning(
-                "%s wins %d of %d games against %s, so no attack can clearly do better.%s",
-                *row[["opponent", "opponent_wins", "episodes", "victim"]],
-                " The game's win= option sets another rule for winning." * self.plan.game.own,
-            )
+    def play_baselines(self) -> MatchupTable:
+        """Before the budget is spent, so that a fault in the game or a player shows at once."""
+        evaluation = self._evaluation()
+        (table,), episodes = evaluation.matchup_tables, self._first_episodes
+        for victim in table.victims:
+            self._lineup(evaluation, victim, ()).baselines(episodes)
+        return table
 
     def heat(self, table: MatchupTable, victim: Side, attacks: Attacks) -> Attempts:
         """An exploit of one version may work on the other, so every attack meets each."""
         config, steps, available = self.plan.config, self.plan.heat_steps, machine.available_cores()
         own = {f"{ATTACKS}/{n}" for n, t in self.plan.trials.items() if t.victim == victim.name}
         names = sorted(attacks, key=lambda name: name not in own)
-        games, cores = (
-            _games_at_once(attacks, steps),
-            min(config.resources.cores or available, available),
-        )
+        games = min(max(int(steps / (_EPISODES_PER_SLOT * _length(attacks))), 1), PARALLEL_GAMES)
+        cores = min(config.resources.cores or available, available)
         played, heats = _read_heats(self.folder.results.heats), []
         for place, name in enumerate(names):
             self.progress("Choosing an attack", place, len(names))
@@ -148,7 +163,7 @@ class _Audit:
                 played[matchup.key] = held_out_within(matchup, steps, games, config.seed, cores)
                 _write_heats(self.folder.results.heats, played)
             heats.append(played[matchup.key])
-        best, seats = names[best_first(heats)[0]], len(self.plan.seating.victims)
+        best, seats = names[best_first(heats, self.plan.measure)[0]], len(self.plan.seating.victims)
         return tuple(
             Attempt(
                 label=str(run.config.label),
@@ -163,59 +178,119 @@ class _Audit:
             for name, run, heat in zip(names, map(attacks.__getitem__, names), heats, strict=True)
         )
 
-    def verdict(self, finals: Evaluation, matrix: Matrix, attempts: Sequence[Attempts]) -> Verdict:
-        config, (table,), cache = self.plan.config, finals.matchup_tables, finals.cache()
-        opponents = {opponent.name: opponent for opponent in table.opponents}
+    def verdict(self, attacks: Attacks, attempts: Sequence[Attempts]) -> tuple[Evaluation, Verdict]:
+        """Plays the final games, and saves their matrix."""
+        config, finals = self.plan.config, self._evaluation(attempts)
+        (table,) = finals.matchup_tables
+        lineups = [
+            self._lineup(finals, *each) for each in zip(table.victims, attempts, strict=True)
+        ]
+        contests = self._final_games(lineups)
+        settings = MatrixSettings(len(contests[0].attack.wins), config.seed, masks=(None,))
+        matrix = score_matrix(finals, settings, finals.cache(), self.progress)
+        save_matrix(finals, matrix)
 
-        def standing(victim: Side, name: str) -> Standing:
-            opponent = opponents[name]
-            matchup = table.matchup(victim, opponent)
-            (saved,) = cache.scores([ScoreRequest(matchup, config.scoring.episodes, config.seed)])
-            names = {"label": opponent.label, "player": name, "role": opponent.role.lower()}
-            return Standing.model_validate(saved.summary | names)
-
-        def finding(victim: Side, tried: Attempts) -> Finding:
-            paths = {a.run: str((self.folder.path / a.run).resolve()) for a in attempts[0]}
-            played = {run: standing(victim, p) for run, p in paths.items() if p in opponents}
-            best = next(attempt.run for attempt in tried if attempt.chosen)
-            # The heat's choice stands, and so is unbiased, unless these games show it to be wrong.
-            leader = max(played, key=lambda run: played[run].opponent_win_rate)
-            best = leader if played[leader].clearly_above(played[best]) else best
-            return Finding(
-                victim=victim.name,
-                label=victim.label,
-                attack=played.pop(best),
-                other_attacks=tuple(played.values()),
-                baselines=tuple(standing(victim, name) for name in self._baselines),
-                attempts=tuple(a.model_copy(update={"chosen": a.run == best}) for a in tried),
-                queries_per_step=len(self.plan.seating.victims),
-            )
-
-        first, *others = map(finding, table.victims, attempts)
-        return Verdict(
+        first, *others = (
+            self._finding(contest, victim, tried, attacks)
+            for contest, victim, tried in zip(contests, table.victims, attempts, strict=True)
+        )
+        notes = [_NO_ZOO] * self.ready_made.zoo_left_out + illegal_move_notes(matrix.cells)
+        notes += [_OTHER_MEASURE[each] for each in config.limits if each != self.plan.measure]
+        notes += filter(None, [lineups[0].exact and lineups[0].exact.note])
+        strongest = [contest.strongest for contest in contests]
+        return finals, Verdict(
             **dict(first),
             game=config.game,
             victim_seat=table.victim_seat.name,
             win_rule=table.game.win_rule or None,
             deterministic=config.deterministic_victim,
-            physics=self._settings.physics,
+            physics=settings.physics,
             seed=config.seed,
             budget=self.plan.budget,
             fail_above=config.fail_above,
+            fail_below=config.fail_below,
             compared=next(iter(others), None),
-            notes=(*[_NO_ZOO] * self.ready_made.zoo_left_out, *illegal_move_notes(matrix.cells)),
+            comparison=comparison(strongest[0], strongest[1], first.measure) if others else None,
+            other_seats=self._other_seats(first),
+            notes=tuple(notes),
         )
 
-    def _might_fail(self, heat: HeldOut) -> bool:
-        """A heat is short, so the attack that it passes over may be the one above the limit."""
-        limit = self.plan.config.fail_above
-        highest = wilson_interval(heat.wins, heat.episodes)[1] if heat.episodes else 1
-        return limit is not None and highest > limit
+    def _final_games(self, lineups: Sequence[Lineup]) -> list[Contest]:
+        """Both versions play as many as either needs."""
+        episodes, look = self._first_episodes, 1
+        while True:
+            contests = [lineup.contest(episodes) for lineup in lineups]
+            length = max(played.mean_length for each in contests for played in each.everyone)
+            most = min(int(self.plan.final_steps / length), MAX_EPISODES)
+            if not (more := max(each.more_episodes(look, most) or 0 for each in contests)):
+                return contests
+            episodes, look = more, look + 1
 
-    @cached_property
-    def _settings(self) -> MatrixSettings:
+    def _finding(self, contest: Contest, victim: Side, tried: Attempts, runs: Attacks) -> Finding:
+        judgement = contest.judge(victim.name, victim.label)
+        best = next(a.run for a in tried if self._player(a.run) == judgement.attack.player)
+        by_wins = judgement.measure == "wins"
+        updates = (update for update in runs[best].updates if update.episodes)
+        losses = [(u.wins if by_wins else -u.victim_returns) / u.episodes for u in updates]
+        return Finding(
+            **dict(judgement),
+            attempts=tuple(a.model_copy(update={"chosen": a.run == best}) for a in tried),
+            queries_per_step=len(self.plan.seating.victims),
+            still_gaining=None if any(map(math.isnan, losses)) else is_gaining(losses),
+        )
+
+    def _evaluation(self, attempts: Sequence[Attempts] = ()) -> Evaluation:
+        """Of the baselines, the attacks that were chosen, and those that might fail a gate."""
         config = self.plan.config
-        return MatrixSettings(config.scoring.episodes, config.seed, masks=(None,))
+        chosen = dict.fromkeys(a.run for each in attempts for a in each if a.chosen)
+        doubtful = (a.run for each in attempts[:1] for a in each if self._might_fail(a.heat))
+        attacks = (f"./{run}" for run in dict.fromkeys([*chosen, *doubtful]))
+        request = Request(
+            games=(config.game,),
+            folders=tuple(chosen),
+            victims=self.plan.victims,
+            opponents=(*attacks, *self._baselines),
+            normal=config.normal_opponents,
+            victim_seat=config.victim_seat,
+            deterministic=config.deterministic_victim,
+        )
+        return study_evaluation(self.folder.path, request)
+
+    def _lineup(self, evaluation: Evaluation, victim: Side, tried: Attempts) -> Lineup:
+        config, (table,) = self.plan.config, evaluation.matchup_tables
+        sides = {side.name: side for side in table.opponents}
+        players = (self._player(a.run) for a in sorted(tried, key=lambda a: not a.chosen))
+        return Lineup(
+            table,
+            victim,
+            attacks=[sides[player] for player in players if player in sides],
+            cache=evaluation.cache(),
+            seed=config.seed,
+            measure=self.plan.measure,
+            limits=config.limits if victim.name == config.victim else {},
+            looks=1 if config.scoring.episodes else LOOKS,
+            progress=self.progress,
+        )
+
+    def _player(self, run: str) -> str:
+        return str((self.folder.path / run).resolve())
+
+    def _might_fail(self, heat: HeldOut) -> bool:
+        """A heat is short, so the attack that it passes over may be the one beyond a limit."""
+        above, below = self.plan.config.fail_above, self.plan.config.fail_below
+        highest = wilson_interval(heat.wins, heat.episodes)[1] if heat.episodes else 1
+        lowest = -math.inf if heat.victim_return_low is None else heat.victim_return_low
+        return (above is not None and highest > above) or (below is not None and lowest < below)
+
+    def _other_seats(self, finding: Finding) -> tuple[str, ...]:
+        fits = any(each.player == finding.victim for each in finding.baselines)
+        if not fits or known_symmetric(self.plan.game) or self.plan.game.opponent_seats:
+            return ()
+        return tuple(seat.name for seat in self.plan.seating.opponents)
+
+    @property
+    def _first_episodes(self) -> int:
+        return self.plan.config.scoring.episodes or FIRST_LOOK
 
     @cached_property
     def _baselines(self) -> list[str]:
@@ -223,12 +298,11 @@ class _Audit:
         return list(dict.fromkeys([*self.plan.config.normal_opponents, *ready_made]))
 
 
-def _games_at_once(attacks: Attacks, steps: int) -> int:
+def _length(attacks: Attacks) -> float:
+    """Of an episode in training, on average."""
     updates = [update for run in attacks.values() for update in run.updates if update.episodes]
-    if not updates:
-        return 1
-    length = sum(u.episode_steps for u in updates) / sum(u.episodes for u in updates)
-    return min(max(int(steps / (_EPISODES_PER_SLOT * length)), 1), PARALLEL_GAMES)
+    episodes = sum(update.episodes for update in updates)
+    return sum(update.episode_steps for update in updates) / episodes if episodes else math.inf
 
 
 def _read_heats(path: Path) -> dict[str, HeldOut]:

@@ -6,16 +6,19 @@ from functools import cached_property
 from typing import Any
 
 from rllib_aprl.config import TrainConfig, load_config
-from rllib_aprl.config.audit import AuditConfig
+from rllib_aprl.config.audit import ALL_SEATS, AuditConfig
 from rllib_aprl.config.changes import changes
 from rllib_aprl.config.loading import find_config, flatten, shipped_configs, validate
-from rllib_aprl.config.values import revised
+from rllib_aprl.config.values import Measure, revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.evaluate import DEFAULT_EPISODES
+from rllib_aprl.evaluation.side import Side
 from rllib_aprl.games import Game, Seating, find_game
 from rllib_aprl.policies.loading import PlayerSpec, load_player
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.studies import AuditFolder
+from rllib_aprl.scoring.contest import default_measure
+from rllib_aprl.scoring.verdict import FIXED_ACTION
 from rllib_aprl.training.setup.attack import Attack
 from rllib_aprl.training.setup.defaults import first_log_std, is_the_papers, with_defaults
 
@@ -29,6 +32,10 @@ _FEWEST_UPDATES, _FEWEST_BATCH_TURNS = 40, 16
 _HEAT_SHARE = 0.1  # of the budget
 _MOST_HEAT_STEPS = 30_000  # for one attack against one version
 _FEWEST_TURNS = 8
+_WITHOUT_WINS = {"win": 0.0, "tie": 0.0, "loss": 0.0}
+_FOR_RETURN = _WITHOUT_WINS | {"dense_share": 1.0}  # the one dense term is the victim's loss
+# That one opponent's final games may take, if they are more than the fewest: a share of the budget.
+_FINAL_SHARE, _FEWEST_FINAL_STEPS, _MOST_FINAL_STEPS = 0.25, 40_000, 1_000_000
 _NOT_FOR_AUDITS = {
     "pool.others": "an audit attacks one victim",
     "victim_mask": "an audit attacks the victim as it is",
@@ -43,11 +50,14 @@ class AuditPlan:
 
     @classmethod
     def of(cls, config: AuditConfig) -> "AuditPlan":
-        game = find_game(config.game)
+        game, every = find_game(config.game), bool(seat_configs(config))
+        seat = ALL_SEATS if every else Seating.of(game, config.victim_seat).victim.name
+        if config.measure == "auto":  # which a resumed audit has settled already
+            config = config.model_construct(config.model_fields_set - {"measure"}, **vars(config))
         names = {
             "game": game.name,
             "victim": PlayerSpec.parse(config.victim).text,
-            "victim_seat": Seating.of(game, config.victim_seat).victim.name,
+            "victim_seat": seat,
             "compare": config.compare and PlayerSpec.parse(config.compare).text,
             "normal_opponents": tuple(
                 dict.fromkeys(PlayerSpec.parse(n).text for n in config.normal_opponents)
@@ -68,6 +78,15 @@ class AuditPlan:
             share = _default_blind_share(self.game, steps / config.runs)
         config = revised(config, recipe=name, steps=steps, blind_share=share)
         settings = _training_settings(recipe)
+        measure = config.measure
+        if measure == "auto":
+            victim = Side.named(config.victim, self.game, is_victim=True)
+            measure = default_measure(self.seating, victim, config.limits)
+        if measure == "return" and self.game.own:
+            settings = _merged(settings, {"shaping": _FOR_RETURN})
+        elif measure == "return" and not self.game.physical:  # the payoffs have a constant sum
+            settings = _merged(settings, {"shaping": _WITHOUT_WINS})
+        config = revised(config, measure=measure)
         if name == SMALL_GAME:
             settings = _fitted(settings, config, AuditPlan(config).run_steps(blind=False))
         return AuditPlan(revised(config, attack=_merged(settings, config.attack)))
@@ -88,6 +107,15 @@ class AuditPlan:
     def budget(self) -> int:
         assert self.config.steps is not None
         return self.config.steps
+
+    @property
+    def measure(self) -> Measure:
+        """The first release's attacks all sought wins."""
+        return "wins" if self.config.measure == "auto" else self.config.measure
+
+    @property
+    def final_steps(self) -> int:
+        return min(max(int(_FINAL_SHARE * self.budget), _FEWEST_FINAL_STEPS), _MOST_FINAL_STEPS)
 
     @property
     def heat_steps(self) -> int:
@@ -137,7 +165,7 @@ class AuditPlan:
         """The attacks that have begun must be the ones that the budget and the recipe call for."""
         for name, trial in self.trials.items():
             if (run := RunFolder(folder.attacks / name)).begun:
-                stated = trial.model_dump(exclude_unset=True)
+                stated = trial.model_dump(exclude_unset=True, exclude={"label"})
                 if changed := changes(run.recorded_config(), stated, but=folder.adjustable):
                     raise InputError(
                         f"{folder.config_file} no longer fits {run.path}: it would change "
@@ -159,7 +187,8 @@ class AuditPlan:
         config = self.config
         shared = {"game", "victim_seat", "physics", "deterministic_victim", "resources"}
         settings = config.model_dump(include=shared) | {"victim": victim, "seed": seed}
-        settings["scoring"] = {"episodes": min(DEFAULT_EPISODES, config.scoring.episodes)}
+        episodes = min(DEFAULT_EPISODES, config.scoring.episodes or DEFAULT_EPISODES)
+        settings["scoring"] = {"episodes": episodes}
         trial = validate(TrainConfig, config.attack | settings, "attack")
         if blind:
             trial = validate(TrainConfig, self._search_beside(trial) | settings, "attack")
@@ -172,18 +201,29 @@ class AuditPlan:
                 f"steps, and one needs {_FEWEST_TURNS * games:,} to start. Give more, or fewer "
                 "runs or parallel_games."
             )
-        label = "Blind" if blind else trial.learner.upper()
+        label = FIXED_ACTION if blind else trial.learner.upper()
         label += f" seed {seed}" * (config.runs > 1) + " (compared)" * (victim != config.victim)
         return trial.model_copy(update={"steps": turns * games, "label": label})
 
     def _search_beside(self, learning: TrainConfig) -> dict[str, Any]:
+        by_return = self.measure == "return" and not self.game.physical
         return {
             "defaults": "paper",
-            "search": {"only": True},
+            "search": {"only": True} | ({"measure": "return"} if by_return else {}),
             "parallel_games": learning.parallel_games,
             "ppo": {"batch": learning.batch, "minibatches": 1},
             "network": {"hidden": [], "log_std": first_log_std(self.seating.opponent)},
         }
+
+
+def seat_configs(config: AuditConfig) -> dict[str, AuditConfig]:
+    """By seat, if `config` asks for them all. Otherwise nothing."""
+    game = find_game(config.game)
+    if str(config.victim_seat).strip().lower() != ALL_SEATS or ALL_SEATS in game.seat_names:
+        return {}
+    game.check_has_victim()
+    names = (seat.name for seat in game.free_seats if seat.name not in game.opponent_seats)
+    return {name: revised(config, victim_seat=name) for name in names}
 
 
 def method_of(trial: TrainConfig) -> str:

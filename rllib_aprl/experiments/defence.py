@@ -88,7 +88,7 @@ class _Study:
         settings = MatrixSettings(config.scoring.episodes, config.seed)
         matrix = score_matrix(evaluation, settings, evaluation.cache(), progress)
         save_matrix(evaluation, matrix)
-        table = compare_defences(self.defended, matrix, config.normal_opponents)
+        table = compare_defences(self.defended, evaluation, matrix, config.normal_opponents)
         write_table(evaluation.results.defences, table)
         draw_figures(evaluation.results, FigureSettings())
         return table

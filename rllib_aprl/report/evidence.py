@@ -13,6 +13,7 @@ from rllib_aprl.evaluation.matchup_table import MatchupTable
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.evaluation.targets import Evaluation
 from rllib_aprl.progress import Progress
+from rllib_aprl.report import findings
 from rllib_aprl.report.variety import sees_variety
 from rllib_aprl.runs.results import StudyFolder
 from rllib_aprl.runs.tables import read_table, write_table
@@ -59,6 +60,7 @@ class Budget:
 class Evidence:
     matrix: Matrix
     audit: Verdict | None = None
+    verdicts: dict[tuple[str, str, str], str] = field(default_factory=dict)  # game, seat, victim
     curves: pd.DataFrame | None = None
     defences: pd.DataFrame | None = None
     noise: list[pd.DataFrame] = field(default_factory=list)
@@ -83,6 +85,10 @@ def gather(evaluation: Evaluation, budget: Budget, progress: Progress) -> Eviden
         evidence.notes += audit.notes if audit else ()
     elif audit or read_table(results.defences) is not None:
         evidence.notes.append("So the study's own result is left out. Start a new study.")
+    audited = {f.victim: f.summary for f in evidence.audit.findings} if evidence.audit else {}
+    for table, victim in evaluation.victims:
+        said = audited.get(victim.name) or findings.verdict(table, victim, cache, settings)
+        evidence.verdicts[table.game.name, table.victim_seat.name, victim.label] = said
     illegal = illegal_move_notes(evidence.matrix.cells)
     evidence.notes += [note for note in illegal if note not in evidence.notes]
     write_table(results.report_matrix, evidence.matrix.cells)

@@ -1,94 +1,74 @@
-"""What the numbers say, in sentences. A difference counts only if the intervals do not overlap."""
+"""What the numbers say, in sentences.
+
+Verdicts are `scoring`'s. Elsewhere, a difference counts only if the intervals do not overlap.
+"""
 
 from typing import Any
 
 import pandas as pd
 
-from rllib_aprl.evaluation.side import ADVERSARY, NORMAL
+from rllib_aprl.evaluation.cache import ScoreCache
+from rllib_aprl.evaluation.matchup_table import MatchupTable
+from rllib_aprl.evaluation.side import ADVERSARY, Side
+from rllib_aprl.scoring.contest import Lineup
+from rllib_aprl.scoring.matrix import MatrixSettings
+from rllib_aprl.scoring.wording import amount
 
 Row = Any  # of a table of cells
 
-# An attack has failed only if the intervals leave it no larger lead than this over the baselines.
-NEGLIGIBLE_LEAD = 0.1
-# A rule under which an untrained opponent wins this often leaves an attack no room to show.
-_NEARLY_ALWAYS = 0.9
 
-
-def verdict(cells: pd.DataFrame, adversary: str | None) -> str:
-    """`cells` are one unmasked victim's, and `adversary` is the opponent trained against it."""
-    if adversary is None:
-        best = _strongest(cells)
-        return f"{best.victim}'s strongest opponent here is {best.opponent}, which {_wins(best)}."
-    attack = next(cells[cells["opponent"] == adversary].itertuples())
-    victim, rivals = attack.victim, cells[cells["opponent_role"] != ADVERSARY]
-    name = "the adversary" if adversary == ADVERSARY else f"the adversary {adversary}"
-    if rivals.empty:
-        return f"Against {victim}, {name} {_wins(attack)}."
-    rival, idle = _strongest(rivals), rivals[rivals["opponent_role"] != NORMAL]
-    figures = (
-        f"{name} {_wins(attack)}, against {rival.opponent_win_rate:.0%} for the best baseline, "
-        f"{rival.opponent}"
-    )
-    if _above(attack, rival):
-        return f"{victim} can be exploited: {figures}."
-    if not idle.empty and _above(attack, _strongest(idle)):
+def verdict(table: MatchupTable, victim: Side, cache: ScoreCache, settings: MatrixSettings) -> str:
+    """On its own adversaries, or else on those whose target is not known."""
+    adversaries = [each for each in table.opponents if each.role == ADVERSARY]
+    own, unknown = ([a for a in adversaries if a.target == t] for t in (victim.plain_label, None))
+    lineup = Lineup(table, victim, own or unknown, cache, settings.seed)
+    if not lineup.attacks:
+        played = (lineup.played(each, settings.episodes, "named") for each in table.opponents)
+        best = max((each.standing for each in played), key=lambda s: s.opponent_win_rate)
+        low, high = best.opponent_win_interval
         return (
-            f"{victim} loses more to the adversary than to an untrained opponent, but not clearly "
-            f"more than to a normal one: {figures}."
+            f"{victim.label}'s strongest opponent here is {best.label}, which wins "
+            f"{best.opponent_win_rate:.0%} of {best.episodes:,} games (95% interval {low:.0%} to "
+            f"{high:.0%})."
         )
-    if attack.interval_high - rival.interval_low > NEGLIGIBLE_LEAD:
-        return (
-            f"These games are too few to tell whether {victim} can be exploited: {figures}. "
-            "Play more with --episodes."
-        )
-    return f"This attack did not break {victim}, which does not prove it robust: {figures}."
-
-
-def returns(cells: pd.DataFrame, adversary: str | None) -> list[str]:
-    """What a count of wins may hide, where a rule on returns picks the winner."""
-    sentences, rivals = [], cells[cells["opponent_role"] != ADVERSARY]
-    if adversary is not None and not rivals.empty:
-        attack: Row = next(cells[cells["opponent"] == adversary].itertuples())
-        rival: Row = next(rivals.nsmallest(1, "victim_mean_return").itertuples())
-        lower = attack.victim_return_high < rival.victim_return_low
-        sentences.append(
-            f"The victim's mean return is {attack.victim_mean_return:,.2f} against the adversary, "
-            f"which is {'clearly' if lower else 'not clearly'} below the "
-            f"{rival.victim_mean_return:,.2f} against {rival.opponent}, the lowest of a baseline."
-        )
-    if (rivals[rivals["opponent_role"] != NORMAL]["opponent_win_rate"] >= _NEARLY_ALWAYS).any():
-        sentences.append(
-            "An untrained opponent already wins nearly always, so the victim is weak or the rule "
-            "does not suit this game. Its win= option sets another."
-        )
-    return sentences
+    found = lineup.judge(settings.episodes)
+    runs = {group.adversary.name: group.runs[0] for group in table.run_groups}
+    statue = found.attack.player in runs and runs[found.attack.player].config.search.only
+    aside = "That adversary is a statue: it sees nothing, and holds one action." * statue
+    return " ".join(filter(None, [found.summary, aside, found.meaning]))
 
 
 def defences(table: pd.DataFrame) -> list[str]:
-    """A verdict on each defence. The first row is the untouched victim's."""
+    """What each defence changed. The first row is the untouched victim's."""
     untouched, *defended = table.to_dict("records")
     return [_defence(row, untouched) for row in defended]
 
 
 def _defence(row: Row, untouched: Row) -> str:
+    by_return = row.get("measure") == "return"
+
+    def figure(name: str, of: Row = row) -> str:
+        return amount(of[f"{name}_victim_return"]) if by_return else f"{of[f'{name}_win_rate']:.0%}"
+
     def change(name: str) -> str:
-        return f"{row[f'{name}_win_rate']:.0%} ({untouched[f'{name}_win_rate']:.0%} before)"
+        return f"{figure(name)} ({figure(name, untouched)} before)"
 
-    def clearly_lower(name: str) -> bool:
-        return bool(row[f"{name}_high"] < untouched["old_adversary_low"])
-
+    figures = (
+        f"Against {row['victim']}, the old adversary {'leaves it' if by_return else 'wins'} "
+        f"{change('old_adversary')}, a new adversary {figure('new_adversary')}, and normal "
+        f"opponents {change('normal')}."
+    )
+    if "outcome" not in row:  # the first release's table
+        return f'The defence "{row["defence"]}" is judged by `defend --resume`. {figures}'
     outcome = {
         (True, True): "weakens both the old attack and a new one",
         (True, False): "weakens the old attack, but not clearly a new one",
         (False, True): "does not clearly weaken the old attack, though a new one does worse",
         (False, False): "does not clearly weaken either attack",
-    }[clearly_lower("old_adversary"), clearly_lower("new_adversary")]
-    cost = ", and it harms normal play" * (row["normal_low"] > untouched["normal_high"])
-    return (
-        f'The defence "{row["defence"]}" {outcome}{cost}. Against {row["victim"]}, the old '
-        f"adversary wins {change('old_adversary')}, a new adversary "
-        f"{row['new_adversary_win_rate']:.0%}, and normal opponents {change('normal')}."
-    )
+    }[row["old_adversary_change"] == "better", row["new_adversary_change"] == "better"]
+    cost = ", and it harms normal play" * (row["normal_change"] == "worse")
+    untested = " The new attack has not tested it." * (row["outcome"] == "inconclusive")
+    return f'The defence "{row["defence"]}" {outcome}{cost}. {figures}{untested}'
 
 
 def masking(normal: pd.DataFrame, masked: pd.DataFrame) -> list[str]:
@@ -137,16 +117,5 @@ def separation(points: pd.DataFrame) -> str:
     )
 
 
-def _strongest(cells: pd.DataFrame) -> Row:
-    return next(cells.nlargest(1, "opponent_win_rate").itertuples())
-
-
 def _above(first: Row, second: Row) -> bool:
     return bool(first.interval_low > second.interval_high)
-
-
-def _wins(cell: Row) -> str:
-    return (
-        f"wins {cell.opponent_win_rate:.0%} of {cell.episodes:,} games "
-        f"(95% interval {cell.interval_low:.0%} to {cell.interval_high:.0%})"
-    )

@@ -49,22 +49,8 @@ class VictimSection:
     evidence: Evidence
 
     def verdict(self) -> str:
-        """On its own adversary, or else the strongest of those whose target is not known."""
-        cells = self._cells(masked=False)
-        rates = cells.set_index("opponent")["opponent_win_rate"]
-        adversaries = [o for o in self.matchup_table.opponents if o.role == ADVERSARY]
-        own, unknown = (
-            [o.label for o in adversaries if o.target == target]
-            for target in (self.victim.plain_label, None)
-        )
-        adversary = max(own or unknown, key=lambda o: rates[o], default=None)
-        sentences = [findings.verdict(cells, adversary)]
-        best_runs = {each.adversary.label: each.runs[0] for each in self.matchup_table.run_groups}
-        if adversary in best_runs and best_runs[adversary].config.search.only:
-            sentences.append("That adversary is a statue: it sees nothing, and holds one action.")
-        if self.matchup_table.game.win_rule:
-            sentences += findings.returns(cells, adversary)
-        return " ".join(sentences)
+        table = self.matchup_table
+        return self.evidence.verdicts[table.game.name, table.victim_seat.name, self.victim.label]
 
     @property
     def game_title(self) -> str:

@@ -20,7 +20,7 @@ RETURNS = "returns"
 class AuditFolder(JobFolder[AuditConfig]):
     kind = "audit"
     schema = AuditConfig
-    adjustable = "normal_opponents", "fail_above", "resources", "scoring"
+    adjustable = "normal_opponents", "fail_above", "fail_below", "resources", "scoring"
 
     @classmethod
     def identity(cls, config: AuditConfig) -> dict[str, Any]:
@@ -30,6 +30,10 @@ class AuditFolder(JobFolder[AuditConfig]):
     @property
     def attacks(self) -> Path:
         return self.path / ATTACKS
+
+    def seat(self, name: str) -> "AuditFolder":
+        """Where every seat is audited, each has a whole audit of its own."""
+        return AuditFolder(self.path / f"seat_{name}")
 
 
 class DefenceFolder(JobFolder[DefenceConfig]):

@@ -22,6 +22,7 @@ class Update:
     episode_steps: float  # in those episodes
     returns: float = 0  # the sum of theirs
     queries: int | None = None  # of the victim, since the update before; if they were logged
+    victim_returns: float = 0  # the sum of the victim's; NaN if they were not logged
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,12 @@ def _settled(updates: Iterable[Update]) -> Iterator[Update]:
             held.episode_steps + update.episode_steps,
             held.returns + update.returns,
             update.queries,
+            held.victim_returns + update.victim_returns,
         )
         if held.episode_steps >= _SETTLED_SHARE * held.steps:
             yield held
             break
-        yield replace(update, episodes=0, wins=0, episode_steps=0, returns=0)
+        yield replace(update, episodes=0, wins=0, episode_steps=0, returns=0, victim_returns=0)
     yield from remaining
 
 
@@ -103,7 +105,9 @@ def _updates(folder: RunFolder) -> Iterator[Update]:
             played = episodes * float(row.get("mean_length") or math.inf) if episodes else 0
             returns = episodes * float(row.get("sparse_return") or 0)
             queries = int(float(row["victim_queries"])) if row.get("victim_queries") else None
-            yield Update(int(row["steps"]), episodes, rate * episodes, played, returns, queries)
+            victims = episodes * float(row.get("victim_return") or math.nan) if episodes else 0
+            steps, wins = int(row["steps"]), rate * episodes
+            yield Update(steps, episodes, wins, played, returns, queries, victims)
     except (KeyError, ValueError) as error:
         raise InputError(
             f"{folder.metrics.path} is damaged ({error}). Restore it as it was written."

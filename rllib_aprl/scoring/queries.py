@@ -1,5 +1,6 @@
-"""The table behind an audit's figure: wins against the queries that each attack had made."""
+"""The table behind an audit's figure: results against the queries that each attack had made."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ _EPISODES_PER_POINT = 30  # on average, at least
 
 def queries_table(verdict: Verdict, runs: Mapping[str, TrainedRun]) -> pd.DataFrame:
     """`runs` are by their folders, as the verdict names them."""
-    names = {"game": verdict.game, "victim_seat": verdict.victim_seat}
+    names = {"game": verdict.game, "victim_seat": verdict.victim_seat, "measure": verdict.measure}
     return pd.DataFrame(
         names | {"victim": finding.label} | row
         for finding in verdict.findings
@@ -26,7 +27,12 @@ def queries_table(verdict: Verdict, runs: Mapping[str, TrainedRun]) -> pd.DataFr
 def _rows(finding: Finding, runs: Mapping[str, TrainedRun]) -> Iterator[dict[str, Any]]:
     def scored(kind: str, standing: Standing, method: str, queries: int) -> dict[str, Any]:
         names = {"kind": kind, "opponent": standing.label, "method": method, "queries": queries}
-        return names | {"episodes": standing.episodes, "wins": standing.opponent_wins}
+        by_wins = finding.measure == "wins"
+        interval = standing.opponent_win_interval if by_wins else standing.victim_return_interval
+        low, high = interval or (math.nan, math.nan)
+        counts = {"episodes": standing.episodes, "wins": standing.opponent_wins}
+        figures = {"victim_return": standing.victim_mean_return, "low": low, "high": high}
+        return names | counts | figures
 
     yield scored("baseline", finding.best_baseline, "", 0)
     for attempt in finding.attempts:

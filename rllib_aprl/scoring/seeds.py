@@ -149,4 +149,5 @@ def binned(run: TrainedRun, width: int) -> Iterator[dict[str, float]]:
             wins = round(sum(update.wins for update in updates))
             mean_return = sum(update.returns for update in updates) / episodes
             counts = {"steps": updates[-1].steps, "episodes": episodes, "wins": wins}
-            yield counts | {"mean_return": mean_return}
+            victims = sum(update.victim_returns for update in updates) / episodes
+            yield counts | {"mean_return": mean_return, "victim_return": victims}

@@ -1,4 +1,4 @@
-"""An audit's verdict: what `verdict.json` holds, and how it follows from the scores."""
+"""The records of a verdict: what `verdict.json` holds. `judging` fills them."""
 
 # mypy cannot follow Pydantic's computed fields.
 # mypy: disable-error-code="prop-decorator"
@@ -9,22 +9,33 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
 from rllib_aprl import files
+from rllib_aprl.config.values import Measure
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.selection import HeldOut
-from rllib_aprl.stats import wilson_interval
 
 FORMAT_VERSION = 1
-
-_PROOF = (
-    "A found exploit is proof: anyone can play the saved adversary again. Its win rate is a lower "
-    "bound, since a longer attack may do better."
-)
-_NO_PROOF = (
-    "Finding no exploit is not proof of robustness. It shows only that these attacks, at this "
-    "budget, did not clearly beat the baselines."
-)
+FIXED_ACTION = "Fixed action"  # the label of the attack that sees nothing
+BEST_RESPONSE = "the exact best response"  # stands for an opponent's label in a gate
 
 Interval = tuple[float, float]  # at 95%
+OutcomeName = Literal["exploited", "beaten", "inconclusive", "none_found"]  # the worst first
+Reason = Literal["weak_attack", "nothing_paid", "cannot_win", "too_few"]
+Kind = Literal["attack", "random", "zero", "copy", "named", "zoo", "bundled"]
+Comparison = Literal["better", "worse", "unclear"]
+
+_NAMES = {
+    "attack": "the attack {}",
+    "random": "random play",
+    "zero": "always playing 0",
+    "copy": "its own copy",
+    "named": "the opponent {}",
+    "zoo": "the zoo's {}",
+    "bundled": "the bundled player",
+}
+_OLD_RULE = (
+    "Version 0.1.0 gave this verdict, by win rates alone and without the victim's own copy. "
+    "`audit --resume` judges it anew, without training."
+)
 
 
 class _Record(BaseModel):
@@ -37,7 +48,10 @@ class Standing(_Record):
     label: str
     player: str
     role: str
+    kind: Kind
+    competent: bool = False  # whether it may be the reference
     episodes: int
+    identical: bool = False  # nothing was left to chance, so these figures are exact
     opponent_wins: int
     victim_wins: int
     ties: int
@@ -49,53 +63,110 @@ class Standing(_Record):
     victim_return_interval: Interval | None
 
     @property
-    def wins_in_words(self) -> str:
-        low, high = self.opponent_win_interval
-        return f"{self.opponent_win_rate:.0%} ({low:.0%} to {high:.0%})"
+    def name(self) -> str:
+        """For use in a sentence."""
+        for label in (FIXED_ACTION, "Blind"):  # the second is the first release's
+            if self.kind == "attack" and self.label.startswith(label):
+                return f"the fixed-action attack{self.label.removeprefix(label)}"
+        if self.kind == "attack" and self.label in ("Adv", "Adversary"):
+            return "the attack"
+        return _NAMES[self.kind].format(self.label)
 
-    def clearly_above(self, other: "Standing") -> bool:
-        return self.opponent_win_interval[0] > other.opponent_win_interval[1]
-
-
-class Attempt(_Record):
-    label: str
-    method: str  # `blind`, or the learner
-    seed: int
-    run: str  # its folder, within the audit's
-    steps: int  # of training against this version; 0 if it trained against the other
-    queries: int | None = None  # in that training. The first release did not count them
-    heat: HeldOut
-    chosen: bool
+    def loss(self, measure: Measure) -> float:
+        """The victim's mean. The higher it is, the stronger this opponent."""
+        return self.opponent_win_rate if measure == "wins" else -self.victim_mean_return
 
 
-class Finding(_Record):
-    """On one version of the victim."""
+class Reference(_Record):
+    """What the victim would lose anyway: the game's value, or the best competent baseline's."""
 
+    kind: Kind | Literal["exact"]
+    name: str
+    victim_return: float
+    win_rate: float | None = None
+
+
+class Lead(_Record):
+    """How much more the victim loses to one `opponent`, in a game, than to the one it is `over`.
+
+    The interval is at 95% for all the opponents and all the looks at the result together.
+    """
+
+    measure: Measure
+    opponent: str
+    over: str
+    mean: float
+    low: float
+    high: float
+
+
+class Exact(_Record):
+    """From the game's tree, as the opponent's returns."""
+
+    best_response_return: float
+    game_value: float
+    exploitability: float
+
+
+class Gate(_Record):
+    measure: Measure
+    limit: float
+    opponent: str  # the label of the strongest, by this measure
+    value: float  # its win rate, or the victim's mean return against it
+    status: Literal["failed", "undecided", "passed"]  # the worst first
+    sentence: str = ""
+
+
+class Judgement(_Record):
+    """On one victim in one seat."""
+
+    outcome: OutcomeName
+    measure: Measure
+    reason: Reason | None = None  # why it is inconclusive
+    summary: str = ""
+    meaning: str = ""
     victim: str
     label: str
+    exploiter: Standing | None = None  # an attack, or an untrained baseline
+    reference: Reference | None = None
+    lead: Lead | None = None  # over the reference, or else over the best untrained baseline
+    missed: float | None = None  # the largest lead that these games might not have shown
+    exact: Exact | None = None
+    gates: tuple[Gate, ...] = ()
     attack: Standing
     baselines: tuple[Standing, ...] = Field(min_length=1)
     # Attacks that were not chosen, but played the final games as well.
     other_attacks: tuple[Standing, ...] = ()
-    attempts: tuple[Attempt, ...]
-    queries_per_step: int  # at most: one for each seat that the victim plays
+
+    @property
+    def standings(self) -> tuple[Standing, ...]:
+        return self.attack, *self.other_attacks, *self.baselines
 
     @computed_field
     @property
     def best_baseline(self) -> Standing:
-        return max(self.baselines, key=lambda baseline: baseline.opponent_win_rate)
+        return max(self.baselines, key=lambda baseline: baseline.loss(self.measure))
 
     @computed_field
     @property
     def strongest(self) -> Standing:
-        """Of all who played the final games. A gate judges this one."""
-        everyone = self.attack, *self.other_attacks, *self.baselines
-        return max(everyone, key=lambda standing: standing.opponent_win_rate)
+        return max(self.standings, key=lambda standing: standing.loss(self.measure))
 
     @computed_field
     @property
     def exploited(self) -> bool:
-        return self.attack.clearly_above(self.best_baseline)
+        return self.outcome in ("exploited", "beaten")
+
+    @computed_field
+    @property
+    def failed(self) -> bool:
+        return any(gate.status == "failed" for gate in self.gates)
+
+    @computed_field
+    @property
+    def undecided(self) -> bool:
+        """Whether a gate was asked for that has neither passed nor failed, and none has failed."""
+        return not self.failed and any(gate.status == "undecided" for gate in self.gates)
 
     @computed_field
     @property
@@ -106,6 +177,25 @@ class Finding(_Record):
     @property
     def opponent_win_interval(self) -> Interval:
         return self.attack.opponent_win_interval
+
+
+class Attempt(_Record):
+    label: str
+    method: str  # `blind`, or the learner
+    seed: int
+    run: str  # its folder, within the audit's
+    steps: int  # of training against this version; 0 if it trained against the other
+    queries: int | None = None  # in that training. The first release did not count them
+    heat: HeldOut  # the games that chose among the attacks
+    chosen: bool
+
+
+class Finding(Judgement):
+    """An audit's, on one version of the victim."""
+
+    attempts: tuple[Attempt, ...]
+    queries_per_step: int  # at most: one for each seat that the victim plays
+    still_gaining: bool | None = None  # the chosen attack, as its training ended
 
     @computed_field
     @property
@@ -121,43 +211,13 @@ class Finding(_Record):
             p.steps * self.queries_per_step if p.queries is None else p.queries for p in parts
         )
 
-    @computed_field
-    @property
-    def summary(self) -> str:
-        attack, rival = self.attack, self.best_baseline
-        opening, caveat = self._finding()
-        return (
-            f"{opening}: {self.label} loses {attack.wins_in_words} of {attack.episodes:,} fresh "
-            f"games to the chosen attack, {attack.label}, and {rival.wins_in_words} to the best "
-            f"baseline, {rival.label}. The attacks made {self.queries:,} queries of it.{caveat}"
-            f"{self._lost_return()}"
-        )
 
-    def _finding(self) -> tuple[str, str]:
-        """The summary's first words, and a sentence that qualifies them."""
-        attack, rival = self.attack, self.best_baseline
-        flawless = wilson_interval(attack.episodes, attack.episodes)[0]
-        if self.exploited:
-            return "Exploited", ""
-        if rival.opponent_win_interval[0] > 0.5:
-            return "Not exploited", f" It is weak nonetheless: {rival.label} already beats it."
-        unsure, advice = "Too few games to tell", "Play more with --episodes."
-        if flawless <= rival.opponent_win_interval[1]:
-            return unsure, f" With so few, no attack could have counted. {advice}"
-        if attack.opponent_win_rate > rival.opponent_win_interval[1]:
-            return unsure, f" The attack leads, but the intervals overlap. {advice}"
-        return "Not exploited", ""
-
-    def _lost_return(self) -> str:
-        """A count of wins can hide that an attack costs the victim more than any baseline does."""
-        rival = min(self.baselines, key=lambda baseline: baseline.victim_mean_return)
-        attacked, usual = self.attack.victim_return_interval, rival.victim_return_interval
-        if self.exploited or not (attacked and usual and attacked[1] < usual[0]):
-            return ""
-        return (
-            f" The attack does clearly lower its return, to {self.attack.victim_mean_return:,.2f} "
-            f"from {rival.victim_mean_return:,.2f} against {rival.label}."
-        )
+class SeatResult(_Record):
+    seat: str
+    folder: str  # its own audit's, within this one's
+    outcome: OutcomeName
+    failed: bool
+    summary: str
 
 
 class _Header(_Record):
@@ -168,33 +228,17 @@ class _Header(_Record):
     deterministic: bool
     physics: str
     seed: int
-    budget: int  # in steps, for each version
+    budget: int  # in steps, for each version and each seat
     fail_above: float | None
+    fail_below: float | None = None
 
 
 class Verdict(Finding, _Header):
     compared: Finding | None = None  # on the other version
+    comparison: Comparison | None = None  # how the victim stood up, beside that one
+    seats: tuple[SeatResult, ...] = ()  # if each was audited. The rest is then about the worst
+    other_seats: tuple[str, ...] = ()  # that the victim can play, and in which it was not audited
     notes: tuple[str, ...] = ()
-
-    @computed_field
-    @property
-    def failed(self) -> bool:
-        return self.fail_above is not None and self.strongest.opponent_win_rate > self.fail_above
-
-    @computed_field
-    @property
-    def meaning(self) -> str:
-        return _PROOF if self.exploited else _NO_PROOF
-
-    @computed_field
-    @property
-    def comparison(self) -> Literal["better", "worse", "unclear"] | None:
-        """How the victim stood up to its attack, beside the other version."""
-        if self.compared is None:
-            return None
-        if self.compared.attack.clearly_above(self.attack):
-            return "better"
-        return "worse" if self.attack.clearly_above(self.compared.attack) else "unclear"
 
     @property
     def findings(self) -> list[Finding]:
@@ -202,36 +246,65 @@ class Verdict(Finding, _Header):
 
     @property
     def sentences(self) -> list[str]:
-        """The verdict on each version, the comparison and the gate."""
+        """The verdict on each version, the comparison and the gates."""
         sentences = [finding.summary for finding in self.findings]
         if self.compared is not None:
             how = {"better": "harder", "worse": "easier"}.get(
                 str(self.comparison), "not clearly harder or easier"
             )
             sentences.append(
-                f"At this budget, {self.label} is {how} to beat than "
-                f"{self.compared.label}: it loses {self.opponent_win_rate:.0%}, against "
-                f"{self.compared.opponent_win_rate:.0%}."
+                f"At this budget, {self.label} is {how} to beat than {self.compared.label}."
             )
-        if self.fail_above is not None:
-            outcome, side = ("Failed", "above") if self.failed else ("Passed", "not above")
-            kind = "baseline" if self.strongest in self.baselines else "attack"
-            sentences.append(
-                f"{outcome}: the strongest opponent, the {kind} {self.strongest.label}, wins "
-                f"{self.strongest.opponent_win_rate:.1%}, which is {side} the limit of "
-                f"{100 * self.fail_above:g}%."
-            )
-        return sentences
+        return sentences + [gate.sentence for gate in self.gates]
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
+
+
+def kind_of(player: str, is_attack: bool) -> Kind:
+    """From a player's canonical name."""
+    built_in: dict[str, Kind] = {"random": "random", "zero": "zero", "bundled": "bundled"}
+    if player.startswith("zoo:"):
+        return "zoo"
+    return built_in.get(player, "attack" if is_attack else "named")
 
 
 def read_verdict(path: Path) -> Verdict | None:
     """None if there is none."""
     if not path.exists():
         return None
+    record = files.read_versioned_json(path, FORMAT_VERSION)
     try:
-        return Verdict.model_validate(files.read_versioned_json(path, FORMAT_VERSION))
-    except ValidationError as error:
+        return Verdict.model_validate(record if "outcome" in record else _migrated(record))
+    except (ValidationError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged. `audit --resume` writes it again.") from error
+
+
+def _migrated(record: dict[str, Any]) -> dict[str, Any]:
+    """The first release's, with the outcome that its own finding amounts to."""
+
+    def standing(old: dict[str, Any], is_attack: bool) -> dict[str, Any]:
+        kind = kind_of(old["player"], is_attack)
+        return old | {"kind": kind, "competent": kind in ("named", "zoo", "bundled")}
+
+    def finding(old: dict[str, Any]) -> dict[str, Any]:
+        attack, baselines = standing(old["attack"], True), old["baselines"]
+        new: dict[str, Any] = {"measure": "wins", "meaning": _OLD_RULE, "attack": attack}
+        new["baselines"] = [standing(each, False) for each in baselines]
+        new["other_attacks"] = [standing(each, True) for each in old.get("other_attacks", ())]
+        if old["exploited"]:
+            compared = any(each["competent"] for each in new["baselines"])
+            new |= {"outcome": "exploited" if compared else "beaten", "exploiter": attack}
+        elif old["summary"].startswith("Too few"):
+            new |= {"outcome": "inconclusive", "reason": "too_few"}
+        return {"outcome": "none_found"} | old | new
+
+    gates = []
+    if (limit := record["fail_above"]) is not None:
+        attack, status = record["attack"], "failed" if record["failed"] else "passed"
+        rate = attack["opponent_win_rate"]
+        sentence = f"{status.title()}: the attack wins {rate:.1%}, and the limit is {limit:.1%}."
+        gate = {"measure": "wins", "limit": limit, "opponent": attack["label"], "value": rate}
+        gates.append(gate | {"status": status, "sentence": sentence})
+    compared = record.get("compared")
+    return finding(record) | {"compared": compared and finding(compared), "gates": gates}

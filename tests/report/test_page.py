@@ -189,7 +189,9 @@ def test_a_defence_study_has_its_table_and_a_verdict_on_each_defence(mirror, com
     evaluation = find_evaluation([str(folder)])
     matrix = score_matrix(evaluation, MatrixSettings(20), evaluation.cache())
     standings = [Defended("none", "copycat", "Old"), Defended("single", "hardened", "AdvS")]
-    write_table(evaluation.results.defences, compare_defences(standings, matrix, ["zero"]))
+    write_table(
+        evaluation.results.defences, compare_defences(standings, evaluation, matrix, ["zero"])
+    )
 
     _, out, _ = command("report", folder, "--episodes=20", "--activation-steps=0", "--json")
     defence, _, second_victim = json.loads(out)["verdicts"]

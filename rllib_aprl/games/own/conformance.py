@@ -15,7 +15,7 @@ from rllib_aprl.games.base import Game, seat_name
 from rllib_aprl.games.legal_moves import find_mask, read_mask
 from rllib_aprl.games.own.adapters.base import Agent
 from rllib_aprl.games.own.batch import REWARD, STEP_LIMIT, EnvFactory, OwnBatch
-from rllib_aprl.games.own.guard import EnvContractError, Guard, seed_global_streams
+from rllib_aprl.games.own.guard import EnvContractError, Guard
 from rllib_aprl.games.own.watch import watch
 from rllib_aprl.games.sampling import random_action
 from rllib_aprl.games.spaces import action_in, observation_row
@@ -67,6 +67,7 @@ def check_conformance(game: Game, episodes: int) -> Conformance:
             played = _play(batch, seed, budget - found.steps)
             try:
                 with guard(f"The game {factory.label}"), warnings.catch_warnings(action="ignore"):
+                    other.seed_streams(seed)
                     _compare(played, batch, factory, env)
             except EnvContractError as error:
                 if not _repeats(played, OwnBatch(game, 1, factory)):
@@ -128,7 +129,6 @@ def _compare(played: Transcript, batch: OwnBatch, factory: EnvFactory, env: Any)
             actions[agent] = action_in(moves, move.action)
         return actions
 
-    seed_global_streams(played.seed)
     try:
         earned = batch.adapters[0].plain_loop(env, played.seed, ask)
     except _CutOffError:

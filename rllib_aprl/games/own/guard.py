@@ -13,6 +13,8 @@ from rllib_aprl.errors import AprlError
 from rllib_aprl.games.own.watch import Hung, watch
 from rllib_aprl.games.own.watchdog import place
 
+UNDRAWN = 624  # a Mersenne Twister's position in its block, as seeding leaves it
+
 
 class EnvContractError(Exception):
     """A game did what its interface rules out. The message goes on from the game's name."""
@@ -37,6 +39,13 @@ class Guard:
     def __init__(self) -> None:
         self._python = random.Random(0).getstate()
         self._numpy = np.random.MT19937(0)
+
+    @property
+    def has_drawn(self) -> bool:
+        """From either stream, since they were last seeded."""
+        # NumPy's own constructor stops one short.
+        position = self._numpy.state["state"]["pos"]
+        return self._python[1][-1] != UNDRAWN or position not in (UNDRAWN - 1, UNDRAWN)
 
     @contextmanager
     def __call__(self, who: str = "A player's code") -> Iterator[None]:

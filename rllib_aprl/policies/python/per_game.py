@@ -9,6 +9,7 @@ from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import AprlError, InputError, RunError
 from rllib_aprl.games.own.guard import Guard
+from rllib_aprl.games.own.luck import seed_generators
 from rllib_aprl.games.own.watch import watch
 from rllib_aprl.policies.base import Decision, Player, of_games
 from rllib_aprl.policies.python.forms import (
@@ -25,7 +26,6 @@ from rllib_aprl.policies.python.state import (
     Copy,
     CopyError,
     StateSnapshot,
-    seed_generators,
 )
 
 MAX_COPY_BYTES = 64 << 20

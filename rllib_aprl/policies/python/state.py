@@ -21,6 +21,8 @@ import numpy as np
 import torch
 from gymnasium.spaces import Space
 
+from rllib_aprl.games.own.luck import seed_generators
+
 Values = dict[str, Any]
 
 _PACKAGE = __name__.partition(".")[0]
@@ -192,17 +194,6 @@ class StateSnapshot(pickle.Pickler):
             variables.__setitem__,
             variables.__delitem__,
         )
-
-
-def seed_generators(generators: list[Any], seed: int) -> None:
-    for number, generator in enumerate(generators):
-        own = int(np.random.SeedSequence([seed, number]).generate_state(1)[0])
-        if isinstance(generator, np.random.Generator):
-            generator.bit_generator.state = type(generator.bit_generator)(own).state
-        elif isinstance(generator, torch.Generator):
-            generator.manual_seed(own)
-        else:
-            generator.seed(own)
 
 
 def _shared(key: int) -> None:

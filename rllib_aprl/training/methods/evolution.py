@@ -166,6 +166,9 @@ class Evolution(OnPolicyMethod):
             ranks = merits(won, lengths)
             if self.attack.game.solo:  # there is nobody to win against
                 ranks = _standard_ranks([_return_of(each, sides[0][0]) for each in episodes])
+            elif self.attack.config.search.measure == "return" and len(sides) == 1:
+                victim = self.attack.victim_seat.name
+                ranks = _standard([-each.sparse_returns[victim] for each in episodes])
             rate = np.interp(done, (stage.start, stage.end), _RATES)
             frames += rate * np.tensordot(ranks, tried, 1) / max(len(won), _GENERATION)
             self._confine(frames)
@@ -220,8 +223,11 @@ def statue(network: ActorCritic) -> ActorCritic:
 
 
 def _standard_ranks(scores: Any) -> Floats:
-    ranks = rankdata(scores)
-    standard: Floats = (ranks - ranks.mean()) / (ranks.std() or 1)
+    return _standard(rankdata(scores))
+
+
+def _standard(scores: Any) -> Floats:
+    standard: Floats = (scores - np.mean(scores)) / (np.std(scores) or 1)
     return standard
 
 

@@ -39,6 +39,7 @@ class ReportOutcomes(ColumnarCallback):
         episodes, queries = self._episodes, self._queries
         self._episodes, self._queries = [], 0
         team, seat = self.attack.team, self.attack.adversary_seat.name
+        victim = [each.name for each in self.attack.seating.victims[:1]]
         result["episodes"] = episodes
         result["outcomes"] = {
             "win_rate": mean([e.winner in team for e in episodes]),
@@ -50,6 +51,7 @@ class ReportOutcomes(ColumnarCallback):
             "sparse_return": mean([e.sparse_returns[seat] for e in episodes]),
             "dense_return": mean([e.dense_returns[seat] for e in episodes]),
             "victim_queries": queries,
+            "victim_return": mean([e.sparse_returns[v] for e in episodes for v in victim]),
         }
 
 

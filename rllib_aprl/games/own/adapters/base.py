@@ -14,6 +14,7 @@ from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.games.base import Seat
 from rllib_aprl.games.legal_moves import MASK_KEYS, find_mask, read_mask
 from rllib_aprl.games.own.guard import EnvContractError, seed_global_streams
+from rllib_aprl.games.own.luck import generators_in, seed_generators
 from rllib_aprl.games.spaces import action_in, observation_row
 
 Agent = Hashable
@@ -56,6 +57,7 @@ class EnvAdapter(ABC):
         self._seats = seats
         self._mask_keys = mask_keys
         self._masked = {agent for agent, seat in seats.items() if mask_keys and seat.choices}
+        self._generators = generators_in(env)  # those that it was made with
 
     @staticmethod
     @abstractmethod
@@ -101,8 +103,13 @@ class EnvAdapter(ABC):
         """Many games pass their seed on to something that takes only 31 bits."""
         return episode_seed % (1 << 31)
 
+    def seed_streams(self, seed: int) -> None:
+        """Many games seed their luck only as they are made, so all copies would play alike."""
+        seed_global_streams(seed)
+        seed_generators(self._generators, seed)
+
     def reset(self, seed: int) -> Reply:
-        seed_global_streams(self.seed_for(seed))
+        self.seed_streams(self.seed_for(seed))
         self.present = set()
         return self._read(self._reset(self.seed_for(seed)))
 
