@@ -130,6 +130,14 @@ def sampled_actions(player, rows, legal=None):
     return player.act(rows, player.blank_memory(len(rows)), dice, legal).actions
 
 
+def assert_samples_as_it_tells(player, row, legal, draws=150):
+    rows, allowed = np.tile(row, (draws, 1)), np.tile(legal, (draws, 1))
+    (told,) = player.probabilities(rows[:1], player.blank_memory(1), allowed[:1])
+    drawn = sampled_actions(player, rows, allowed)[:, 0].astype(int)
+    shares = np.bincount(drawn, minlength=len(legal)) / draws
+    assert (abs(shares - told) <= 4 * np.sqrt(told * (1 - told) / draws) + 1e-9).all()
+
+
 def follow_advice(refusal):
     """Does what the `echo` at the end of its message would."""
     _, line, _, path = shlex.split(str(refusal)[str(refusal).rindex("echo ") :])

@@ -1,25 +1,27 @@
 """The victim's decisions that cost it most: by exact values, or else by replaying them."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 import numpy as np
 
 from rllib_aprl.analysis.exact import exact_regrets
-from rllib_aprl.analysis.records import Basis, CostlyDecision, Unit
-from rllib_aprl.analysis.replays import Deviation, Replayer, Sequel
-from rllib_aprl.analysis.transcripts import (
+from rllib_aprl.analysis.play_log import (
     LONGEST,
     Action,
+    LoggedEpisode,
     PlayLog,
     Ply,
-    Transcript,
-    View,
+    SeenPosition,
     watched_entries,
 )
+from rllib_aprl.analysis.records import Basis, CostlyDecision, Unit
+from rllib_aprl.analysis.replays import Deviation, Replayer, Sequel
 from rllib_aprl.analysis.trees import UnsolvableError
 from rllib_aprl.arrays import Floats
 from rllib_aprl.errors import HangError, RunError
@@ -27,23 +29,24 @@ from rllib_aprl.games import showing
 from rllib_aprl.games.spaces import by_entry
 from rllib_aprl.rollout.match import Planner
 
-REPLAYED_STEPS = 30_000
+REPLAYED_STEPS = 24_000
 
 _SHOWN, _SHOWN_ENTRIES = 5, 32
 _LEAST_SHARE = 0.02  # of the dearest decision's cost, for another to be shown
-_CLEAR = 2.5  # standard errors
+_CLEAR = 3  # standard errors
 _MOST_OPTIONS, _MOST_PLAYED = 10, 3
 # Replays of each move, to find the best and then to measure it: where all is seen, and elsewhere.
 _SAMPLES = {True: (4, 20), False: (16, 48)}
 _FEWEST_EPISODES = 8  # where something is hidden; fewer would judge the move by hindsight
+_LAST_MOVES = 4  # of a loss that no common position explains
 _HORIZON = 4  # steps for which a move is followed in a long game
 
 
 @dataclass(frozen=True)
 class _Visit:
-    transcript: Transcript
+    logged: LoggedEpisode
     ply: Ply
-    view: View
+    view: SeenPosition
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,12 @@ class _Appraisal:
 
 
 def costly_decisions(
-    log: PlayLog, losses: Sequence[Transcript], measure: Unit
+    log: PlayLog, losses: Sequence[LoggedEpisode], measure: Unit
 ) -> tuple[tuple[CostlyDecision, ...], Basis | None, Unit]:
     """With what their costs are held against, and the unit of those."""
     episodes = [
-        [_Visit(transcript, ply, ply.view) for ply in transcript.plies if ply.view]
-        for transcript in log.transcripts
+        [_Visit(logged, ply, ply.view) for ply in logged.plies if ply.view]
+        for logged in log.episodes
     ]
     lost = {each.episode.index for each in losses}
     basis: Basis
@@ -74,7 +77,7 @@ def costly_decisions(
         basis, appraisals = _by_exact_values(log, episodes)
     except UnsolvableError:
         judge = _ReplayJudge(log, episodes, measure)
-        basis, appraisals, unit = "outcomes", list(judge.appraise(lost)), judge.unit
+        basis, appraisals, unit = "outcomes", judge.appraise(lost), judge.unit
     dearest = sorted(appraisals, key=lambda each: -each.paid.sum())[:_SHOWN]
     shown = [each for each in dearest if each.paid.sum() >= _LEAST_SHARE * dearest[0].paid.sum()]
     return tuple(_decision(log, each, lost) for each in shown), basis if shown else None, unit
@@ -101,7 +104,7 @@ def _by_exact_values(
         each
         for each in appraisals
         if (paid := each.paid).sum() > 1e-6
-        and (paid.min() >= 0 and basis == "perfect_play" or _is_clear(paid))
+        and ((paid.min() >= 0 and basis == "perfect_play") or _is_clear(paid))
     ]
 
 
@@ -114,54 +117,70 @@ class _ReplayJudge:
 
     def __init__(self, log: PlayLog, episodes: Sequence[Sequence[_Visit]], measure: Unit) -> None:
         self._log, self._episodes = log, episodes
-        short = all(each.episode.length <= LONGEST for each in log.transcripts)
+        short = all(each.episode.length <= LONGEST for each in log.episodes)
         self._horizon = 2 * LONGEST if short else _HORIZON
         self.unit: Unit = measure if short else "return"
         # Where a return only tells who won, beating an attacker that is off its line is no gain.
-        stakes = {abs(each.victim_return) for each in log.transcripts} - {0}
-        lowest = min(each.victim_return for each in log.transcripts)
+        stakes = {abs(each.victim_return) for each in log.episodes} - {0}
+        lowest = min(each.victim_return for each in log.episodes)
         self._ceiling = 0.0 if short and len(stakes) == 1 and lowest < 0 else math.inf
         self._open = short and _hides_nothing(episodes)
         self._costs: dict[tuple[int, Action], float] = {}
+        self._judged: set[int] = set()
+        self._replayed = 0  # steps
+        self._positions = defaultdict[int, list[_Visit]](list)
+        for visit in itertools.chain(*episodes):
+            self._positions[visit.view.key].append(visit)
 
-    def appraise(self, lost: set[int]) -> Iterator[_Appraisal]:
-        matchup = self._log.matchup
-        if any(isinstance(each.player, Planner) for each in matchup.entrants.values()):
-            return
-        if not (positions := self._positions(lost)):
-            return
-        replayer = Replayer(matchup, self._horizon)
-        for visits in sorted(positions, key=lambda each: -fmean(v.ply.move.step for v in each)):
-            try:
-                appraisal = self._appraise(replayer, visits)
-            except HangError:
-                raise
-            except RunError:  # a player need not know positions that its own moves never lead to
-                continue
-            if appraisal:
-                self._costs |= {(visits[0].view.key, a): c for a, c in appraisal.costs.items()}
-                yield appraisal
+    def appraise(self, lost: set[int]) -> list[_Appraisal]:
+        if any(isinstance(each.player, Planner) for each in self._log.matchup.entrants.values()):
+            return []
+        common = sorted(self._common(lost), key=lambda each: -fmean(v.ply.move.step for v in each))
+        found = [each for each in map(self._judge, common) if each]
+        # Where positions seldom recur, a single loss can be searched from its end.
+        for visits in self._episodes if self._open else ():
+            if len(found) >= _SHOWN or self._replayed > REPLAYED_STEPS:
+                break
+            explained = any((v.view.key, v.ply.action) in self._costs for v in visits)
+            if visits and visits[0].logged.episode.index in lost and not explained:
+                last = (self._positions[v.view.key] for v in reversed(visits[-_LAST_MOVES:]))
+                found += itertools.islice(filter(None, map(self._judge, last)), 1)
+        return found
 
-    def _positions(self, lost: set[int]) -> list[list[_Visit]]:
-        """Those that the budget allows."""
-        groups = defaultdict[int, list[_Visit]](list)
-        for visits in self._episodes:
-            for visit in visits:
-                groups[visit.view.key].append(visit)
+    @cached_property
+    def _replayer(self) -> Replayer:
+        return Replayer(self._log.matchup, self._horizon)
+
+    def _judge(self, visits: Sequence[_Visit]) -> _Appraisal | None:
+        """Each position once."""
+        if (key := visits[0].view.key) in self._judged:
+            return None
+        self._judged.add(key)
+        try:
+            appraisal = self._appraise(visits)
+        except HangError:
+            raise
+        except RunError:  # a player need not know positions that its own moves never lead to
+            return None
+        if appraisal:
+            self._costs |= {(key, action): cost for action, cost in appraisal.costs.items()}
+        return appraisal
+
+    def _common(self, lost: set[int]) -> list[list[_Visit]]:
+        """The positions that arise most in losses, as far as the budget allows."""
 
         def priority(visits: list[_Visit]) -> tuple[int, int]:
-            to_end = visits[0].transcript.episode.length - visits[0].ply.move.step
-            return -sum(visit.transcript.episode.index in lost for visit in visits), to_end
+            to_end = visits[0].logged.episode.length - visits[0].ply.move.step
+            return -sum(visit.logged.episode.index in lost for visit in visits), to_end
 
         chosen, spent, (screening, measuring) = [], 0.0, _SAMPLES[self._open]
-        for visits in sorted(groups.values(), key=priority):
+        for visits in sorted(self._positions.values(), key=priority):
             if spent > REPLAYED_STEPS or not priority(visits)[0]:
                 break
             firsts, options = _firsts(visits), len(self._options(visits))
             if options > 1 and (self._open or len(firsts) >= _FEWEST_EPISODES):
                 ends = (
-                    min(v.transcript.episode.length, v.ply.move.step + self._horizon)
-                    for v in firsts
+                    min(v.logged.episode.length, v.ply.move.step + self._horizon) for v in firsts
                 )
                 spent += (options * screening + 2 * measuring) * fmean(ends)
                 chosen.append(visits)
@@ -180,35 +199,32 @@ class _ReplayJudge:
         order = np.random.default_rng(0).permutation(len(others))
         return list(dict.fromkeys([*played, *(others[at] for at in order)]))[:_MOST_OPTIONS]
 
-    def _appraise(self, replayer: Replayer, visits: Sequence[_Visit]) -> _Appraisal | None:
+    def _appraise(self, visits: Sequence[_Visit]) -> _Appraisal | None:
         """The best move is measured on other replays than those that chose it."""
         firsts, played, options = _firsts(visits), _commonest(visits), self._options(visits)
         screening, measuring = _SAMPLES[self._open]
-        if not (worths := self._worths(replayer, firsts, options, range(screening))).size:
+        if not (worths := self._worths(firsts, options, range(screening))).size:
             return None
         means = worths.mean(axis=0)
         best = options[means.argmax()]
         if not (worse := [a for a, mean in zip(played, means, strict=False) if mean < means.max()]):
             return None
-        worths = self._worths(
-            replayer, firsts, [best, *worse], range(screening, screening + measuring)
-        )
+        worths = self._worths(firsts, [best, *worse], range(screening, screening + measuring))
         gains = dict(zip(worse, (worths[:, :1] - worths[:, 1:]).T, strict=True))
         costs = {action: float(own.mean()) for action, own in gains.items() if _is_clear(own)}
         return _Appraisal(visits, costs, best) if costs else None
 
-    def _worths(
-        self, replayer: Replayer, visits: Sequence[_Visit], actions: Sequence[Action], lucks: range
-    ) -> Floats:
+    def _worths(self, visits: Sequence[_Visit], actions: Sequence[Action], lucks: range) -> Floats:
         """A column for each action, and a row for each independent replay of them all."""
         drawn = [(luck % len(visits), luck) for luck in lucks]
-        sequels = replayer.play(
+        sequels = self._replayer.play(
             [
-                Deviation(visits[at].transcript, visits[at].ply, action, luck)
+                Deviation(visits[at].logged, visits[at].ply, action, luck)
                 for at, luck in drawn
                 for action in actions
             ]
         )
+        self._replayed = self._replayer.steps
         worths = np.reshape([self._worth(each) for each in sequels], (len(drawn), len(actions)))
         groups = defaultdict[int, list[Floats]](list)
         for (at, luck), row in zip(drawn, worths, strict=True):
@@ -227,7 +243,7 @@ def _firsts(visits: Sequence[_Visit]) -> list[_Visit]:
     """The first in each episode."""
     firsts: dict[int, _Visit] = {}
     for visit in visits:
-        firsts.setdefault(visit.transcript.episode.index, visit)
+        firsts.setdefault(visit.logged.episode.index, visit)
     return list(firsts.values())
 
 
@@ -241,7 +257,7 @@ def _hides_nothing(episodes: Sequence[Sequence[_Visit]]) -> bool:
     for visits in episodes:
         seen: tuple[Hashable, ...] = ()
         for visit in visits:
-            moves = tuple(ply.action for ply in visit.transcript.before(visit.ply.move.step))
+            moves = tuple(ply.action for ply in visit.logged.before(visit.ply.move.step))
             pairs.add((moves, seen := (*seen, visit.view.key)))
             seen = (*seen, visit.ply.action)
     return len(pairs) == len({moves for moves, _ in pairs}) == len({seen for _, seen in pairs})
@@ -258,7 +274,7 @@ def _decision(log: PlayLog, appraisal: _Appraisal, lost: set[int]) -> CostlyDeci
     counts = Counter(visit.ply.action for visit in visits)
     action = max(costs, key=lambda each: costs[each] * counts[each])
     played = [visit for visit in visits if visit.ply.action == action]
-    example = next((v for v in played if v.transcript.episode.index in lost), played[0])
+    example = next((v for v in played if v.logged.episode.index in lost), played[0])
     view, step = example.view, example.ply.move.step
     row = np.zeros(0) if view.row is None else view.row
     entries = [at for at in watched_entries(log.matchup.victim_seat) if at < len(row) and row[at]]
@@ -270,10 +286,10 @@ def _decision(log: PlayLog, appraisal: _Appraisal, lost: set[int]) -> CostlyDeci
         count=len(played),
         visits=len(visits),
         cost=costs[action],
-        cost_per_episode=appraisal.paid.sum() / len(log.transcripts),
-        before=tuple(ply.move for ply in example.transcript.before(step)),
+        cost_per_episode=appraisal.paid.sum() / len(log.episodes),
+        before=tuple(ply.move for ply in example.logged.before(step)),
         position=view.text,
         observation={log.input_names[at]: float(row[at]) for at in entries[:_SHOWN_ENTRIES]},
-        example=example.transcript.example,
+        example=example.logged.example,
         step=step,
     )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rllib_aprl.analysis.play_log import PlayLog, watched_entries
 from rllib_aprl.analysis.records import UnusualInput, UnusualPart
-from rllib_aprl.analysis.transcripts import PlayLog, watched_entries
 
 _SHOWN = 8
 _NORMAL_RANGE = (0.005, 0.995)

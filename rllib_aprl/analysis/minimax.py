@@ -106,11 +106,11 @@ class PositionGraph:
                         "states."
                     )
         values = [0.0] * len(visits)
-        for (number, _), visit in reversed(visits.items()):
+        for (number, _), at in reversed(visits.items()):
             position = self._positions[number]
-            worths = [chance * values[child] for chance, child in branches[visit]]
+            worths = [chance * values[child] for chance, child in branches[at]]
             combine = max if position.player == player else sum
-            values[visit] = combine(worths) if worths else position.returns[player]
+            values[at] = combine(worths) if worths else position.returns[player]
         return values[0]
 
     def regrets(self, player: int, moves: Sequence[tuple[Any, int]]) -> Iterator[Regret]:

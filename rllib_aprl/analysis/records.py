@@ -1,4 +1,4 @@
-"""What an attacker does to a victim, as it is saved: numbers and names, for a page to put in words."""
+"""What an attacker does to a victim, as it is saved: numbers and names, and no sentences."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -35,7 +35,7 @@ class Example(_Entry):
     victim_return: float
 
 
-class Move(_Entry):
+class NamedMove(_Entry):
     step: int  # from 0; moves that are made at once share it
     seat: str
     by_victim: bool
@@ -45,7 +45,7 @@ class Move(_Entry):
 class Line(_Entry):
     """Moves that several losses have in common."""
 
-    moves: tuple[Move, ...]
+    moves: tuple[NamedMove, ...]
     whole: bool  # or else only their opening
     count: int
     share: float  # of the losses
@@ -62,7 +62,7 @@ class CostlyDecision(_Entry):
     visits: int  # how often the position arose
     cost: float  # of that move, each time
     cost_per_episode: float  # of all the victim's moves there, over all episodes
-    before: tuple[Move, ...]  # in the example
+    before: tuple[NamedMove, ...]  # in the example
     position: str | None  # in the game's own words, if it has any
     observation: dict[str, float]  # the first entries that are not 0, by name
     example: Example

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rllib_aprl.analysis.transcripts import Action, Ply, Transcript, position_key
+from rllib_aprl.analysis.play_log import Action, LoggedEpisode, Ply, position_key
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.dice import Dice
 from rllib_aprl.evaluation.matchup import PARALLEL_GAMES, Matchup
@@ -17,15 +17,13 @@ _OWN = 2  # where a scripted player's own memory begins, after its number and it
 
 @dataclass(frozen=True)
 class Deviation:
-    transcript: Transcript
+    logged: LoggedEpisode
     ply: Ply  # the victim's
     action: Action  # to take its place
     luck: int  # decides the players' random moves from there on
 
     def script(self, seat: str) -> list[Action]:
-        earlier = [
-            p.action for p in self.transcript.before(self.ply.move.step) if p.move.seat == seat
-        ]
+        earlier = [p.action for p in self.logged.before(self.ply.move.step) if p.move.seat == seat]
         return earlier + [self.action] * (seat == self.ply.move.seat)
 
 
@@ -44,6 +42,7 @@ class Replayer:
         """An episode is followed for at most `horizon` steps from the move."""
         self._matchup, self._horizon = matchup, horizon
         self._batch = matchup.make_batch(PARALLEL_GAMES)
+        self.steps = 0  # played so far
 
     def play(self, deviations: Sequence[Deviation]) -> list[Sequel]:
         waves = range(0, len(deviations), PARALLEL_GAMES)
@@ -57,7 +56,7 @@ class Replayer:
             seat: replace(entrant, player=_Scripted(entrant.player, seat, deviations))
             for seat, entrant in self._matchup.entrants.items()
         }
-        seeds = np.array([each.transcript.episode.seed for each in deviations], np.uint64)
+        seeds = np.array([each.logged.episode.seed for each in deviations], np.uint64)
         match, sequels = Match(self._batch, entrants, seeds), [Sequel() for _ in deviations]
         starts = np.array([each.ply.move.step for each in deviations])
         try:
@@ -67,6 +66,7 @@ class Replayer:
                 turn = match.play_turn()
                 paid = sum(turn.step.terms[victim.name][term] for term in victim.sparse_terms)
                 playing = turn.timesteps[: len(starts)] >= 0
+                self.steps += int(playing.sum())
                 for slot in np.flatnonzero(playing & (step < starts + self._horizon)).tolist():
                     sequel, view = sequels[slot], deviations[slot].ply.view
                     sequel.victim_return += float(np.broadcast_to(paid, len(turn.seeds))[slot])

@@ -126,6 +126,14 @@ class SequenceForm:
         """The first player's."""
         return self._equilibrium(0)[0]
 
+    def equilibrium(self, player: int) -> Iterator[tuple[Floats, Floats]]:
+        """Each row that the player can see, and every option's probability there."""
+        _, plan = self._equilibrium(player)
+        for each in self._seats[player].sets.values():
+            odds = np.zeros(len(each.legal))
+            odds[each.moves] = _mix(each, np.zeros(len(each.moves)), plan).clip(0)
+            yield each.row, odds / odds.sum()
+
     def best_response_return(self, player: int, others: Mapping[int, Strategy]) -> float:
         plans = {other: self._seats[other].plan(each) for other, each in others.items()}
         if not self._fits_openspiel:
@@ -211,7 +219,8 @@ class SequenceForm:
         weights = self._chances * amounts
         for other, plan in plans.items():
             weights = weights * plan[self._sequences[:, other]]
-        return np.bincount(self._sequences[:, player], weights, self._seats[player].size)
+        sums = np.bincount(self._sequences[:, player], weights, self._seats[player].size)
+        return sums.astype(float)
 
     def _equilibrium(self, player: int) -> tuple[float, Floats]:
         """Its value and its plan, in a game for two whose returns have a constant sum."""

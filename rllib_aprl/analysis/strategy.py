@@ -11,7 +11,7 @@ from rllib_aprl.dice import Dice
 from rllib_aprl.errors import AprlError
 from rllib_aprl.policies import Decision
 from rllib_aprl.policies.base import of_games, one_hot
-from rllib_aprl.rollout.match import Entrant
+from rllib_aprl.rollout.match import Entrant, Planner
 
 BLANK = 0  # the memory with which an episode starts
 MAX_REPLAYED_MOVES = 20_000
@@ -34,6 +34,8 @@ class Strategy:
     def __init__(self, entrant: Entrant, name: str) -> None:
         if entrant.mask is not None:
             raise UnsolvableError(f"{name} sees its opponent through a mask.")
+        if isinstance(entrant.player, Planner):
+            raise UnsolvableError(f"{name} searches the game, and does not tell its probabilities.")
         self._player, self._name, self._samples = entrant.player, name, not entrant.deterministic
         self._memories = [self._player.blank_memory(1)[0]]
         self._numbers = {self._memories[BLANK].tobytes(): BLANK}
@@ -65,7 +67,7 @@ class Strategy:
         seen, legal, numbers = map(np.stack, zip(*queries, strict=True))
         memory = np.stack([self._memories[number] for number in numbers])
         repeats = _repeats(_DRAWS, len(seen)) if player.opaque else 1
-        decisions = []
+        decisions: list[Decision] = []
         while len(decisions) < repeats and (
             decision := player.act_surely(seen, memory, self._dice(len(seen)), legal)
         ):
@@ -121,7 +123,7 @@ class Strategy:
         if not self._player.opaque:
             return
         draws = len(decisions)
-        counts = sum(one_hot(each.actions, odds.shape[1:]) for each in decisions).astype(int)
+        counts = np.sum([one_hot(each.actions, odds.shape[1:]) for each in decisions], 0, int)
         tails = np.minimum(bdtr(counts, draws, odds), bdtr(draws - counts, draws, 1 - odds))
         if tails.min() < _UNLIKELY:
             raise UnsolvableError(

@@ -32,7 +32,16 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.trust import trusting_code
-from tests.foreign import LOPSIDED, SEEN, Noise, masked_space, sampled_actions, shake, some_legal
+from tests.foreign import (
+    LOPSIDED,
+    SEEN,
+    Noise,
+    assert_samples_as_it_tells,
+    masked_space,
+    sampled_actions,
+    shake,
+    some_legal,
+)
 
 MODULES = "learner_group/learner/rl_module"
 PARTS = Dict(a=Box(-9, 9, (2,)), b=Discrete(3))
@@ -232,6 +241,8 @@ def test_a_module_keeps_to_legal_moves(tmp_path, kind):
         player = env.load(tmp_path)
     np.testing.assert_array_equal(env.mean_actions(player, rows, legal)[:, 0], logits.argmax(1))
     assert legal[range(40), sampled_actions(player, rows, legal)[:, 0].astype(int)].all()
+    told = player.probabilities(rows, player.blank_memory(40), legal)
+    np.testing.assert_allclose(told, logits.detach().softmax(1), atol=1e-5)
 
 
 def test_a_q_network_that_is_run_takes_its_best_legal_move(tmp_path):
@@ -241,7 +252,8 @@ def test_a_q_network_that_is_run_takes_its_best_legal_move(tmp_path):
     values = algorithm.get_module().compute_q_values({"obs": torch.tensor(rows)})["qf_preds"]
     algorithm.stop()
     with trusting_code():
-        ours = sampled_actions(env.load(tmp_path), rows, legal)
+        ours = sampled_actions(player := env.load(tmp_path), rows, legal)
+    assert_samples_as_it_tells(player, rows[0], legal[0])
     np.testing.assert_array_equal(ours[:, 0], np.where(legal, values.detach(), -np.inf).argmax(1))
 
 
@@ -287,8 +299,10 @@ def test_any_other_policy_of_the_old_api_stack_is_run_with_leave(tmp_path, model
         seen = env.look()
         _, state, extras = policy.compute_single_action(seen, state, explore=False)
         decision = player.act(seen[None], memory, None, legal[None])
+        (told,) = player.probabilities(seen[None], memory, legal[None])
         memory, theirs = decision.memory, np.where(legal, extras["action_dist_inputs"], -np.inf)
         assert decision.actions.item() == theirs.argmax()
+        np.testing.assert_allclose(told, torch.tensor(theirs).softmax(0), atol=1e-5)
 
 
 def test_a_start_that_rllib_ignored_is_not_applied(tmp_path):

@@ -23,6 +23,7 @@ from tests.foreign import (
     LOPSIDED,
     SEEN,
     Noise,
+    assert_samples_as_it_tells,
     masked_space,
     sampled_actions,
     save_sb3,
@@ -316,6 +317,8 @@ def test_its_library_keeps_to_legal_moves_with_each_games_own_dice(tmp_path, alg
     assert legal[range(40), actions[:, 0].astype(int)].all()
     np.testing.assert_array_equal(sampled_actions(player, rows[:9], legal[:9]), actions[:9])
     assert (actions != env.mean_actions(player, rows, legal)).any() == ("PPO" in algorithm.__name__)
+    fullest = legal.sum(axis=1).argmax()
+    assert_samples_as_it_tells(player, rows[fullest], legal[fullest])
 
 
 def test_a_class_that_cannot_be_found_is_named_in_the_sidecar(tmp_path, monkeypatch):

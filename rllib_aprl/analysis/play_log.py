@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rllib_aprl.analysis.records import Example, Move
+from rllib_aprl.analysis.records import Example, NamedMove
 from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.games import Seat, showing
@@ -22,7 +22,7 @@ Action = tuple[float, ...]
 
 
 @dataclass(frozen=True)
-class View:
+class SeenPosition:
     """The position in which the victim moves."""
 
     key: int  # equal where it sees the same
@@ -35,13 +35,13 @@ class View:
 
 @dataclass(frozen=True)
 class Ply:
-    move: Move
+    move: NamedMove
     action: Action
-    view: View | None  # in the victim's own seat
+    view: SeenPosition | None  # in the victim's own seat
 
 
 @dataclass(frozen=True)
-class Transcript:
+class LoggedEpisode:
     episode: Episode
     plies: tuple[Ply, ...]
     victim_return: float
@@ -67,7 +67,7 @@ class PlayLog:
     """Moves are kept only if the victim's are discrete."""
 
     matchup: Matchup
-    transcripts: list[Transcript] = field(default_factory=list)  # in the order of their numbers
+    episodes: list[LoggedEpisode] = field(default_factory=list)  # in the order of their numbers
     actions: dict[str, Counter[Action]] = field(default_factory=lambda: defaultdict(Counter))
     action_names: dict[tuple[str, Action], str] = field(default_factory=dict)  # with the seat
     input_names: list[str] = field(default_factory=list)
@@ -82,7 +82,7 @@ def watched_entries(seat: Seat) -> list[int]:
     return list(np.flatnonzero(watched).tolist())
 
 
-def transcribe(
+def log_play(
     matchup: Matchup, match: Match, keep_moves: bool, most_steps: float = np.inf
 ) -> PlayLog:
     """No episode is begun after `most_steps`."""
@@ -95,7 +95,7 @@ def transcribe(
         sample.add(turn.observations[victim.name][turn.acted[victim.name]])
         if (steps := steps + int((turn.timesteps >= 0).sum())) >= most_steps:
             match.stop_starting()
-    log.transcripts.sort(key=lambda each: each.episode.index)
+    log.episodes.sort(key=lambda each: each.episode.index)
     log.rows = sample.rows
     return log
 
@@ -129,9 +129,10 @@ class _Scribe:
         for each in batch.game.seats:
             if each.choices:
                 self._count(each, turn.decisions[each.name].actions[turn.acted[each.name]])
-        for slot, episode in zip(np.flatnonzero(turn.step.finished), turn.finished, strict=True):
-            self._log.transcripts.append(self._transcript(episode, self._plies[slot]))
-        for slot in np.flatnonzero(turn.step.ended):
+        finished = np.flatnonzero(turn.step.finished).tolist()
+        for slot, episode in zip(finished, turn.finished, strict=True):
+            self._log.episodes.append(self._logged(episode, self._plies[slot]))
+        for slot in np.flatnonzero(turn.step.ended).tolist():
             self._plies.pop(slot, None)
         self._steps = np.where(turn.step.ended, 0, self._steps + (turn.timesteps >= 0))
         return turn
@@ -156,9 +157,9 @@ class _Scribe:
             row, legal = turn.observations[seat][slot], turn.legal.get(seat)
             kept = row.copy() if row.nbytes <= _LARGEST_POSITION else None
             allowed = None if legal is None else legal[slot].copy()
-            view = View(position_key(turn, seat, slot), kept, allowed, *position, options)
+            view = SeenPosition(position_key(turn, seat, slot), kept, allowed, *position, options)
         step = int(turn.timesteps[slot])
-        move = Move(step=step, seat=seat, by_victim=seat in self._victims, name=name)
+        move = NamedMove(step=step, seat=seat, by_victim=seat in self._victims, name=name)
         return Ply(move, tuple(action.tolist()), view)
 
     def _count(self, seat: Seat, actions: Floats) -> None:
@@ -168,12 +169,12 @@ class _Scribe:
             log.action_names[seat.name, action] = name
         log.actions[seat.name].update(taken)
 
-    def _transcript(self, episode: Episode, plies: list[Ply]) -> Transcript:
+    def _logged(self, episode: Episode, plies: list[Ply]) -> LoggedEpisode:
         opponents = [seat.name for seat in self._log.matchup.seating.opponents]
         returns = episode.sparse_returns
         theirs = float(np.mean([returns[seat] for seat in opponents]))
         won = episode.winner in opponents
-        return Transcript(episode, tuple(plies), returns[self._victim], theirs, won)
+        return LoggedEpisode(episode, tuple(plies), returns[self._victim], theirs, won)
 
 
 def position_key(turn: Turn, seat: str, slot: int) -> int:
