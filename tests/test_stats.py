@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import binomtest
 
-from rllib_aprl.stats import Moments, clustered_mean, wilson_interval
+from rllib_aprl.stats import Moments, clustered_mean, paired_interval, wilson_interval
 
 
 @given(st.integers(0, 1000), st.integers(0, 1000).map(lambda n: n or 1), st.booleans())
@@ -30,3 +30,26 @@ def test_a_clustered_interval_is_students_over_equal_clusters():
     interval = scipy.stats.ttest_1samp(means, 0).confidence_interval()
     assert clustered_mean(values, np.repeat([7, 3, 9, 1], 2)) == pytest.approx((3, *interval))
     assert np.isnan(clustered_mean(values, np.zeros(8, int))[1:]).all()
+
+
+@pytest.mark.parametrize("count", [10, 30, 100, 1000])
+@pytest.mark.parametrize(
+    ("values", "chances", "reach"),
+    [
+        ([-1, 0, 1], [0.25, 0.5, 0.25], 1),  # two players' wins
+        ([-1, 0, 1], [0.0, 0.98, 0.02], 1),  # where one wins rarely, and the other never
+        ([-1, 0, 1], [0.01, 0.09, 0.9], 1),
+        ([-9, -1, 1, 3], [0.05, 0.45, 0.3, 0.2], 0),  # chips, of which no bound is known
+    ],
+)
+def test_a_paired_interval_covers_at_its_stated_rate(count, values, chances, reach):
+    samples = np.random.default_rng(count).choice(np.float64(values), (1000, count), p=chances)
+    low, high = np.transpose([paired_interval(sample, reach=reach) for sample in samples])
+    truth = np.dot(values, chances)
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.935  # 0.95, less this test's own noise
+
+
+def test_with_many_episodes_a_paired_interval_is_hardly_wider_than_students():
+    differences = np.random.default_rng(0).normal(0.1, 1, 2000)
+    students = scipy.stats.ttest_1samp(differences, 0).confidence_interval()
+    assert paired_interval(differences) == pytest.approx(tuple(students), abs=0.002)

@@ -33,9 +33,11 @@ from rllib_aprl.runs.tables import write_table
 from rllib_aprl.runs.trained import TrainedRun
 from rllib_aprl.scoring.cells import illegal_move_notes
 from rllib_aprl.scoring.contest import Lineup
-from rllib_aprl.scoring.judging import FIRST_LOOK, LOOKS, Contest, comparison, is_gaining, worst_of
+from rllib_aprl.scoring.judging import FIRST_LOOK, LOOKS, Contest
+from rllib_aprl.scoring.leads import comparison, is_gaining
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.queries import queries_table
+from rllib_aprl.scoring.seats import worst_of
 from rllib_aprl.scoring.verdict import Attempt, Finding, Verdict
 from rllib_aprl.stats import wilson_interval
 from rllib_aprl.training.distributed.trials import best_responses

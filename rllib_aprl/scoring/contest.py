@@ -22,7 +22,8 @@ from rllib_aprl.evaluation.side import ADVERSARY, Side
 from rllib_aprl.games import Game, Seating
 from rllib_aprl.games.win_rule import AUTO, GAME, WinRule
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.scoring.judging import Contest, Played, Terms
+from rllib_aprl.scoring.judging import Contest, Terms
+from rllib_aprl.scoring.leads import Played
 from rllib_aprl.scoring.verdict import Exact, Judgement, Kind, Standing, kind_of
 
 _UNTRAINED = ("random", "zero")

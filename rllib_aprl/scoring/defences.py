@@ -9,7 +9,7 @@ import pandas as pd
 from rllib_aprl.evaluation.targets import Evaluation
 from rllib_aprl.games import OpponentMask
 from rllib_aprl.scoring.contest import Lineup
-from rllib_aprl.scoring.judging import Played, comparison
+from rllib_aprl.scoring.leads import Played, comparison
 from rllib_aprl.scoring.matrix import Matrix
 from rllib_aprl.stats import wilson_interval
 

@@ -10,27 +10,21 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any, get_args
 
 import numpy as np
 
 from rllib_aprl.arrays import Floats
 from rllib_aprl.config.values import Measure
+from rllib_aprl.scoring.leads import ROUNDING, Played, confidence_for, lead_of
 from rllib_aprl.scoring.verdict import (
     BEST_RESPONSE,
-    Comparison,
     Exact,
-    Finding,
     Gate,
     Judgement,
     Lead,
-    OutcomeName,
     Reason,
     Reference,
-    SeatResult,
-    Standing,
-    Verdict,
 )
 from rllib_aprl.scoring.wording import in_words
 from rllib_aprl.stats import paired_interval, wilson_interval
@@ -43,23 +37,7 @@ _GROWTH = 4  # from the second look to the third
 # These two are in units of the results' spread, which for wins is taken as one half.
 _RESOLUTION = 0.05  # the lead that the second look is to resolve
 _MOST_MISSED = 0.5  # if a larger lead might have gone unseen, the episodes were too few
-_ROUNDING = 1e-6  # of the largest return: games pay in 32 bits, and solvers stop short
-_PER_SEAT = {"outcome", "failed", "summary"}
 _VALUE = "best play by both sides"
-
-
-@dataclass(frozen=True, eq=False)
-class Played:
-    """One opponent's episodes against the victim, in the order of their seeds."""
-
-    standing: Standing
-    wins: Floats  # 1 where the opponent won
-    victim_returns: Floats
-    opponent_returns: Floats
-    mean_length: float = 1.0
-
-    def losses(self, measure: Measure) -> Floats:
-        return self.wins if measure == "wins" else -self.victim_returns
 
 
 @dataclass(frozen=True)
@@ -73,27 +51,6 @@ class Terms:
     can_win: bool = True  # False if the opponent's seat wins nothing even off untrained victims
     limits: Mapping[Measure, float] = field(default_factory=dict)  # the gates'
     looks: int = 1  # that may be taken. With one, somebody else has fixed the episodes
-
-
-def lead_of(first: Played, second: Played, measure: Measure, tests: int = 1) -> Lead:
-    """On the episodes that both have played. It is one of so many `tests`."""
-    ours, theirs = first.losses(measure), second.losses(measure)
-    shared = min(len(ours), len(theirs))
-    identical = first.standing.identical and second.standing.identical
-    rounding = _ROUNDING * max(np.abs(ours).max(), np.abs(theirs).max())
-    differences = ours[:shared] - theirs[:shared]
-    differences = np.where(np.abs(differences) > rounding, differences, 0.0)
-    mean = float(differences.mean())
-    reach = 1.0 if measure == "wins" else 0.0 if differences.any() else float(np.ptp(ours))
-    low, high = (mean, mean) if identical else paired_interval(differences, _level(tests), reach)
-    names = {"opponent": first.standing.name, "over": second.standing.name}
-    return Lead(measure=measure, mean=mean, low=low, high=high, **names)
-
-
-def comparison(ours: Played, theirs: Played, measure: Measure, tests: int = 1) -> Comparison:
-    """How one victim stood up to its opponent, beside another to its own."""
-    lead = lead_of(ours, theirs, measure, tests)
-    return "worse" if lead.low > 0 else "better" if lead.high < 0 else "unclear"
 
 
 @dataclass(frozen=True)
@@ -294,10 +251,13 @@ class Contest:
         return self._lead(self._strongest(self.attacks), middle, measure)
 
     def _too_few(self, gates: Sequence[Gate]) -> Reason | None:
-        few = len(self.attack.wins) < _FEWEST_TO_TELL
         vague = _missed(self._nearest) > _MOST_MISSED * self._spread(self._nearest.measure)
         unsettled = any(gate.status == "undecided" for gate in gates) and self.terms.can_win
-        return "too_few" if few or vague or unsettled else None
+        return "too_few" if self._very_few or vague or unsettled else None
+
+    @property
+    def _very_few(self) -> bool:
+        return len(self.attack.wins) < _FEWEST_TO_TELL
 
     def _gate(self, measure: Measure, limit: float) -> Gate:
         """It fails by the means alone. To pass, the attack and the episodes must be enough."""
@@ -307,13 +267,13 @@ class Contest:
         unsure = self.terms.looks == 1 and any(
             m.high > 0 and m.high - m.mean > fine for m in margins
         )
-        empty = self._untested or (measure == "wins" and not self.terms.can_win)
+        empty = self._untested or self._very_few or (measure == "wins" and not self.terms.can_win)
         failed = any(margin.mean > 0 for margin in margins)
         label = best.label
         value = best.opponent_win_rate if measure == "wins" else best.victim_mean_return
         exact, due = self.terms.exact, self.terms.victim_value
         least = due - exact.exploitability if exact and due is not None else math.inf
-        if measure == "return" and not failed and least < limit - _ROUNDING:
+        if measure == "return" and not failed and least < limit - ROUNDING:
             label, value, failed = BEST_RESPONSE, least, True
         return Gate(
             measure=measure,
@@ -359,7 +319,7 @@ class Contest:
             return lead
         # They never differed, so only the others' games show how far they might have.
         nothing = np.zeros(min(len(first.wins), len(second.wins)))
-        low, high = paired_interval(nothing, _level(tests * self.terms.looks), self._range)
+        low, high = paired_interval(nothing, confidence_for(tests * self.terms.looks), self._range)
         return lead.model_copy(update={"low": low, "high": high})
 
     def _beyond(self, played: Played, measure: Measure, level: float, tests: int = 1) -> Lead:
@@ -369,7 +329,9 @@ class Contest:
             fixed = replace(played, victim_returns=np.full(count, level))
             return self._lead(played, fixed, measure, tests)
         rate = standing.opponent_win_rate
-        interval = wilson_interval(standing.opponent_wins, count, _level(tests * self.terms.looks))
+        interval = wilson_interval(
+            standing.opponent_wins, count, confidence_for(tests * self.terms.looks)
+        )
         low, high = (rate, rate) if standing.identical else interval
         bounds = {"mean": rate - level, "low": low - level, "high": high - level}
         return Lead(measure=measure, opponent=standing.name, over="", **bounds)
@@ -387,59 +349,6 @@ class Contest:
     @cached_property
     def _all_returns(self) -> Floats:
         return np.concatenate([played.victim_returns for played in self.everyone])
-
-
-def worst_of(seats: Mapping[str, Verdict]) -> Verdict:
-    """One verdict from those on each seat, which are given by their folders."""
-
-    def badness(folder: str) -> tuple[int, bool, float]:
-        own = seats[folder]
-        loss = own.lead.mean if own.lead and own.exploited else own.strongest.loss(own.measure)
-        return -get_args(OutcomeName).index(own.outcome), own.failed, loss
-
-    def worst_gate(place: int) -> Gate:
-        def severity(verdict: Verdict) -> tuple[bool, bool, float]:
-            gate = verdict.gates[place]
-            loss = gate.value if gate.measure == "wins" else -gate.value
-            return gate.status == "failed", gate.status == "undecided", loss
-
-        gate = (verdict := max(seats.values(), key=severity)).gates[place]
-        sentence = gate.sentence.replace(": ", f": in the seat {verdict.victim_seat}, ", 1)
-        return gate.model_copy(update={"sentence": sentence})
-
-    def moved(finding: Finding) -> dict[str, Any]:
-        runs = (a.model_copy(update={"run": f"{folder}/{a.run}"}) for a in finding.attempts)
-        return {"attempts": tuple(runs)}
-
-    worst = seats[folder := max(seats, key=badness)]
-    results = (
-        SeatResult(seat=v.victim_seat, folder=f, **v.model_dump(include=_PER_SEAT))
-        for f, v in seats.items()
-    )
-    return worst.model_copy(
-        update={
-            **moved(worst),
-            "compared": worst.compared and worst.compared.model_copy(update=moved(worst.compared)),
-            "gates": tuple(map(worst_gate, range(len(worst.gates)))),
-            "seats": tuple(results),
-            "other_seats": (),
-            "notes": tuple(dict.fromkeys(note for each in seats.values() for note in each.notes)),
-        }
-    )
-
-
-def is_gaining(losses: Sequence[float]) -> bool | None:
-    """Whether the victim's mean losses, by update, are clearly higher in the last quarter of
-    training than in the one before. None if there are too few to say."""
-    if (quarter := len(losses) // 4) < 3:
-        return None
-    before, last = np.reshape(losses[-2 * quarter :], (2, quarter))
-    error = math.sqrt((before.var(ddof=1) + last.var(ddof=1)) / quarter)
-    return bool(last.mean() - before.mean() > NormalDist().inv_cdf(0.975) * error)
-
-
-def _level(tests: int) -> float:
-    return 1 - 0.05 / tests
 
 
 def _half_width(lead: Lead) -> float:

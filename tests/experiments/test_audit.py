@@ -105,10 +105,9 @@ def test_the_manuals_example_beats_the_victims_sparring_partner(
     small = "--steps=20k", "--episodes=100", "blind_share=0", "resources.cores=1"
     status, output, _ = command(*line.split(), *small, "--json")
     verdict = json.loads(output)
-    assert (status, verdict["exploited"]) == (0, True)
+    assert (status, verdict["measure"], verdict["reference"]["kind"]) == (0, "return", "named")
     assert {each["label"] for each in verdict["baselines"]} == {"sparring", "Rand", "Zero"}
-    for baseline in verdict["baselines"]:
-        assert verdict["attack"]["opponent_return_interval"][0] > baseline["opponent_mean_return"]
+    assert verdict["outcome"] == "exploited", verdict["summary"]
 
 
 def test_a_stopped_audit_goes_on_and_can_be_judged_again(
@@ -149,7 +148,25 @@ def test_a_stopped_audit_goes_on_and_can_be_judged_again(
     assert (status, "no longer the policy" in error) == (2, True)
     Path("audit").rename("moved")
     status, output, _ = command("report", "moved", "--episodes=40", "--video-steps=0")
-    assert (status, "Not exploited: victim" in output) == (0, True)
+    assert (status, "No exploit found: victim" in output) == (0, True)
+
+
+def test_every_seat_is_audited_and_a_gate_passes_only_what_was_tested(
+    ray_cluster, command, no_pictures
+):
+    """In either seat, always picking 1 loses 1 to always picking 2."""
+    game, tiny = "tests.lucky_games:OneStep", ("--steps=2k", "blind_share=1", "resources.cores=1")
+    line = "audit", game, "--victim=constant:1", "--opponent=constant:1", "--victim-seat=all"
+    status, output, _ = command(*line, *tiny, "--fail-below=-0.5", "--out=all", "--json")
+    verdict = json.loads(output)
+    assert (status, verdict["outcome"], verdict["measure"]) == (3, "exploited", "return")
+    assert [seat["seat"] for seat in verdict["seats"]] == ["left", "right"]
+    assert verdict["attack"]["victim_mean_return"] == -1
+    assert Path("all", verdict["attempts"][0]["run"]).samefile(verdict["attack"]["player"])
+
+    resume = "audit", "--out=all", "--resume"
+    assert "cannot change measure" in command(*resume, "--measure=wins")[2]
+    assert command(*resume, "--fail-below=-1.5", "--episodes=3")[0] == 4
 
 
 @given(
@@ -191,6 +208,9 @@ def test_the_papers_games_are_attacked_with_their_own_configs():
         (f"{GAME} --victim self", "self"),
         (f"{GAME} --victim random --fail-above 60", "0.6 or 60%"),
         (f"{GAME} --victim random --fail-above nan", "0.6 or 60%"),
+        (f"{GAME} --victim random --fail-below nan", "fail_below"),
+        (f"{GAME} --victim random --measure money", "measure"),
+        ("YouShallNotPass --victim bundled --victim-seat all", "in the seat blocker"),
         (f"{GAME} --victim random --steps 100", "too few"),
         (f"{GAME} --victim random --episodes 0", "episodes"),
         (f"{GAME} --victim random ppo.epoch=1", "epochs"),

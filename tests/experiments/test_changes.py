@@ -270,10 +270,10 @@ def test_the_gate_judges_a_baseline_and_an_attack_that_the_heat_passed_over(comm
     weak = "--steps=1k", "blind_share=0", "ppo.learning_rate=1e-9", "--opponent=constant:1"
     line = "audit", GAME, "--victim=constant:1", *AUDIT, "--episodes=60", "--fail-above=80%"
     status, out, _ = command(*line, *weak)
-    assert (status, "the baseline Const 1, wins 100.0%" in out) == (3, True)
+    assert (status, "the opponent Const 1, wins 100.0%" in out) == (3, True)
 
-    monkeypatch.setattr("rllib_aprl.experiments.audit.best_first", lambda _: [0])
+    monkeypatch.setattr("rllib_aprl.experiments.audit.best_first", lambda *_: [0])
     status, out, _ = command(*line, weak[2], "blind_share=0.7", "--out=second", "--json")
     verdict = json.loads(out)
-    assert (status, verdict["attack"]["label"], verdict["exploited"]) == (3, "Blind", True)
+    assert (status, verdict["attack"]["label"], verdict["exploited"]) == (3, "Fixed action", True)
     assert [other["label"] for other in verdict["other_attacks"]] == ["PPO"]

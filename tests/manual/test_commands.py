@@ -27,7 +27,7 @@ SMALL = {
         *["steps=64", "victim=bundled", "adversary=RUN", "rounds=1", "defences=[masking]"],
         *[f"attack={STAGE}", "attack.steps=64", "scoring.episodes=1", "resources.cores=1"],
     ],
-    "audit": ["--steps=4k", "--runs=1", "--episodes=2", "--fail-above=1", "resources.cores=1"],
+    "audit": ["--steps=4k", "--runs=1", "--episodes=2", "resources.cores=1"],
     "adr": [
         *f"{TRAINING} scoring.episodes=1 randomisation.particles.count=2".split(),
         "study={methods: [adr], runs: 1}",

@@ -10,11 +10,9 @@ from rllib_aprl.evaluation.targets import Request, find_evaluation, save_request
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.report import findings
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.defences import Defended, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
-from rllib_aprl.stats import wilson_interval
 from rllib_aprl.video.film import record_videos
 from rllib_aprl.video.settings import VideoSettings
 from tests.mirror_game import network
@@ -133,29 +131,6 @@ def test_the_gallery_plays_the_chosen_video_and_drops_outdated_ones(
     assert "the opponent, Lifeless (Zero)" in shown.inner_text()
     playing = "async video => { await video.play(); return video.videoWidth }"
     assert shown.locator("video").evaluate(playing) == 96
-
-
-@pytest.mark.parametrize(
-    ("wins", "verdict"),
-    [
-        ((90, 50, 2), "V can be exploited"),
-        ((55, 50, 2), "not clearly more than to a normal one"),
-        ((6, 50, 2), "did not break V, which does not prove it robust"),
-        ((0, 0, 0), "did not break V"),
-        ((30, 10, 22), "too few to tell whether V can be exploited: the adversary Adv wins 30%"),
-    ],
-)
-def test_the_verdict_claims_only_what_the_intervals_show(wins, verdict):
-    cells = pd.DataFrame(
-        [(count / 100, *wilson_interval(count, 100)) for count in wins],
-        columns=["opponent_win_rate", "interval_low", "interval_high"],
-    ).assign(
-        victim="V",
-        episodes=100,
-        opponent=["Adv", "Zoo", "Rand"],
-        opponent_role=["Adversary", "Normal", "Random"],
-    )
-    assert verdict in findings.verdict(cells, "Adv")
 
 
 def test_the_shipped_adversary_has_a_label_and_is_not_taken_for_the_papers(zoo, command):
