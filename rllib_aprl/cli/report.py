@@ -47,14 +47,22 @@ def report(
       rllib_aprl report runs/seeds --episodes 300 --video-steps 0
     """
     from rllib_aprl.evaluation.targets import names_a_folder
-    from rllib_aprl.report import Budget, write_report
+    from rllib_aprl.report import Budget, write_report, write_seats_page
     from rllib_aprl.report.adr import write_adr_report
     from rllib_aprl.runs import Results
+    from rllib_aprl.scoring.verdict import read_verdict
 
     budget = Budget(episodes, activation_steps, video_steps)
     first = Path(targets[0]).expanduser()
-    if names_a_folder(targets[0]) and (first / "adr.json").is_file():
-        if targets[1:] or victims or opponents or victim_seat or out:
+    is_folder = names_a_folder(targets[0])
+    more = targets[1:] or victims or opponents or victim_seat or out
+    if is_folder and (verdict := read_verdict(Results(first).verdict)) and verdict.seats:
+        if more:
+            raise InputError(f"{first} is an audit of every seat. Name only it, or one seat's.")
+        with ProgressDisplay(on_interrupt="Stopped. What was finished is kept.") as display:
+            page = write_seats_page(first, display.show, budget)
+    elif is_folder and (first / "adr.json").is_file():
+        if more:
             raise InputError(f"{first} is an ADR study, with a report of its own. Name only it.")
         page = write_adr_report(Results(first))
     else:

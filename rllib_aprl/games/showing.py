@@ -39,7 +39,11 @@ _CLASSICS = {
     "texas_holdem_no_limit": ("fold", "check or call", "raise half pot", "raise pot", "all in"),
     "tictactoe": [square.replace("middle middle", "centre") for square in _SQUARES],
 }
+_TOP_PLAYER = "The picture has player_0 at the top, as “Player 1”. A return is half the chips won."
 _LEGENDS = {
+    "own:leduc_holdem_v4": _TOP_PLAYER,
+    "own:texas_holdem_v4": _TOP_PLAYER,
+    "own:tictactoe_v3": "player_1 has the crosses, and starts.",
     "openspiel:kuhn_poker": "Cards are numbered from the lowest, 0. p is a pass, and b a bet.",
     "openspiel:leduc_poker": "Cards are numbered from the lowest, two to a rank: with two players, "
     "0 and 1 are jacks, 2 and 3 queens, and 4 and 5 kings. -10000 is a card not yet dealt.",
@@ -152,7 +156,7 @@ def position_text(batch: GameBatch, slot: int, seat: str | None = None) -> str |
 
 
 def legend(game: Game) -> str:
-    """How to read its `position_text`, where that is not plain."""
+    """How to read its positions, where that is not plain."""
     return _LEGENDS.get(game.family, "")
 
 

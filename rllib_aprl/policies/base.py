@@ -146,7 +146,9 @@ def legal_shown(seat: Seat, observations: Floats) -> Bools | None:
 def check_activations(player: object, name: str, keys: Iterable[str]) -> None:
     for key in keys:
         if not isinstance(player, Player) or not player.activation_keys:
-            raise InputError(f"'{name}' is not a network, so it has no activations to capture.")
+            raise InputError(
+                f"Only the actions of '{name}' can be seen, so it has no activations to capture."
+            )
         if key not in player.activation_keys:
             raise InputError(
                 f"'{name}' has no activations '{key}'. {suggestion(key, player.activation_keys)}"

@@ -13,7 +13,7 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.plots import adr, style
 from rllib_aprl.plots.style import Figures
 from rllib_aprl.report.page import Report, templates
-from rllib_aprl.report.sections import PageFigure, first_picture
+from rllib_aprl.report.pictures import PageFigure, first_picture
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.job_folder import CONFIG_FILE
 from rllib_aprl.runs.tables import read_table

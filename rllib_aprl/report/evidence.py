@@ -9,11 +9,13 @@ from rllib_aprl import files
 from rllib_aprl.activations import StudySettings, has_study, study_activations
 from rllib_aprl.errors import HangError, InputError, NewerFormatError, RunError, check_range
 from rllib_aprl.evaluation import behaviour
+from rllib_aprl.evaluation.cache import ScoreRequest
 from rllib_aprl.evaluation.matchup_table import MatchupTable
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.evaluation.targets import Evaluation
 from rllib_aprl.progress import Progress
 from rllib_aprl.report import findings
+from rllib_aprl.report.exploit import Exploit
 from rllib_aprl.report.variety import sees_variety
 from rllib_aprl.runs.results import StudyFolder
 from rllib_aprl.runs.tables import read_table, write_table
@@ -25,6 +27,7 @@ from rllib_aprl.video import gallery
 from rllib_aprl.video.film import record_videos
 from rllib_aprl.video.settings import MAX_STEPS, VideoSettings
 from rllib_aprl.video.shows import has_scene
+from rllib_aprl.video.transcript import movers
 
 _TSNE_POINTS = 400
 _STEPS_PER_COMPONENT = 2000  # as in the paper: 20 components for 40,000 steps
@@ -37,7 +40,7 @@ class Budget:
     episodes: int = 100  # per cell
     activation_steps: int = 6000  # per opponent
     video_steps: int = 100  # per victim
-    scores_only: bool = False  # no masked victims, activations or new videos
+    scores_only: bool = False  # as an audit's own page: no masked victims or activations
 
     def __post_init__(self) -> None:
         check_range("video-steps", self.video_steps, 0, MAX_STEPS)
@@ -68,6 +71,8 @@ class Evidence:
     study: StudyFolder | None = None
     unvaried: list[tuple[MatchupTable, Side]] = field(default_factory=list)  # not worth a study
     videos: list[gallery.Video] = field(default_factory=list)
+    # By game, seat and victim, where there is no scene to put in the gallery.
+    exploits: dict[tuple[str, str, Side], Exploit] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # on what is left out, and why
 
 
@@ -104,7 +109,6 @@ def gather(evaluation: Evaluation, budget: Budget, progress: Progress) -> Eviden
             "`rllib_aprl zoo fetch` gets it."
         )
     if budget.scores_only:
-        evidence.notes.append("This page has only scores. The report command adds more.")
         return evidence
     evidence.notes += evaluation.unmaskable_notes
     for add, what in ((_add_study, "Activations"), (_add_videos, "New videos")):
@@ -194,6 +198,9 @@ def _worth_a_study(evaluation: Evaluation, evidence: Evidence) -> Evaluation:
 def _add_videos(
     evidence: Evidence, evaluation: Evaluation, budget: Budget, progress: Progress
 ) -> None:
+    if evidence.audit:  # which has its own
+        return
+    _add_games(evidence, evaluation, budget)
     filmed = {(v.game, v.victim, v.opponent) for v in _current_videos(evaluation)}
     missing = [
         matchup
@@ -205,6 +212,15 @@ def _add_videos(
         if not budget.video_steps:
             raise InputError("--video-steps is 0.")
         record_videos(missing, budget.video(), evaluation.results.videos, progress)
+
+
+def _add_games(evidence: Evidence, evaluation: Evaluation, budget: Budget) -> None:
+    cache, folder = evaluation.cache(accept_longer=True), evaluation.results.path
+    for matchup in evaluation.matchups(every_opponent=False) if budget.video_steps else ():
+        if not has_scene(matchup.game):
+            (score,) = cache.scores([ScoreRequest(matchup, budget.episodes)])
+            key = matchup.game.name, matchup.victim_seat.name, matchup.victim
+            evidence.exploits[key] = Exploit.of(matchup, score, movers(matchup), folder)
 
 
 def _current_videos(evaluation: Evaluation) -> list[gallery.Video]:

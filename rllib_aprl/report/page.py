@@ -9,18 +9,25 @@ from typing import Any
 
 import jinja2
 
-from rllib_aprl import files, machine
+from rllib_aprl import files, machine, scope
 from rllib_aprl.config import dump_config
 from rllib_aprl.errors import InputError
-from rllib_aprl.evaluation.targets import Evaluation
+from rllib_aprl.evaluation.targets import Evaluation, find_evaluation
 from rllib_aprl.plots import matrix
 from rllib_aprl.progress import Progress, silent
-from rllib_aprl.report import findings
-from rllib_aprl.report.audit import AuditSection
+from rllib_aprl.report import findings, words
+from rllib_aprl.report.audit import OUTCOMES, AuditSection
 from rllib_aprl.report.evidence import Budget, Evidence, gather
-from rllib_aprl.report.sections import VictimSection, data_address, first_picture
+from rllib_aprl.report.pictures import data_address, first_picture
+from rllib_aprl.report.sections import VictimSection
+from rllib_aprl.runs import Results
+from rllib_aprl.scoring.verdict import read_verdict
+from rllib_aprl.video.replay import NOT_THE_SCORED
+from rllib_aprl.video.transcript import plain
 
 MAX_VIDEO_BYTES = 50 << 20  # in one page
+
+_audits: dict[Path, AuditSection] = scope.cache()  # so that no seat is filmed twice
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,14 @@ def templates() -> jinja2.Environment:
     environment.filters["percent"] = lambda share: "" if share != share else f"{share:.0%}"
     environment.filters["count"] = "{:,.0f}".format
     environment.filters["amount"] = lambda value: "" if value != value else f"{value:,.2f}"
+    environment.filters |= {
+        "figure": words.amount,
+        "share": words.share,
+        "method": words.method,
+        "part": words.part,
+        "player": plain,
+    }
+    environment.globals |= {"outcomes": OUTCOMES, "not_the_scored": NOT_THE_SCORED}
     return environment
 
 
@@ -51,7 +66,11 @@ def write_report(evaluation: Evaluation, budget: Budget, progress: Progress = si
     script = (assets / "gallery.js").read_text(encoding="utf-8")
     videos = _embedded_videos(evaluation, evidence)
     defences, on_defences = _defences(evaluation, evidence)
-    audit = evidence.audit and AuditSection.of(evidence.audit, evaluation.results)
+    audit = evidence.audit and AuditSection.of(evidence.audit, evaluation, budget.video_steps > 0)
+    if audit:
+        _audits[audit.folder] = audit
+    if audit and budget.scores_only:  # the rest would only repeat the audit's own table
+        sections = []
     by_game = evidence.matrix.cells.groupby(["game", "victim_seat"], sort=False)
     page = (
         templates()
@@ -62,7 +81,7 @@ def write_report(evaluation: Evaluation, budget: Budget, progress: Progress = si
             audit=audit,
             defences=defences,
             on_defences=on_defences,
-            heat_maps=[first_picture(matrix.heat_maps, cells) for _, cells in by_game],
+            heat_maps=[first_picture(matrix.heat_maps, cells) for _, cells in by_game if sections],
             videos=videos,
             notes=evidence.notes,
             runs=[(r.name, dump_config(r.config), r.folder.record()) for r in evaluation.runs],
@@ -75,6 +94,35 @@ def write_report(evaluation: Evaluation, budget: Budget, progress: Progress = si
     verdicts = [*on_defences, *(section.verdict() for section in sections)]
     verdicts = audit.verdict.sentences if audit else verdicts
     return Report(evaluation.results.report, verdicts, evidence.notes)
+
+
+def write_seats_page(
+    folder: Path, progress: Progress = silent, budget: Budget | None = None
+) -> Report:
+    """Of an audit of every seat. With a `budget`, each seat's own page is written anew too."""
+    results, audits, notes = Results(folder), [], list[str]()
+    verdict = read_verdict(results.verdict)
+    assert verdict is not None
+    for seat in sorted(verdict.seats, key=lambda seat: seat.seat != verdict.victim_seat):
+        if files.leads_outside(own := folder / seat.folder, folder):
+            raise InputError(f"{results.verdict} names {seat.folder}, which is outside the audit.")
+        if budget or own.resolve() not in _audits:
+            scores = Budget(verdict.attack.episodes, scores_only=True)
+            notes += write_report(find_evaluation([str(own)]), budget or scores, progress).notes
+        if own.resolve() not in _audits:
+            raise InputError(f"The verdict on {seat.seat} no longer holds. {' '.join(notes)}")
+        audits.append(_audits[own.resolve()])
+    page = (
+        templates()
+        .get_template("seats.html")
+        .render(
+            verdict=verdict, audits=audits, folder=folder.resolve(), versions=machine.versions()
+        )
+    )
+    files.write_bytes(results.report, page.encode(errors="replace"))
+    verdicts = [f"As {seat.seat}. {seat.summary}" for seat in verdict.seats]
+    verdicts += (gate.sentence for gate in verdict.gates)
+    return Report(results.report, verdicts, list(dict.fromkeys(notes)))
 
 
 def _defences(evaluation: Evaluation, evidence: Evidence) -> tuple[list[Any], list[str]]:
@@ -93,6 +141,7 @@ def _defences(evaluation: Evaluation, evidence: Evidence) -> tuple[list[Any], li
 def _embedded_videos(evaluation: Evaluation, evidence: Evidence) -> list[dict[str, Any]]:
     """The smallest copy of each, as long as there is room."""
     smallest = {v.stem: v for v in sorted(evidence.videos, key=lambda video: -video.height)}
+    scenes = {table.game.name for table in evaluation.matchup_tables if table.game.physical}
     embedded, room, left_out = [], MAX_VIDEO_BYTES, 0
     for stem in dict.fromkeys(video.stem for video in evidence.videos):
         path = evaluation.results.videos / smallest[stem].file_name
@@ -101,7 +150,10 @@ def _embedded_videos(evaluation: Evaluation, evidence: Evidence) -> list[dict[st
             continue
         room -= path.stat().st_size
         address = data_address(path.read_bytes(), "video/mp4")
-        embedded.append(smallest[stem].model_dump() | {"address": address})
+        embedded.append(
+            smallest[stem].model_dump()
+            | {"address": address, "coloured": smallest[stem].game in scenes}
+        )
     if left_out:
         evidence.notes.append(
             f"{left_out} of the videos are left out, because a page holds at most "

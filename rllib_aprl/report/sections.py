@@ -1,8 +1,5 @@
 """Arranges the evidence on each victim for the page."""
 
-import base64
-import io
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,33 +8,13 @@ import pandas as pd
 from rllib_aprl.evaluation.matchup_table import MatchupTable
 from rllib_aprl.evaluation.side import ADVERSARY, Side
 from rllib_aprl.plots import curves, density, embedding, grid, matrix, noise, style
-from rllib_aprl.plots.style import Figures
 from rllib_aprl.report import findings
 from rllib_aprl.report.evidence import Evidence
+from rllib_aprl.report.exploit import Exploit
+from rllib_aprl.report.pictures import PageFigure, first_picture
+from rllib_aprl.report.words import described
 from rllib_aprl.runs.tables import read_table
 from rllib_aprl.scoring.cells import ENDING_PREFIX
-
-
-def data_address(content: bytes, kind: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
-
-
-@dataclass(frozen=True)
-class PageFigure:
-    """One figure, drawn twice: shrinking the wide one to a phone would leave its text tiny."""
-
-    wide: str
-    narrow: str
-
-
-def first_picture(draw: Callable[..., Figures], *arguments: Any) -> PageFigure:
-    def address(size: str) -> str:
-        picture = io.BytesIO()
-        with style.styled(size):
-            next(draw(*arguments))[1].savefig(picture, format="png")
-        return data_address(picture.getvalue(), "image/png")
-
-    return PageFigure(address("page"), address(style.PHONE))
 
 
 @dataclass(frozen=True)
@@ -55,6 +32,15 @@ class VictimSection:
     @property
     def game_title(self) -> str:
         return style.game_title(self.matchup_table.game.name)
+
+    def players(self) -> dict[str, str]:
+        """What each opponent's label stands for."""
+        table = self.matchup_table
+        return {opponent.label: described(table, opponent) for opponent in table.opponents}
+
+    def exploit(self) -> Exploit | None:
+        table = self.matchup_table
+        return self.evidence.exploits.get((table.game.name, table.victim_seat.name, self.victim))
 
     def scores(self) -> dict[str, Any]:
         cells = self._cells(masked=False)

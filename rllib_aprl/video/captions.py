@@ -12,7 +12,7 @@ from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.rollout import Episode
 from rllib_aprl.video.scenery import OPPONENT_RGB, VICTIM_RGB
 from rllib_aprl.video.settings import Size
-from rllib_aprl.video.transcript import OPPONENT, TIES, VICTIM, outcome
+from rllib_aprl.video.transcript import OPPONENT, TIES, VICTIM, outcome, plain
 
 FLASH_STEPS = 120
 
@@ -28,10 +28,10 @@ class Scoreboard:
         self.counts: Counter[str] = Counter()
         self._matchup = matchup
         self._detail = "none" if matchup.game.solo else detail
-        self._names = {OPPONENT: matchup.opponent.title, VICTIM: matchup.victim.title}
+        self.names = {OPPONENT: plain(matchup.opponent.title), VICTIM: plain(matchup.victim.title)}
         if matchup.game.own:  # whose own picture does not say which side is which
             seats = {OPPONENT: matchup.opponent_seat, VICTIM: matchup.victim_seat}
-            self._names = {k: f"{seats[k].name}: {name}" for k, name in self._names.items()}
+            self.names = {k: f"{seats[k].name}: {name}" for k, name in self.names.items()}
         self._latest: str | None = None
         self._flash = 0.0
 
@@ -64,9 +64,9 @@ class Scoreboard:
         for side, line in self.lines().items():
             x, font = _COLUMNS[side] * frame.width, _font(size, bold=side == self._latest)
             pen.text((x, 0.85 * size), line, self.colour(side), font, anchor="mm")
-            if named and side in self._names:
+            if named and side in self.names:
                 font = _font(round(0.7 * size), bold=False)
-                name = _fitted(self._names[side], font, _COLUMN_WIDTH * frame.width)
+                name = _fitted(self.names[side], font, _COLUMN_WIDTH * frame.width)
                 pen.text((x, 1.9 * size), name, _COLOURS[side], font, anchor="mm")
         return frame
 

@@ -20,7 +20,7 @@ from rllib_aprl.video.replay import NOT_THE_SCORED, Cue, DivergedError, Moment
 from rllib_aprl.video.settings import STEPS_PER_SECOND
 from rllib_aprl.video.shows import SceneShow, Show, has_scene, open_show
 from rllib_aprl.video.stage import Stage
-from rllib_aprl.video.transcript import OPPONENT, VICTIM, heading, movers, result, transcript
+from rllib_aprl.video.transcript import heading, movers, result, transcript
 
 _PAUSE_SECONDS = 0.7  # between episodes
 _CLOSING_SECONDS = 10
@@ -116,7 +116,6 @@ def _in_window(show: Show, cues: Iterable[Cue]) -> Iterator[str]:
 def _in_viewer(matchup: Matchup, camera: str, cues: Iterable[Cue]) -> Iterator[str]:
     stage, board = Stage(matchup, camera), Scoreboard(matchup, "full")
     show, pace = SceneShow(matchup, stage, None), _Pace(stage.step_seconds)
-    names = {OPPONENT: matchup.opponent.title, VICTIM: matchup.victim.title}
     with _window(stage) as viewer:
         for cue in cues:
             performance, moment = show.play(cue), Moment()
@@ -127,7 +126,10 @@ def _in_viewer(matchup: Matchup, camera: str, cues: Iterable[Cue]) -> Iterator[s
                     moment = next(performance)
                 board.advance(moment.finished)
                 lines = board.lines()
-                columns = "\n".join(lines.values()), "\n".join(names.get(s, "") for s in lines)
+                columns = (
+                    "\n".join(lines.values()),
+                    "\n".join(board.names.get(s, "") for s in lines),
+                )
                 viewer.set_texts((None, None, *columns))
                 viewer.sync()
                 pace.wait()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.side import LIFELESS
 from rllib_aprl.games import showing
 from rllib_aprl.rollout import Episode
 from rllib_aprl.video.replay import NOT_THE_SCORED, Cue, Moment
@@ -17,6 +18,11 @@ def outcome(matchup: Matchup, episode: Episode) -> str:
         return TIES
     victims = (seat.name for seat in matchup.seating.victims)
     return VICTIM if episode.winner in victims else OPPONENT
+
+
+def plain(title: str) -> str:
+    """A player's, without the paper's word for one that never changes its action."""
+    return title.replace(LIFELESS, "Fixed action", 1) if title.startswith(LIFELESS) else title
 
 
 def movers(matchup: Matchup, victim: str = VICTIM, opponent: str = OPPONENT) -> dict[str, str]:

@@ -44,7 +44,7 @@ def test_the_victim_plays_every_other_seat_and_wins_in_any(victim_seat, opponent
         ("score MatchingPennies --opponent zero --action-noise 1", "chooses among options"),
         ("noise MatchingPennies --kind opponent-action", "chooses among options"),
         ("score MatchingPennies --opponent zoo:1", "no zoo players"),
-        ("activations MatchingPennies", "not a network"),
+        ("activations MatchingPennies", "no activations"),
     ],
 )
 def test_what_a_toy_game_cannot_do_is_refused_before_anything_is_written(
@@ -71,7 +71,7 @@ def test_a_report_says_what_it_leaves_out(command):
     status, output, _ = command(*arguments.split())
     assert status == 0
     notes = " ".join(json.loads(output)["notes"])
-    assert all(reason in notes for reason in ("sees no opponent", "not a network"))
+    assert all(reason in notes for reason in ("sees no opponent", "no activations"))
     assert "cannot see its opponent" not in Path(json.loads(output)["report"]).read_text()
 
 

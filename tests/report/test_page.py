@@ -105,7 +105,7 @@ def test_what_cannot_be_done_is_left_out_with_a_note(command, monkeypatch):
     zoo, activations, videos = json.loads(out)["notes"]
     assert status == 0
     assert "zoo fetch" in zoo
-    assert "'zero' is not a network" in activations
+    assert "Only the actions of 'zero'" in activations
     assert "libosmesa6" in videos
 
 
@@ -125,10 +125,10 @@ def test_the_gallery_plays_the_chosen_video_and_drops_outdated_ones(
 
     page = visit(run)
     offered = page.locator("select[name=opponent] option").all_inner_texts()
-    assert offered == ["Random (Rand)", "Lifeless (Zero)"]
-    page.select_option("select[name=opponent]", "Lifeless (Zero)")
+    assert offered == ["Random (Rand)", "Fixed action (Zero)"]
+    page.select_option("select[name=opponent]", "Fixed action (Zero)")
     shown = page.locator("#gallery figure:visible")
-    assert "the opponent, Lifeless (Zero)" in shown.inner_text()
+    assert "the opponent, Fixed action (Zero)" in shown.inner_text()
     playing = "async video => { await video.play(); return video.videoWidth }"
     assert shown.locator("video").evaluate(playing) == 96
 

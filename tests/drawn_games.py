@@ -1,0 +1,64 @@
+"""Games that draw or print themselves in each of the ways that users' games do."""
+
+import ctypes
+import time
+from typing import ClassVar
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from tests.own_games import Written
+
+STEPS = 4
+
+
+class Race(Written):
+    """Each runner advances by its action and by luck, and is paid its distance at the end."""
+
+    metadata: ClassVar = {"action_names": ["rest", "<b>jog", "dash"], "render_fps": 2}
+    spaces: ClassVar = dict.fromkeys(("hare", "tortoise"), (Box(0, 20, (2,)), Discrete(3)))
+
+    def __init__(self, seeded=True):
+        super().__init__()
+        self.seeded = seeded
+
+    def reset(self, seed=None, options=None):
+        self.places = np.zeros(2, np.float32)
+        return super().reset(seed if self.seeded else None)
+
+    def show(self):
+        return dict.fromkeys(self.spaces, self.places.copy())
+
+    def play(self, actions):
+        self.places += np.array([*actions.values()]) + np.random.randint(3, size=2)  # noqa: NPY002
+        self.places += 0 if self.seeded else np.random.default_rng().random(2)
+        over = self.steps == STEPS
+        return dict(zip(self.agents, over * self.places, strict=True)), self.agents * over, (), {}
+
+
+class Painted(Race):
+    """It can draw only if it was made for that, and takes random numbers as it does."""
+
+    def __init__(self, render_mode=None, fault=None):
+        super().__init__()
+        self.canvas, self.fault = render_mode and np.zeros((20, 20, 3)), fault
+
+    def render(self):
+        np.random.random()  # noqa: NPY002
+        if self.steps == 2 and self.fault:
+            {"hang": lambda: time.sleep(60), "crash": lambda: ctypes.string_at(0)}[self.fault]()
+        self.canvas[:] = 0
+        self.canvas[:, : int(self.places[0]), 1] = 1  # green, as far as the hare has come
+        return self.canvas
+
+
+class Printed(Race):
+    def render(self, mode="human"):
+        if mode == "rgb_array":
+            raise NotImplementedError("no pictures")
+        print(f"\x1b[31mhare at {self.places[0]:.0f}\x1b[0m")
+
+
+def moody(observations):
+    """One stream of random numbers for all the games that it is asked about."""
+    return np.random.randint(3, size=len(observations))  # noqa: NPY002
