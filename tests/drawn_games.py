@@ -62,3 +62,11 @@ class Printed(Race):
 def moody(observations):
     """One stream of random numbers for all the games that it is asked about."""
     return np.random.randint(3, size=len(observations))  # noqa: NPY002
+
+
+def dasher(observations):
+    return np.full(len(observations), 2)
+
+
+def highest_square(observations, legal):
+    return legal.shape[1] - 1 - legal[:, ::-1].argmax(axis=1)
