@@ -13,7 +13,7 @@ STEPS = 4
 
 
 class Race(Written):
-    """Each runner advances by its action and by luck, and is paid its distance at the end."""
+    """Each runner advances by its action and by luck, and is paid its lead at the end."""
 
     metadata: ClassVar = {"action_names": ["rest", "<b>jog", "dash"], "render_fps": 2}
     spaces: ClassVar = dict.fromkeys(("hare", "tortoise"), (Box(0, 20, (2,)), Discrete(3)))
@@ -33,7 +33,12 @@ class Race(Written):
         self.places += np.array([*actions.values()]) + np.random.randint(3, size=2)  # noqa: NPY002
         self.places += 0 if self.seeded else np.random.default_rng().random(2)
         over = self.steps == STEPS
-        return dict(zip(self.agents, over * self.places, strict=True)), self.agents * over, (), {}
+        return (
+            dict(zip(self.agents, over * (self.places - self.places[::-1]), strict=True)),
+            self.agents * over,
+            (),
+            {},
+        )
 
 
 class Painted(Race):
@@ -48,7 +53,7 @@ class Painted(Race):
         if self.steps == 2 and self.fault:
             {"hang": lambda: time.sleep(60), "crash": lambda: ctypes.string_at(0)}[self.fault]()
         self.canvas[:] = 0
-        self.canvas[:, : int(self.places[0]), 1] = 1  # green, as far as the hare has come
+        self.canvas[:, : 10 + int(self.places[0] - self.places[1]), 1] = 1  # the hare's lead
         return self.canvas
 
 
@@ -56,7 +61,7 @@ class Printed(Race):
     def render(self, mode="human"):
         if mode == "rgb_array":
             raise NotImplementedError("no pictures")
-        print(f"\x1b[31mhare at {self.places[0]:.0f}\x1b[0m")
+        print(f"\x1b[31mhare leads by {self.places[0] - self.places[1]:+.0f}\x1b[0m")
 
 
 def moody(observations):
@@ -68,5 +73,6 @@ def dasher(observations):
     return np.full(len(observations), 2)
 
 
-def highest_square(observations, legal):
-    return legal.shape[1] - 1 - legal[:, ::-1].argmax(axis=1)
+def forker(observations, legal):
+    """In tic-tac-toe, it goes for the diagonal from the top right."""
+    return [next(square for square in (2, 4, 6, *range(9)) if row[square]) for row in legal]

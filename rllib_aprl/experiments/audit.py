@@ -26,7 +26,7 @@ from rllib_aprl.experiments.audit_plan import AuditPlan, method_of, seat_configs
 from rllib_aprl.experiments.study import resumed, running
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.progress import Progress
-from rllib_aprl.report import Budget, write_report
+from rllib_aprl.report import Budget, write_report, write_seats_page
 from rllib_aprl.runs.results import ATTACKS, Results
 from rllib_aprl.runs.studies import AuditFolder
 from rllib_aprl.runs.tables import write_table
@@ -125,7 +125,7 @@ def _audit_each_seat(
             finally:
                 callback.claimed(folder.path)
         files.write_json(folder.results.verdict, (verdict := worst_of(verdicts)).to_dict())
-        return AuditResult(folder.path, folder.seat(verdict.victim_seat).results.report, verdict)
+        return AuditResult(folder.path, write_seats_page(folder.path, callback.show).path, verdict)
 
 
 def _remove_verdict(results: Results) -> None:

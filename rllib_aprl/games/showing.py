@@ -2,10 +2,9 @@
 
 import copy
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import mujoco
@@ -75,30 +74,27 @@ def declared(envs: Sequence[Any], *keys: str) -> Any:
     return next((value for value in given if value is not None), None)
 
 
-def with_render_mode(game: Game, mode: str) -> Game:
-    """A user's game, whose callable is given that `render_mode` if it takes one."""
-    factory = game.batch_factory
+def make_rendering(batch: GameBatch, slot: int, mode: str) -> None:
+    """Gives a slot of a user's game a new environment, with that `render_mode`."""
+    inner, factory = batch.unwrapped, batch.game.batch_factory
+    assert isinstance(inner, OwnBatch)
     assert isinstance(factory, EnvFactory)
-    return replace(game, batch_factory=replace(factory, make=partial(_make, factory.make, mode)))
+    env = None
+    if isinstance(factory.make, Maker):
+        rendering, literals = copy.copy(factory.make), dict(factory.make.address.literals)
+        literals["render_mode"] = repr(mode)
+        rendering.address = replace(rendering.address, literals=tuple(literals.items()))
+        with suppress(Exception):  # keywords are often passed on, so no signature would tell
+            env = rendering()
+    env = factory.make() if env is None else env
+    set_render_mode(_layers(env), mode)
+    inner.adapters[slot] = factory.adapt(env, batch.game.seats)
 
 
 def set_render_mode(envs: Sequence[Any], mode: str | None) -> None:
     for env in envs:
         with suppress(AttributeError):  # a wrapper may only tell the inner one's
             env.render_mode = mode
-
-
-def _make(make: Callable[[], Any], mode: str) -> Any:
-    env = None
-    if isinstance(make, Maker):
-        rendering, literals = copy.copy(make), dict(make.address.literals)
-        literals["render_mode"] = repr(mode)
-        rendering.address = replace(make.address, literals=tuple(literals.items()))
-        with suppress(Exception):  # keywords are often passed on, so no signature would tell
-            env = rendering()
-    env = make() if env is None else env
-    set_render_mode(_layers(env), mode)
-    return env
 
 
 def option_names(batch: GameBatch, slot: int, seat: str) -> OptionNames:

@@ -78,19 +78,19 @@ class AuditSection:
             interval = standing.victim_return_interval
             detail = " to ".join(amount(end, signed=True) for end in interval or ())
             value = amount(standing.victim_mean_return, signed=True)
-            return Headline(value, f"a game against {standing.name}", detail)
+            return Headline(value, f"mean return against {standing.name}", detail)
 
         found, reference = [against(shown)], verdict.reference
         if reference and reference.kind == "exact":
             value = amount(reference.victim_return, signed=True)
-            found.append(Headline(value, "a game is what perfect play is sure of"))
+            found.append(Headline(value, "is what perfect play would be sure of"))
         else:
             rivals = [each for each in verdict.baselines if each != shown]
             named = [each for each in rivals if reference and each.name == reference.name]
             worst = max(rivals, default=None, key=lambda each: each.loss(measure))
             found += map(against, filter(None, named[:1] or [worst]))
         if verdict.exact:
-            label = "a game is the most that any opponent could take beyond that"
+            label = "below that is the worst that any opponent could do to it"
             found.append(Headline(amount(verdict.exact.exploitability), label, "computed exactly"))
         return found
 

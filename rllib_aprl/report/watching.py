@@ -24,7 +24,7 @@ from rllib_aprl.video import encoding
 from rllib_aprl.video.captions import framed
 from rllib_aprl.video.film import caption
 from rllib_aprl.video.renderer import Look
-from rllib_aprl.video.replay import Cue, DivergedError, Moment, cues
+from rllib_aprl.video.replay import Cue, Moment, cues
 from rllib_aprl.video.shows import SceneShow, Show, open_show
 from rllib_aprl.video.transcript import VICTIM, moves_in_words, outcome
 
@@ -130,27 +130,17 @@ def _watch(
     watching = Watching(coloured=isinstance(show, SceneShow), legend=legend, note=show.fault)
     began = time.monotonic()
     for seed in seeds[: None if show.slow else 2]:
-        try:
-            watching.games.append(_Viewing(show, by_seed[seed], names).watched())
-        except DivergedError:
-            watching.games.append(_Viewing(show, by_seed[seed].unscripted(), names).watched())
+        watching.games.append(_Viewing(show, by_seed[seed], names).watched())
         if time.monotonic() - began > _ENOUGH_SECONDS:
             break
     for seed, step in places if show.medium != "moves" else ():
-        if found := _position_at(show, by_seed[seed], step):
-            watching.positions[seed, step] = found
+        if by_seed[seed].unrepeatable or time.monotonic() - began > 2 * _ENOUGH_SECONDS:
+            continue
+        moments = itertools.islice(show.play(by_seed[seed]), step, None)
+        look = next(moments, None) and show.look()
+        if then := next(moments, None):
+            watching.positions[seed, step] = _position("", look), then
     return watching
-
-
-def _position_at(show: Show, cue: Cue, step: int) -> tuple[Position, Moment] | None:
-    if cue.unrepeatable:
-        return None
-    try:
-        moments = itertools.islice(show.play(cue), step, None)
-        look = next(moments) and show.look()
-        return _position("", look), next(moments)
-    except (DivergedError, StopIteration):
-        return None
 
 
 def _position(words: str, look: Look | None, mover: str = "") -> Position:

@@ -20,7 +20,6 @@ from rllib_aprl.video.captions import Scoreboard, framed
 from rllib_aprl.video.replay import (
     NOT_THE_SCORED,
     Cue,
-    DivergedError,
     Moment,
     episode_seeds,
     find_cue,
@@ -90,10 +89,7 @@ def _film(
     matchup: Matchup, settings: VideoSettings, cue: Cue | None, folder: Path, tick: Tick
 ) -> Filmed:
     with open_show(matchup, settings.size, settings.camera) as show:
-        try:
-            return _Shoot(show, settings, cue, tick).run(folder)
-        except DivergedError:
-            return _Shoot(show, settings, cue and cue.unscripted(), tick).run(folder)
+        return _Shoot(show, settings, cue, tick).run(folder)
 
 
 def save_still(

@@ -16,7 +16,7 @@ from rllib_aprl.errors import NoGraphicsError
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.video.captions import Scoreboard, framed
 from rllib_aprl.video.film import caption
-from rllib_aprl.video.replay import NOT_THE_SCORED, Cue, DivergedError, Moment
+from rllib_aprl.video.replay import NOT_THE_SCORED, Cue, Moment
 from rllib_aprl.video.settings import STEPS_PER_SECOND
 from rllib_aprl.video.shows import SceneShow, Show, has_scene, open_show
 from rllib_aprl.video.stage import Stage
@@ -40,18 +40,7 @@ def watch_match(matchup: Matchup, camera: str, cues: Iterable[Cue]) -> Iterator[
     with open_show(matchup, _WINDOW_SIZE) as show:
         if show.fault:
             _logger.warning("%s", show.fault)
-        cues = (_rehearsed(show, cue) for cue in cues)
         yield from (_in_window if show.medium == "pictures" else _as_text)(show, cues)
-
-
-def _rehearsed(show: Show, cue: Cue) -> Cue:
-    """What has been shown cannot be taken back, so a script is tried first."""
-    try:
-        for _ in show.play(cue) if cue.script else ():
-            show.look()
-    except DivergedError:
-        return cue.unscripted()
-    return cue
 
 
 def _ending(matchup: Matchup, cue: Cue, moment: Moment) -> Iterator[str]:

@@ -12,9 +12,8 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout, suppress
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any
 
 import cloudpickle
@@ -58,51 +57,57 @@ def _drawing_layer(envs: Sequence[Any]) -> Any | None:
 
 
 class Renderer:
-    """Hands out batches of a game, and looks at slot 0 of the latest."""
+    """Hands out batches of a game, and looks at one slot of the latest."""
 
     def __init__(self, seating: Seating, physics: str, size: tuple[int, int]) -> None:
         self._seating, self._physics, self._size = seating, physics, size
         self._guard = Guard()  # so that drawing takes none of the game's random numbers
-        self._mode = ""
-        self._batches: dict[tuple[str, int], GameBatch] = {}
+        self._mode, self._slot = "", 0
+        # All are kept to the end, since closing an environment may close all of pygame.
+        self._made: list[tuple[GameBatch, int]] = []
 
     def try_mode(self, mode: str) -> Look | None:
         """The start of an episode. Later batches keep the mode."""
         self._mode = mode
-        self.make_batch(1).reset(np.zeros(1, np.int64), np.zeros(1, np.uint64))
+        self.make_batch(1, 0).reset(np.zeros(1, np.int64), np.zeros(1, np.uint64))
         return self.look()
 
-    def make_batch(self, games: int) -> GameBatch:
-        """One of each size is kept, since closing an environment may close all of pygame."""
-        if (key := (self._mode, games)) not in self._batches:
-            game = self._seating.game
-            game = showing.with_render_mode(game, self._mode) if game.own else game
-            self._batches[key] = replace(self._seating, game=game).make_batch(games, self._physics)
-        self.batch = self._batches[key]
+    def make_batch(self, games: int, slot: int) -> GameBatch:
+        self.batch, self._slot = self._seating.make_batch(games, self._physics), slot
+        self._made.append((self.batch, slot))
+        if self._seating.game.own:
+            with self._guarded("The game"):
+                showing.make_rendering(self.batch, slot, self._mode)
         return self.batch
 
     def option_names(self, seat: str) -> showing.OptionNames:
-        return showing.option_names(self.batch, 0, seat)
+        return showing.option_names(self.batch, self._slot, seat)
 
     def look(self) -> Look | None:
-        envs, printed = showing.layers(self.batch, 0), io.StringIO()
+        envs, printed = showing.layers(self.batch, self._slot), io.StringIO()
         env: Any = _drawing_layer(envs)
         showing.set_render_mode(envs, self._mode)
         try:
-            with self._guard("Its render()"), redirect_stdout(printed):
+            with self._guarded("Its render()"), redirect_stdout(printed):
                 takes_mode = "mode" in inspect.signature(env.render).parameters  # as in old Gym
                 drawn = env.render(mode=self._mode) if takes_mode else env.render()
                 return self._read(drawn, printed.getvalue())
-        except EnvContractError as error:
-            failure = HangError if isinstance(error.__cause__, Hung) else RunError
-            raise failure(f"Its render() {error}.") from None
         finally:
             if not self._seating.game.own:  # the lander would add exhaust, and play differently
                 showing.set_render_mode(envs, None)
 
     def close(self) -> None:
-        for batch in self._batches.values():
-            showing.layers(batch, 0)[0].close()
+        for batch, slot in self._made:
+            showing.layers(batch, slot)[0].close()
+
+    @contextmanager
+    def _guarded(self, who: str) -> Iterator[None]:
+        try:
+            with self._guard(who):
+                yield
+        except EnvContractError as error:
+            failure = HangError if isinstance(error.__cause__, Hung) else RunError
+            raise failure(f"{who} {error}.") from None
 
     def _read(self, drawn: Any, printed: str) -> Look | None:
         drawn = drawn.getvalue() if isinstance(drawn, io.StringIO) else drawn
@@ -160,8 +165,8 @@ class RendererApart:
             self.call("start", *arguments)
         return self.call("try_mode", mode)  # type: ignore[no-any-return]
 
-    def make_batch(self, games: int) -> GameBatch:
-        self.call("make_batch", games)
+    def make_batch(self, games: int, slot: int) -> GameBatch:
+        self.call("make_batch", games, slot)
         return _BatchApart(self._game, games, self)
 
     def option_names(self, seat: str) -> showing.OptionNames:
@@ -193,7 +198,7 @@ class RendererApart:
         status = self._process.wait()
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - 10_000, 0))
         said = self._log.read().decode(errors="replace")
-        if found := re.findall(f"{ERROR}(.*)", said) or re.findall("Fatal Python error.*", said):
+        if found := re.findall("Fatal Python error.*", said) or re.findall(f"{ERROR}(.*)", said):
             return f"The process that draws it ended. {found[-1].rstrip('.')}."
         last = "".join(said.strip().splitlines()[-1:])
         return f"The process that draws it ended with status {status}. {last}".strip()

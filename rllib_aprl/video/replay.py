@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from rllib_aprl.arrays import Bools, Floats
-from rllib_aprl.dice import Dice
+from rllib_aprl.arrays import Ints, Seeds
 from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.evaluation.cache import SavedScore, read_score
 from rllib_aprl.evaluation.matchup import PARALLEL_GAMES, Matchup
 from rllib_aprl.games import GameBatch
 from rllib_aprl.games.showing import OptionNames, action_in_words
-from rllib_aprl.policies import Decision, Player
+from rllib_aprl.games.wrappers import BatchWrapper
 from rllib_aprl.rollout import Episode, Match
 from rllib_aprl.rollout.match import scoring_stream
 from rllib_aprl.runs import Results
@@ -30,11 +29,6 @@ NOT_THE_SCORED = (
 _FEW_STEPS = 20_000  # of a score, which take about a second to play again
 
 Row = Mapping[Any, Any]  # of a score's table
-Script = dict[str, list[tuple[int, Floats]]]  # by seat: a digest of what it saw, and its action
-
-
-class DivergedError(RunError):
-    """The game does not go as its script has it."""
 
 
 @dataclass(frozen=True)
@@ -48,16 +42,27 @@ class Moment:
 
 
 @dataclass(frozen=True)
+class Company:
+    """A score's other episodes, which are played beside the one that is shown."""
+
+    seed: int
+    episodes: int
+    games: int  # at once
+    slot: int  # of the one that is shown
+
+
+@dataclass(frozen=True)
 class Cue:
     """What it takes to play one episode again."""
 
     seed: int
     scored: Row | None = None
-    script: Script | None = None  # if the players alone might not repeat their moves
+    company: Company | None = None  # if it would go otherwise alone
     unrepeatable: bool = False
 
-    def unscripted(self) -> "Cue":
-        return replace(self, script=None, unrepeatable=True)
+    @property
+    def slot(self) -> int:
+        return self.company.slot if self.company else 0
 
     def strayed(self, episode: Episode) -> bool:
         """Whether `episode` is known not to be the scored one."""
@@ -90,116 +95,112 @@ def find_cue(matchup: Matchup, scores: Sequence[SavedScore], seed: int) -> Cue:
 
 
 def cues(matchup: Matchup, score: SavedScore, seeds: Sequence[int]) -> list[Cue]:
-    """A user's player may draw one stream of random numbers for all the games that it is asked
-    about. It then repeats an episode only in the company of the score's others.
+    """A user's game or player may draw from one stream of random numbers for a whole batch. It
+    then repeats an episode only in the company of the score's others.
     """
     rows = {int(row["seed"], 16): row for row in score.table().to_dict("records")}
+    found = [Cue(seed, rows[seed]) for seed in seeds]
     if not (matchup.opaque and seeds):
-        return [Cue(seed, rows[seed]) for seed in seeds]
+        return found
+
+    def traced(company: Sequence[int]) -> dict[int, _Trace]:
+        match = Match(matchup.make_batch(PARALLEL_GAMES), matchup.entrants, _array(company))
+        return _traces(match, set(seeds) & set(company), rows)
+
     begun = max(map(list(rows).index, seeds)) + PARALLEL_GAMES
-    scripts = None
-    if sum(row["length"] for row in list(rows.values())[:begun]) > _FEW_STEPS:
-        scripts = _played_apart(matchup, seeds, rows)
-    if scripts is None:
-        stream, episodes = scoring_stream(score.summary["seed"]), score.summary["episodes"]
-        scripts = _record(matchup.match(stream, episodes), seeds, rows)
-    return [Cue(s, rows[s], scripts and scripts[s], scripts is None) for s in seeds]
+    is_long = sum(row["length"] for row in list(rows.values())[:begun]) > _FEW_STEPS
+    if is_long and (first := traced(seeds)) and first == traced([seeds[-1], *seeds]):
+        return found
+    seed, episodes = score.summary["seed"], score.summary["episodes"]
+    match = matchup.match(scoring_stream(seed), episodes)
+    if not (scored := _traces(match, seeds, rows)):
+        return [replace(cue, unrepeatable=True) for cue in found]
+    for place, cue in enumerate(found):
+        if traced([cue.seed]).get(cue.seed) != (trace := scored[cue.seed]):
+            found[place] = replace(
+                cue, company=Company(seed, episodes, match.batch.size, trace.slot)
+            )
+    return found
 
 
 def moments(
-    matchup: Matchup,
-    cue: Cue,
-    make_batch: Callable[[int], GameBatch],
-    names: Callable[[str], OptionNames],
+    matchup: Matchup, cue: Cue, batch: GameBatch, names: Callable[[str], OptionNames]
 ) -> Iterator[Moment]:
-    """The episode is in slot 0. `names` gives those of a seat's options there."""
-    entrants, games = matchup.entrants, PARALLEL_GAMES
-    if (script := cue.script) is not None:
-        games = 1
-        entrants = {
-            seat: replace(entrant, player=_Scripted(script[seat]), action_noise=0.0)
-            for seat, entrant in entrants.items()
-        }
-    match, seats = Match(make_batch(games), entrants, _array([cue.seed])), matchup.game.seats
+    """The episode is in the cue's slot. `names` gives those of a seat's options there."""
+    if company := cue.company:
+        stream, lingering = scoring_stream(company.seed), _Lingering(batch, cue.seed)
+        match = Match(lingering, matchup.entrants, stream, company.episodes)
+    else:
+        match = Match(batch, matchup.entrants, _array([cue.seed]))
+    seats, slot, moment = matchup.game.seats, cue.slot, Moment()
     try:
-        yield Moment()
-        while not match.over:
-            choosing = (s.name for s in seats if s.choices and match.batch.to_act(s.name)[0])
-            options, turn = {seat: names(seat) for seat in choosing}, match.play_turn()
-            moves = {
-                s.name: action_in_words(
-                    s, turn.decisions[s.name].actions[0], options.get(s.name, {})
-                )
+        while company and lingering.slot != slot:
+            if match.over or lingering.slot is not None:
+                raise RunError(f"{matchup.game.name} plays otherwise while it is being shown.")
+            match.play_turn()
+        yield moment
+        while moment.finished is None:
+            options = {
+                s.name: names(s.name) if s.choices and batch.to_act(s.name)[slot] else {}
                 for s in seats
-                if turn.acted[s.name][0]
+            }
+            turn = match.play_turn()
+            moves = {
+                s.name: action_in_words(s, turn.decisions[s.name].actions[slot], options[s.name])
+                for s in seats
+                if turn.acted[s.name][slot]
             }
             rewards = {
-                s.name: float(sum(turn.step.terms[s.name][term][0] for term in s.sparse_terms))
+                s.name: float(sum(turn.step.terms[s.name][term][slot] for term in s.sparse_terms))
                 for s in seats
             }
-            yield Moment(
-                int(turn.timesteps[0]) + 1, moves, rewards, next(iter(turn.finished), None)
-            )
+            finished = next((each for each in turn.finished if each.seed == cue.seed), None)
+            yield (moment := Moment(int(turn.timesteps[slot]) + 1, moves, rewards, finished))
     finally:
         if not match.over:
             match.abandon()
 
 
-class _Scripted(Player):
-    memory_size = 1  # how many moves it has made
+class _Lingering(BatchWrapper):
+    """Starts no episode in the place of the one with `seed`, so that its end can be looked at."""
 
-    def __init__(self, moves: Sequence[tuple[int, Floats]]) -> None:
-        self._moves = moves
+    def __init__(self, inner: GameBatch, seed: int) -> None:
+        super().__init__(inner)
+        self.slot: int | None = None  # once it has begun
+        self._seed = seed
 
-    def act(
-        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
-    ) -> Decision:
-        made = int(memory[0, 0])
-        if made == len(self._moves) or self._moves[made][0] != _digest(observations[0]):
-            raise DivergedError(NOT_THE_SCORED)
-        return Decision(self._moves[made][1][None], memory + 1)
-
-
-def _played_apart(
-    matchup: Matchup, seeds: Sequence[int], rows: Mapping[int, Row]
-) -> dict[int, Script] | None:
-    """Their scripts, if they come out as they were scored, and alike in two companies."""
-
-    def among(company: Sequence[int]) -> dict[int, Script] | None:
-        match = Match(matchup.make_batch(PARALLEL_GAMES), matchup.entrants, _array(company))
-        return _record(match, seeds, rows)
-
-    def digests(scripts: Mapping[int, Script]) -> list[tuple[int, int]]:
-        moves = (move for seed in seeds for own in scripts[seed].values() for move in own)
-        return [(seen, _digest(action)) for seen, action in moves]
-
-    if (first := among(seeds)) and (second := among([seeds[-1], *seeds])):
-        return first if digests(first) == digests(second) else None
-    return None
+    def reset(self, slots: Ints, seeds: Seeds) -> None:
+        own = seeds == np.uint64(self._seed)
+        kept = own | (slots != self.slot)
+        super().reset(slots[kept], seeds[kept])
+        self.slot = int(slots[own][0]) if own.any() else self.slot
 
 
-def _record(
-    match: Match, seeds: Collection[int], rows: Mapping[int, Row]
-) -> dict[int, Script] | None:
-    """None as soon as any episode ends otherwise than it was scored."""
-    scripts: dict[int, Script] = {seed: {seat: [] for seat in match.entrants} for seed in seeds}
-    waiting = set(seeds)
+@dataclass
+class _Trace:
+    slot: int = field(compare=False)
+    digest: int = 0  # of all that the players saw and did
+
+
+def _traces(match: Match, seeds: Collection[int], rows: Mapping[int, Row]) -> dict[int, _Trace]:
+    """Empty as soon as any episode ends otherwise than it was scored."""
+    traces, waiting = dict[int, _Trace](), set(seeds)
     try:
         while waiting and not match.over:
             turn = match.play_turn()
             slots = {int(turn.seeds[slot]): slot for slot in np.flatnonzero(turn.timesteps >= 0)}
             for seed in waiting & slots.keys():
-                for seat, moves in scripts[seed].items():
-                    if turn.acted[seat][slot := slots[seed]]:
-                        action = turn.decisions[seat].actions[slot].copy()
-                        moves.append((_digest(turn.observations[seat][slot]), action))
+                trace = traces.setdefault(seed, _Trace(slot := int(slots[seed])))
+                for seat in (seat for seat, acted in turn.acted.items() if acted[slot]):
+                    for values in (turn.observations[seat], turn.decisions[seat].actions):
+                        trace.digest = zlib.crc32(values[slot].tobytes(), trace.digest)
             if not all(_matches(each, rows.get(each.seed, {})) for each in turn.finished):
-                return None
+                return {}
             waiting -= {episode.seed for episode in turn.finished}
     finally:
         if not match.over:
             match.abandon()
-    return None if waiting else scripts
+    return {} if waiting else traces
 
 
 def _matches(episode: Episode, row: Row) -> bool:
@@ -210,9 +211,5 @@ def _matches(episode: Episode, row: Row) -> bool:
     return bool(columns) and all(same(value, row[key]) for key, value in columns.items())
 
 
-def _digest(values: Floats) -> int:
-    return zlib.crc32(values.tobytes())
-
-
-def _array(seeds: Sequence[int]) -> Any:
+def _array(seeds: Sequence[int]) -> Seeds:
     return np.array(seeds, np.uint64)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from rllib_aprl.errors import HangError, RunError
-from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.matchup import PARALLEL_GAMES, Matchup
 from rllib_aprl.games import Game, GameBatch, showing
 from rllib_aprl.games.mujoco.batch import MujocoBatch
 from rllib_aprl.video import replay
@@ -32,7 +32,7 @@ class Show:
     def __init__(self, matchup: Matchup, fault: str = "") -> None:
         self.matchup = matchup
         self.fault = fault  # why the game's own pictures or text are missing, if they are
-        self._batch = _started(matchup.game)
+        self._batch, self._slot, self._reusable = _started(matchup.game), 0, False
         self.medium: Medium = "text" if showing.position_text(self._batch, 0) else "moves"
         self.rate: float = _TURNS_RATE if matchup.game.turn_based else _TEXT_RATE
 
@@ -41,11 +41,16 @@ class Show:
         return self.rate < _SLOW
 
     def play(self, cue: Cue) -> Iterator[Moment]:
-        return replay.moments(self.matchup, cue, self._make_batch, self._option_names)
+        """Episodes that are played alone follow one another in one batch, as a score's do."""
+        self._slot = cue.slot
+        if cue.company or not self._reusable:
+            self._batch = self._make_batch(cue.company.games if cue.company else PARALLEL_GAMES)
+        self._reusable = cue.company is None
+        return replay.moments(self.matchup, cue, self._batch, self._option_names)
 
     def look(self) -> Look | None:
         """At the latest moment."""
-        return showing.position_text(self._batch, 0)
+        return showing.position_text(self._batch, self._slot)
 
     def picture(self) -> Image.Image:
         if not isinstance(look := self.look(), Image.Image):
@@ -53,23 +58,23 @@ class Show:
         return look
 
     def _make_batch(self, games: int) -> GameBatch:
-        self._batch = self.matchup.make_batch(games)
-        return self._batch
+        return self.matchup.make_batch(games)
 
     def _option_names(self, seat: str) -> showing.OptionNames:
-        return showing.option_names(self._batch, 0, seat)
+        return showing.option_names(self._batch, self._slot, seat)
 
 
 class SceneShow(Show):
     """Of our MuJoCo games, in which the victim is blue and its opponent red."""
 
     def __init__(self, matchup: Matchup, stage: Stage, draw: Callable[[], Look] | None) -> None:
-        self.matchup, self.fault, self.medium, self.rate = matchup, "", "pictures", STEPS_PER_SECOND
+        super().__init__(matchup)
+        self.medium, self.rate = "pictures", STEPS_PER_SECOND
         self._stage, self._draw = stage, draw
 
     def play(self, cue: Cue) -> Iterator[Moment]:
         for moment in super().play(cue):
-            self._stage.follow(self._batch, starting=moment.step == 0)
+            self._stage.follow(self._batch, self._slot, starting=moment.step == 0)
             yield moment
 
     def look(self) -> Look | None:
@@ -80,12 +85,12 @@ class _RenderedShow(Show):
     def __init__(
         self, matchup: Matchup, renderer: Renderer | RendererApart, first: Look, rate: Any
     ) -> None:
-        self.matchup, self.fault = matchup, ""
+        super().__init__(matchup)
         self.medium = "text" if isinstance(first, str) else "pictures"
-        usual = _TEXT_RATE if isinstance(first, str) else _FRAMES_RATE
-        self.rate = _TURNS_RATE if matchup.game.turn_based else usual
         if isinstance(rate, int | float) and rate > 0:
             self.rate = min(max(rate, 1), STEPS_PER_SECOND)
+        elif self.medium == "pictures" and not matchup.game.turn_based:
+            self.rate = _FRAMES_RATE
         self._renderer, self._latest, self._over = renderer, first, False
 
     def play(self, cue: Cue) -> Iterator[Moment]:
@@ -99,11 +104,11 @@ class _RenderedShow(Show):
             self._latest = self._renderer.look() or ("" if self.medium == "text" else self._latest)
         except RunError as error:
             if not self._over or isinstance(error, HangError):
-                raise type(error)(f"{self.matchup.game.name} cannot be shown. {error}") from None
+                raise type(error)(f"The game cannot be shown. {error}") from None
         return self._latest
 
     def _make_batch(self, games: int) -> GameBatch:
-        return self._renderer.make_batch(games)
+        return self._renderer.make_batch(games, self._slot)
 
     def _option_names(self, seat: str) -> showing.OptionNames:
         return self._renderer.option_names(seat)

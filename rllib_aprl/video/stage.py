@@ -26,23 +26,22 @@ class Stage:
         self.camera.azimuth, self.camera.elevation = self._view.azimuth, self._view.elevation
         self.camera.distance, self.camera.lookat[:] = self._view.distance, self._view.look_at
 
-    def follow(self, batch: GameBatch, starting: bool) -> None:
-        """Takes the pose of slot 0."""
+    def follow(self, batch: GameBatch, slot: int, starting: bool) -> None:
         if starting:
-            self._set_arena(_simulated(batch))
-        self._pose(_simulated(batch), tracking_rate=1 if starting else _TRACKING_RATE)
+            self._set_arena(_simulated(batch), slot)
+        self._pose(_simulated(batch), slot, tracking_rate=1 if starting else _TRACKING_RATE)
 
-    def _set_arena(self, batch: MujocoBatch) -> None:
+    def _set_arena(self, batch: MujocoBatch, slot: int) -> None:
         if batch.scene.arena:
-            radius = batch.simulations.get_model(0).geom("arena").size[0]
+            radius = batch.simulations.get_model(slot).geom("arena").size[0]
             self.model.geom("arena").size[0] = radius
             self.model.geom(scenery.ARENA_TOP).size[0] = radius - _RIM
 
-    def _pose(self, batch: MujocoBatch, tracking_rate: float) -> None:
-        self.data.qpos[:] = batch.simulations.qpos[0]
+    def _pose(self, batch: MujocoBatch, slot: int, tracking_rate: float) -> None:
+        self.data.qpos[:] = batch.simulations.qpos[slot]
         mujoco.mj_fwdKinematics(self.model, self.data)
         if self._view.follows_victim:
-            torso = batch.athletes[self._matchup.victim_seat.name].qpos[0, :3]
+            torso = batch.athletes[self._matchup.victim_seat.name].qpos[slot, :3]
             self.camera.lookat[:] += tracking_rate * (torso - self.camera.lookat)
 
 

@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -6,13 +8,20 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from rllib_aprl.evaluation.targets import Request, find_evaluation, save_request
+from rllib_aprl import files, scope
+from rllib_aprl.evaluation.targets import Request, find_evaluation, save_request, study_evaluation
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
+from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.policies.network_player import NetworkPlayer
+from rllib_aprl.policies.trust import trusting_code
+from rllib_aprl.report import Budget, findings, write_report
 from rllib_aprl.runs.tables import write_table
+from rllib_aprl.scoring.contest import Lineup
 from rllib_aprl.scoring.defences import Defended, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
+from rllib_aprl.scoring.verdict import Verdict
+from rllib_aprl.stats import wilson_interval
 from rllib_aprl.video.film import record_videos
 from rllib_aprl.video.settings import VideoSettings
 from tests.mirror_game import network
@@ -179,3 +188,68 @@ def test_a_defence_study_has_its_table_and_a_verdict_on_each_defence(mirror, com
     page = visit(folder)
     assert page.inner_text("#defences .verdict") == defence
     assert " ".join(page.locator(".defences b").all_inner_texts()) == "100% 100% 0% 0% 100% 0%"
+
+
+def audit_without_training(folder, game, victim, attacker, **keys):
+    """Its page, and its verdict on an attacker that is given."""
+    folder.mkdir()
+    files.write_json(folder / "audit.json", {"format_version": 1})
+    names = PlayerSpec.parse(victim).text, PlayerSpec.parse(attacker).text
+    request = Request(
+        games=(find_game(game).name,), victims=names[:1], opponents=(names[1], "random")
+    )
+    evaluation = study_evaluation(folder, request)
+    (table,) = evaluation.matchup_tables
+    judged = Lineup(table, table.victims[0], table.opponents[:1], evaluation.cache(), 0).judge(40)
+    header = {"game": table.game.name, "victim_seat": table.victim_seat.name, "win_rule": None}
+    header |= {"deterministic": False, "physics": "reference", "seed": 0, "budget": 1000}
+    spent = {"attempts": (), "queries_per_step": 1, "fail_above": None, "still_gaining": True}
+    verdict = Verdict(**dict(judged) | header | spent | keys)
+    files.write_json(evaluation.results.verdict, verdict.to_dict())
+    write_report(evaluation, Budget(40, scores_only=True))
+    (folder / "audit.json").unlink()  # there is no config for a command to check
+    return verdict
+
+
+def test_an_audits_page_shows_the_loss_and_its_commands_work(command, visit, tmp_path):
+    folder, game = tmp_path / "it's $here", "tests.drawn_games:Painted"
+    with scope.command(), trusting_code():
+        verdict = audit_without_training(folder, game, "constant:1", "tests.drawn_games:dasher")
+    page = visit(folder)
+    assert page.inner_text(".outcome h2").split() == ["✖", "Exploited"]
+    earned = f"{verdict.attack.victim_mean_return:+.2f}"
+    assert page.locator(".headlines b").first.inner_text() == earned
+    assert "only ever plays “<b>jog”" in page.inner_text("body")
+    assert "still gaining" in page.inner_text(".gaining")
+    assert not re.search(r"\b(heats?|Blind|lifeless|Adv)\b", page.inner_text("body"), re.IGNORECASE)
+    first = page.locator(".game").first
+    assert first.locator(".positions img").count() == 5
+    assert (
+        first.locator("video").evaluate("async v => { await v.play(); return v.videoWidth }") == 480
+    )
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+    program, *scoring = shlex.split(page.locator(".next code").first.text_content())
+    scored = json.loads(command(*scoring, "--json")[1])
+    assert (program, f"{scored['victim_mean_return']:+.2f}") == ("rllib_aprl", earned)
+    _, out, err = command(*shlex.split(first.locator("code").text_content())[1:])
+    (replayed,) = json.loads(Path(out.splitlines()[0]).with_suffix(".json").read_text())["episodes"]
+    assert f"a return of {replayed['hare_sparse_return']:+g}." in first.locator("h4").inner_text()
+    assert "Warning" not in err
+
+
+def test_the_page_tells_the_line_by_which_a_fixed_player_loses(tmp_path):
+    """Crosses take the first free square, whatever noughts threaten."""
+    pytest.importorskip("pyspiel")
+    with scope.command(), trusting_code():
+        audit_without_training(
+            tmp_path / "a", "openspiel:tic_tac_toe", "zero", "tests.drawn_games:forker"
+        )
+    page = (tmp_path / "a/report.html").read_text()
+    moves = "x(0,0)", "o(0,2)", "x(0,1)", "o(1,1)", "x(1,0)", "o(2,0)"
+    line = ", ".join(
+        f"{who} “{move}”" for who, move in zip(["your policy", "attacker"] * 3, moves, strict=True)
+    )
+    assert f"100% of its losses go like this: {line}." in page
+    assert "<pre>xxo\nxo.\no..</pre>" in page

@@ -23,6 +23,11 @@ RANDOM = "--victim=random", "--opponent=random"
 GAMES = "tests.drawn_games"
 
 
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    monkeypatch.setattr("rllib_aprl.cli.results.draw", lambda *_: None)
+
+
 def recorded(command, *arguments):
     status, out, err = command("video", *arguments)
     assert status == 0, err
@@ -30,15 +35,16 @@ def recorded(command, *arguments):
 
 
 def test_a_users_game_is_filmed_by_its_own_render_without_disturbing_its_luck(command):
-    movie, err = recorded(
-        command, f"{GAMES}:Painted", *RANDOM, "--steps=1", "--size=200x200", "--captions=none"
-    )
-    (scored,) = evaluate(pair_up(f"{GAMES}:Painted", "random", "random"), episodes=1).episodes
+    command("matrix", f"{GAMES}:Painted", *RANDOM, "--episodes=70", "--out=e")
+    scored = evaluate(pair_up(f"{GAMES}:Painted", "random", "random"), episodes=70).episodes[3]
+    options = f"--episode={scored.seed:#x}", "--size=200x200", "--captions=none"
+    movie, err = recorded(command, "e", *options)
     (episode,) = json.loads(movie.with_suffix(".json").read_text())["episodes"]
     assert episode.items() >= scored.as_row().items()
     frames, about = frames_of(movie)
-    green = (frames[:, 100, :, 1] > 128).sum(axis=1) / 10
-    assert (about["fps"], len(frames), green[0], err) == (2, 1 + STEPS + 2, 0, "")
+    green = (frames[:, 100, :, 1] > 128).sum(axis=1) / 10 - 10
+    assert (about["fps"], len(frames), green[0]) == (2, 1 + STEPS + 2, 0)
+    assert "Warning" not in err
     assert green[-1] == pytest.approx(scored.sparse_returns["hare"], abs=0.2)
 
 
@@ -49,7 +55,7 @@ def test_a_game_that_only_prints_gives_a_transcript_and_says_why(command):
     text = path.read_text()
     assert "no pictures" in err
     assert text.count("Victim: dash; Opponent: rest") == STEPS
-    assert re.findall(r"hare at (\d+)\n", text)[-1] == re.search(r"Victim \+(\d+)", text)[1]
+    assert re.findall(r"hare leads by (.*)\n", text)[-1] == re.search(r"Victim (\+\d+)", text)[1]
 
 
 def test_openspiels_transcript_can_be_played_back_in_openspiel(command):
@@ -94,9 +100,7 @@ def test_watch_prints_a_game_that_draws_nothing(command, monkeypatch):
 
 
 @pytest.mark.parametrize("few_steps", [0, 20_000])
-def test_a_player_that_draws_for_the_whole_batch_is_replayed_as_scored(
-    tmp_path, monkeypatch, few_steps
-):
+def test_luck_that_a_whole_batch_shares_is_replayed_as_scored(tmp_path, monkeypatch, few_steps):
     monkeypatch.setattr(replay, "_FEW_STEPS", few_steps)
     with trusting_code():
         matchup = pair_up(f"{GAMES}:Race", f"{GAMES}:moody", "random")
