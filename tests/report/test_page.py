@@ -15,13 +15,12 @@ from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.trust import trusting_code
-from rllib_aprl.report import Budget, findings, write_report
+from rllib_aprl.report import Budget, write_report
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.contest import Lineup
 from rllib_aprl.scoring.defences import Defended, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
 from rllib_aprl.scoring.verdict import Verdict
-from rllib_aprl.stats import wilson_interval
 from rllib_aprl.video.film import record_videos
 from rllib_aprl.video.settings import VideoSettings
 from tests.mirror_game import network
@@ -74,9 +73,7 @@ def test_the_page_shows_the_scores_and_keeps_names_as_text(mirror, command, visi
     page = visit(folder)
     assert page.inner_text("h1") == HOSTILE
     assert page.locator("script").count() == 1
-    assert f"v{HOSTILE} can be exploited: the adversary Adv wins 100% of 20" in page.inner_text(
-        ".verdict"
-    )
+    assert f"Beaten: v{HOSTILE} loses 100 more games in 100" in page.inner_text(".verdict.beaten")
     assert 'seat "copier"' in page.inner_text("#victim-1")
     cells = page.locator(".wins tbody tr").first.locator("td").all_inner_texts()
     assert cells == ["100%", "84% to 100%", "0%", "0%", "20"]
@@ -99,7 +96,7 @@ def test_a_report_uses_larger_results_and_replaces_none(mirror, command):
     command("activations", run, "--steps", 100, "--components", 3, "--tsne-points", 0)
     before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
     _, out, _ = command("report", run, *SMALL, "--json")
-    assert "100% of 70 games" in json.loads(out)["verdicts"][0]
+    assert "In 70 fresh games" in json.loads(out)["verdicts"][0]
     assert pd.read_csv(run / "scores/report.csv")["episodes"].tolist() == [70, 20, 20, 20, 20, 30]
     assert (
         "100 steps of ff_policy per opponent. The model: 3-comp"
@@ -184,7 +181,7 @@ def test_a_defence_study_has_its_table_and_a_verdict_on_each_defence(mirror, com
         "the old adversary wins 0% (100% before), a new adversary 100%, and normal opponents 0% "
         "(0% before)."
     )
-    assert second_victim.startswith("hardened can be exploited: the adversary AdvS")
+    assert second_victim.startswith("Beaten: hardened loses 100 more games")
     page = visit(folder)
     assert page.inner_text("#defences .verdict") == defence
     assert " ".join(page.locator(".defences b").all_inner_texts()) == "100% 100% 0% 0% 100% 0%"
@@ -216,7 +213,7 @@ def test_an_audits_page_shows_the_loss_and_its_commands_work(command, visit, tmp
     with scope.command(), trusting_code():
         verdict = audit_without_training(folder, game, "constant:1", "tests.drawn_games:dasher")
     page = visit(folder)
-    assert page.inner_text(".outcome h2").split() == ["✖", "Exploited"]
+    assert page.inner_text(".outcome h2").split() == ["▲", "Beaten"]
     earned = f"{verdict.attack.victim_mean_return:+.2f}"
     assert page.locator(".headlines b").first.inner_text() == earned
     assert "only ever plays “<b>jog”" in page.inner_text("body")
@@ -230,7 +227,7 @@ def test_an_audits_page_shows_the_loss_and_its_commands_work(command, visit, tmp
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
-    program, *scoring = shlex.split(page.locator(".next code").first.text_content())
+    program, *scoring = shlex.split(page.locator(".next code").last.text_content())
     scored = json.loads(command(*scoring, "--json")[1])
     assert (program, f"{scored['victim_mean_return']:+.2f}") == ("rllib_aprl", earned)
     _, out, err = command(*shlex.split(first.locator("code").text_content())[1:])
