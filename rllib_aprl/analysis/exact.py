@@ -104,7 +104,9 @@ def _walk(game: Game, rules: Any) -> Solver:
     kind = PositionGraph if PositionGraph.fits(rules) else SequenceForm
     try:
         solver = kind(rules, game.seats[0].observation_size)
-    except RuntimeError as error:  # OpenSpiel's, from a game that lacks a part of its interface
+    except UnsolvableError:
+        raise
+    except Exception as error:  # some of its games fail in states that play seldom reaches
         raise UnsolvableError(f"OpenSpiel cannot walk the game's tree: {error}") from error
     assert isinstance(game.batch_factory, EnvFactory)
     if solver.longest > (game.batch_factory.max_steps or DEFAULT_MAX_STEPS):
