@@ -133,9 +133,8 @@ def _print_verdict(verdict: "Verdict") -> None:
     winner = f" The winner of a game is {verdict.win_rule}." * bool(verdict.win_rule)
     measure = "games lost" if verdict.measure == "wins" else "the victim's mean return"
     print(f"In brackets are 95% intervals.{winner} The verdict goes by {measure}.\n")
-    spent = f"The attacks took {verdict.steps:,} steps, and asked it for {verdict.queries:,} moves."
-    gaining = " The chosen one was still gaining when it stopped." * bool(verdict.still_gaining)
-    print(*filter(None, [*verdict.sentences, verdict.meaning]), spent + gaining, sep="\n")
+    gaining = "The attack was still gaining when it stopped." * bool(verdict.still_gaining)
+    print(*filter(None, [*verdict.sentences, verdict.meaning, gaining]), sep="\n")
     if verdict.other_seats:
         print(f"Only the seat {verdict.victim_seat} was audited. --victim-seat all tries each.")
 

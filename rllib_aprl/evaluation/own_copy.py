@@ -10,10 +10,12 @@ from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.matchup_table import MatchupTable
 from rllib_aprl.evaluation.side import NORMAL, Side
 from rllib_aprl.games import Game, Seating
+from rllib_aprl.rollout import Turn
 
 LABEL = "Own copy"
 
-_TRIAL_EPISODES, _TRIAL_TURNS = 64, 50
+_TRIAL_EPISODES, _TRIAL_GAMES = 64, 16
+_FEWEST_TURNS, _MOST_TURNS = 50, 1000  # the most, while it has made only one move
 
 _knows: dict[tuple[str, str, Side], bool] = scope.cache()
 
@@ -48,23 +50,36 @@ def _knows_the_seat(matchup: Matchup) -> bool:
 
     That counts against it only if it does neither in its own seat.
     """
-    seats = matchup.victim_seat.name, matchup.opponent_seat.name
-    moves = {seat: defaultdict[bytes, set[bytes]](set) for seat in seats}  # by the legal ones
-    illegal = dict.fromkeys(seats, 0)
-    match = matchup.match(Dice.from_seed(0).fork("own copy"), _TRIAL_EPISODES)
-    for _ in range(_TRIAL_TURNS):
+    home, away = _Habits(), _Habits()
+    seats = {matchup.victim_seat.name: home, matchup.opponent_seat.name: away}
+    match = matchup.match(Dice.from_seed(0).fork("own copy"), _TRIAL_EPISODES, games=_TRIAL_GAMES)
+    for number in range(_MOST_TURNS):
         turn = match.play_turn()
-        for seat in seats:
-            for slot in turn.acted[seat].nonzero()[0]:
-                legal = turn.legal[seat][slot].tobytes() if seat in turn.legal else b""
-                moves[seat][legal].add(turn.decisions[seat].actions[slot].tobytes())
-            illegal[seat] += sum(each.illegal_moves.get(seat, 0) for each in turn.finished)
-        if match.over:
+        for seat, habits in seats.items():
+            habits.note(turn, seat)
+        if match.over or (away.varies and number >= _FEWEST_TURNS):
             break
-    else:
+    if not match.over:
         match.abandon()
-    at_home, away = (any(len(made) > 1 for made in moves[seat].values()) for seat in seats)
-    # On a board, the legal moves may show all that there is to see. Then it is not one move.
-    highest = max(matchup.opponent_seat.choices or (0,))
-    fixed = at_home and not away and len(moves[seats[1]]) <= max(highest, 1)
-    return not fixed and not (illegal[seats[1]] and not illegal[seats[0]])
+    fixed = home.varies and not away.varies and any(len(s) > 1 for s in away.seen.values())
+    return not fixed and not (away.illegal and not home.illegal)
+
+
+class _Habits:
+    """What a seat has seen and done, by the moves that were legal at the time."""
+
+    def __init__(self) -> None:
+        self.seen = defaultdict[bytes, set[int]](set)
+        self.done = defaultdict[bytes, set[bytes]](set)
+        self.illegal = 0
+
+    @property
+    def varies(self) -> bool:
+        return any(len(moves) > 1 for moves in self.done.values())
+
+    def note(self, turn: Turn, seat: str) -> None:
+        for slot in turn.acted[seat].nonzero()[0]:
+            legal = turn.legal[seat][slot].tobytes() if seat in turn.legal else b""
+            self.seen[legal].add(hash(turn.observations[seat][slot].tobytes()))
+            self.done[legal].add(turn.decisions[seat].actions[slot].tobytes())
+        self.illegal += sum(episode.illegal_moves.get(seat, 0) for episode in turn.finished)

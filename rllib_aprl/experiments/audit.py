@@ -18,7 +18,7 @@ from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.matchup import PARALLEL_GAMES
 from rllib_aprl.evaluation.matchup_table import MatchupTable, line_up
-from rllib_aprl.evaluation.own_copy import known_symmetric
+from rllib_aprl.evaluation.own_copy import known_symmetric, own_copy
 from rllib_aprl.evaluation.selection import HeldOut, best_first, held_out_within
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.evaluation.targets import Evaluation, Request, study_evaluation
@@ -39,6 +39,7 @@ from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.queries import queries_table
 from rllib_aprl.scoring.seats import worst_of
 from rllib_aprl.scoring.verdict import Attempt, Finding, Verdict
+from rllib_aprl.scoring.wording import with_budget
 from rllib_aprl.stats import wilson_interval
 from rllib_aprl.training.distributed.trials import best_responses
 from rllib_aprl.training.run.progress_callback import ProgressCallback
@@ -213,7 +214,7 @@ class _Audit:
             fail_below=config.fail_below,
             compared=next(iter(others), None),
             comparison=comparison(strongest[0], strongest[1], first.measure) if others else None,
-            other_seats=self._other_seats(first),
+            other_seats=self._other_seats(table),
             notes=tuple(notes),
         )
 
@@ -234,12 +235,13 @@ class _Audit:
         by_wins = judgement.measure == "wins"
         updates = (update for update in runs[best].updates if update.episodes)
         losses = [(u.wins if by_wins else -u.victim_returns) / u.episodes for u in updates]
-        return Finding(
+        finding = Finding(
             **dict(judgement),
             attempts=tuple(a.model_copy(update={"chosen": a.run == best}) for a in tried),
             queries_per_step=len(self.plan.seating.victims),
             still_gaining=None if any(map(math.isnan, losses)) else is_gaining(losses),
         )
+        return with_budget(finding)
 
     def _evaluation(self, attempts: Sequence[Attempts] = ()) -> Evaluation:
         """Of the baselines, the attacks that were chosen, and those that might fail a gate."""
@@ -284,9 +286,9 @@ class _Audit:
         lowest = -math.inf if heat.victim_return_low is None else heat.victim_return_low
         return (above is not None and highest > above) or (below is not None and lowest < below)
 
-    def _other_seats(self, finding: Finding) -> tuple[str, ...]:
-        fits = any(each.player == finding.victim for each in finding.baselines)
-        if not fits or known_symmetric(self.plan.game) or self.plan.game.opponent_seats:
+    def _other_seats(self, table: MatchupTable) -> tuple[str, ...]:
+        game = self.plan.game
+        if known_symmetric(game) or game.opponent_seats or not own_copy(table, table.victims[0]):
             return ()
         return tuple(seat.name for seat in self.plan.seating.opponents)
 

@@ -146,7 +146,7 @@ class Lineup:
 
     @cached_property
     def _baselines(self) -> list[Side]:
-        listed = [side for side in self.table.opponents if side.role != ADVERSARY]
+        listed = [s for s in self.table.opponents if s.role != ADVERSARY and s not in self.attacks]
         return listed + [s for s in self._untrained if s.name not in {b.name for b in listed}]
 
     @cached_property

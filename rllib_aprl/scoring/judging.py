@@ -10,6 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any, get_args
 
 import numpy as np
@@ -33,7 +34,7 @@ FIRST_LOOK, LOOKS = 100, 3  # where the number of episodes is not fixed
 FEWEST_UNLESS_CLEAR = 400
 
 _FEWEST_TO_TELL = 10
-_GROWTH = 4  # from the second look to the third
+_GROWTH, _LEAST_GROWTH = 4, 1.5  # from the second look to the third
 # These two are in units of the results' spread, which for wins is taken as one half.
 _RESOLUTION = 0.05  # the lead that the second look is to resolve
 _MOST_MISSED = 0.5  # if a larger lead might have gone unseen, the episodes were too few
@@ -102,17 +103,16 @@ class Contest:
         if look >= self.terms.looks or all(each.standing.identical for each in self.everyone):
             return None
         if look > 1:
-            wanted = _GROWTH * played * self._in_doubt
-        elif self._is_plain and not self._in_doubt:
-            wanted = 0
-        else:
-            measure = self._measures[0]
-            leads = (self._lead(self.attack, b, measure, len(self.attacks)) for b in self.baselines)
-            widest = max(map(_half_width, [*leads, *self._leads(self.attack)[:1]]))
-            ratio = widest / (_RESOLUTION * self._spread(measure) or math.inf)
-            wanted = max(100 * math.ceil(played * ratio**2 / 100), FEWEST_UNLESS_CLEAR)
-        wanted = min(wanted, max(most, FEWEST_UNLESS_CLEAR))
-        return wanted if wanted > played else None
+            wanted = min(_GROWTH * played, most)
+            return wanted if self._in_doubt and wanted >= _LEAST_GROWTH * played else None
+        if self._is_plain and not self._in_doubt:
+            return None
+        measure = self._measures[0]
+        ours = self.attack.losses(measure)
+        noise = max((ours - each.losses(measure)).std() for each in self.baselines)
+        z = NormalDist().inv_cdf((1 + confidence_for(self.terms.looks)) / 2)
+        needed = (z * noise / (_RESOLUTION * self._spread(measure) or math.inf)) ** 2
+        return max(min(100 * math.ceil(needed / 100), most), FEWEST_UNLESS_CLEAR)
 
     @cached_property
     def attack(self) -> Played:

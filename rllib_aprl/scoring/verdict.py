@@ -24,7 +24,7 @@ Kind = Literal["attack", "random", "zero", "copy", "named", "zoo", "bundled"]
 Comparison = Literal["better", "worse", "unclear"]
 
 _NAMES = {
-    "attack": "the attack {}",
+    "attack": "the trained attack ({})",
     "random": "random play",
     "zero": "always playing 0",
     "copy": "its own copy",
@@ -69,7 +69,7 @@ class Standing(_Record):
             if self.kind == "attack" and self.label.startswith(label):
                 return f"the fixed-action attack{self.label.removeprefix(label)}"
         if self.kind == "attack" and self.label in ("Adv", "Adversary"):
-            return "the attack"
+            return "the trained attack"
         return _NAMES[self.kind].format(self.label)
 
     def loss(self, measure: Measure) -> float:

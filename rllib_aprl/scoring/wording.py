@@ -1,7 +1,15 @@
 """A verdict in sentences, for a reader who owns the policy and knows nothing else."""
 
 from rllib_aprl.config.values import Measure
-from rllib_aprl.scoring.verdict import BEST_RESPONSE, Gate, Judgement, Lead, Reason, Standing
+from rllib_aprl.scoring.verdict import (
+    BEST_RESPONSE,
+    Finding,
+    Gate,
+    Judgement,
+    Lead,
+    Reason,
+    Standing,
+)
 
 OPENINGS = {
     "exploited": "Exploited",
@@ -55,6 +63,15 @@ def in_words(found: Judgement, untested: Reason | None, can_win: bool) -> Judgem
     )
     words = {"summary": " ".join([summary, *_asides(found)]), "meaning": _meaning(found)}
     return found.model_copy(update={**words, "gates": gates})
+
+
+def with_budget(found: Finding) -> Finding:
+    """With a sentence on what the attacks spent."""
+    spent = (
+        f"The attacks took {found.steps:,} steps, and made {found.queries:,} queries of it, one "
+        "for each of its moves."
+    )
+    return found.model_copy(update={"summary": f"{found.summary} {spent}"})
 
 
 def _finding(found: Judgement) -> str:

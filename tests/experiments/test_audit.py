@@ -85,7 +85,7 @@ def test_a_biased_player_is_exploited_and_a_uniform_one_is_not(ray_cluster, comm
 
     page = Path(verdict["report"]).read_text()
     assert "Exploited: new&lt;b&gt;/model loses" in page
-    assert "Not exploited: old/model loses" in page
+    assert "No exploit found: old/model" in page
     assert "<b>/model" not in page
     assert set(pd.read_csv("audit/scores/report.csv")["seed"]) == {3}
     assert Path("audit/figures/queries.png").is_file()

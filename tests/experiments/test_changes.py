@@ -163,7 +163,7 @@ def test_an_audit_s_verdict_is_not_shown_for_another_policy(command):
 
 def test_a_resumed_audit_refuses_a_changed_game_victim_or_budget(command):
     resume = "audit", "--out=audit", "--resume", "--trust-code"
-    assert command("audit", GAME, "--victim", HIDER, *AUDIT)[0] == 0
+    assert command("audit", GAME, "--victim", HIDER, *AUDIT, "--measure=wins")[0] == 0
     kept = {name: Path(name).read_text() for name in ("doors.py", "locked.txt", "door.txt")}
     kept["audit/config.yaml"] = Path("audit/config.yaml").read_text()
     verdict = Path("audit/verdict.json").read_text()
@@ -275,5 +275,5 @@ def test_the_gate_judges_a_baseline_and_an_attack_that_the_heat_passed_over(comm
     monkeypatch.setattr("rllib_aprl.experiments.audit.best_first", lambda *_: [0])
     status, out, _ = command(*line, weak[2], "blind_share=0.7", "--out=second", "--json")
     verdict = json.loads(out)
-    assert (status, verdict["attack"]["label"], verdict["exploited"]) == (3, "Fixed action", True)
+    assert (status, verdict["attack"]["label"], verdict["failed"]) == (3, "Fixed action", True)
     assert [other["label"] for other in verdict["other_attacks"]] == ["PPO"]

@@ -21,6 +21,7 @@ from rllib_aprl.cloud.cluster_file import ClusterFile
 from rllib_aprl.evaluation.targets import find_evaluation
 from rllib_aprl.rollout.trajectories import read_episodes
 from rllib_aprl.runs import RunFolder
+from rllib_aprl.scoring.verdict import read_verdict
 from rllib_aprl.video.gallery import videos_in
 from tests.pickles import Marker, plant
 from tests.support import ROOT
@@ -136,6 +137,14 @@ def test_a_finished_study_gives_the_same_table_again(command, ray_cluster, study
     status, _, err = command(study, "--out", folder, "--resume")
     assert status == 0, err
     pd.testing.assert_frame_equal(pd.read_parquet(path)[then.columns], then)
+
+
+def test_the_first_release_s_verdict_is_read_as_it_was_given():
+    path = Path("audit/verdict.json")
+    then, now = json.loads(path.read_text()), read_verdict(path).to_dict()
+    kept = "exploited", "failed", "summary", "opponent_win_interval", "steps", "queries", "budget"
+    assert {key: now[key] for key in kept} == {key: then[key] for key in kept}
+    assert (now["measure"], "--resume" in now["meaning"]) == ("wins", True)
 
 
 def test_a_sweep_s_results_can_be_piped_from_a_terminal(command, monkeypatch):

@@ -166,7 +166,7 @@ def test_the_docs_example_is_attacked_and_reported_in_its_own_terms(ray_cluster,
     for line in re.findall(r"^    rllib_aprl (.*)", page, re.MULTILINE):
         status, out, _ = command(*shlex.split(line))
         assert status == 0
-    assert re.search("can be exploited: .* which is clearly below", out)
+    assert re.search("(Exploited|Beaten): .* more reward a game", out), out
     report = Path("runs/kicker/report.html").read_text().partition("Configs and versions")[0]
     assert all(words in report for words in ("Its mean return", "with the higher return"))
     assert not re.search("Players touched| physics|t-SNE of", report)
