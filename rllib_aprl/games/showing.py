@@ -28,6 +28,7 @@ OptionNames = Mapping[int, str]
 _MOST_LAYERS = 50
 _MOST_NUMBERS = 6  # of a continuous action
 _POKER = ("call", "raise", "fold", "check")
+_RANKS = {"J": "jack", "Q": "queen", "K": "king"}
 _SQUARES = [f"{y} {x}" for x in ("left", "middle", "right") for y in ("top", "middle", "bottom")]
 # PettingZoo's classic games name their moves only in its manual.
 _CLASSICS = {
@@ -136,10 +137,16 @@ def move_name(batch: GameBatch, slot: int, seat: str, action: Floats) -> str:
 
 
 def position_text(batch: GameBatch, slot: int, seat: str | None = None) -> str | None:
-    """Of OpenSpiel's games and the toy games. In OpenSpiel's, a `seat` keeps to what it knows."""
+    """Of OpenSpiel's games, the toy games and Leduc poker. A `seat` keeps to what it knows."""
     if isinstance(inner := batch.unwrapped, ToyBatch):
         return inner.as_text(slot)
-    if (state := _state(batch, slot)) is None:
+    state = _state(batch, slot)
+    if (seat or state is None) and (cards := _leduc_cards(batch, slot)):
+        *hands, public = cards
+        held = dict(zip(batch.game.seat_names, hands, strict=True))
+        shown = f"It holds a {held[seat]}" if seat else ", ".join(map(" has a ".join, held.items()))
+        return f"{shown}, and the public card is {f'a {public}' if public else 'not yet dealt'}."
+    if state is None:
         return None
     kind = state.get_game().get_type()
     if seat is not None and kind.information.name != "PERFECT_INFORMATION":
@@ -149,6 +156,21 @@ def position_text(batch: GameBatch, slot: int, seat: str | None = None) -> str |
         if kind.provides_observation_string:
             return str(state.observation_string(player))
     return str(state).rstrip()
+
+
+def _leduc_cards(batch: GameBatch, slot: int) -> list[str] | None:
+    """The two hands, and then the public card or nothing. Neither library's own form is legible."""
+    if batch.game.family == "own:leduc_holdem_v4":
+        tables = (
+            env.game for env in layers(batch, slot) if type(env).__module__.startswith("rlcard.")
+        )
+        if table := next(tables, None):
+            cards = *(player.hand for player in table.players), table.public_card
+            return [_RANKS[card.rank] if card else "" for card in cards]
+    if batch.game.name == "openspiel:leduc_poker" and (state := _state(batch, slot)):
+        dealt = (move.action for move in state.full_history() if move.player < 0)
+        return [*(list(_RANKS.values())[card // 2] for card in dealt), ""][:3]
+    return None
 
 
 def legend(game: Game) -> str:

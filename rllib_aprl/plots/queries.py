@@ -64,5 +64,7 @@ def _draw_scores(axes: Axes, rows: pd.DataFrame) -> dict[str, Any]:
     level = axes.axhline(rival.loss, color=style.ORANGE, linestyle="-.")
     spread = [[max(final.loss - final.least, 0)], [max(final.most - final.loss, 0)]]
     point = axes.errorbar(final.queries, final.loss, spread, color="black", marker="o", ls="")
-    name = {"Rand": "random play", "Zero": "action 0"}.get(rival.opponent, rival.opponent)
+    name = {"Rand": "random play", "Zero": "action 0", "Own copy": "its own copy"}.get(
+        rival.opponent, rival.opponent
+    )
     return {f"Against {style.short(name)}": (band, level), "Final games": point}

@@ -55,6 +55,7 @@ class WatchedGame:
     episode: Episode
     scored: bool  # whether it is the episode that was scored
     result: str
+    closing: str | None  # the last position in words, beside its picture
     video: str | None  # as an address
     speed: float  # of the video, beside the game's own pace
     positions: list[Position]
@@ -169,6 +170,7 @@ class _Viewing:
             episode,
             scored=not self._cue.strayed(episode),
             result=self._result(episode),
+            closing=show.position_text() if show.medium == "pictures" else None,
             video=self._video(rate) if show.medium == "pictures" else None,
             speed=stride * rate / show.rate,
             positions=[self._key_position(self._moments[step]) for step in shown],

@@ -48,8 +48,8 @@ def command(*arguments: object) -> str:
 def method(name: str) -> str:
     """What an audit's attack of that method is."""
     if name == "blind":
-        return "a search for one fixed action, which ignores the game"
-    return "an opponent that learns by playing"
+        return "an opponent that ignores the game, and does what a search found to work"
+    return "an opponent that learned by playing against your policy"
 
 
 def part(name: str) -> str:

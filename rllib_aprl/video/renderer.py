@@ -83,6 +83,9 @@ class Renderer:
     def option_names(self, seat: str) -> showing.OptionNames:
         return showing.option_names(self.batch, self._slot, seat)
 
+    def position_text(self) -> str | None:
+        return showing.position_text(self.batch, self._slot)
+
     def look(self) -> Look | None:
         envs, printed = showing.layers(self.batch, self._slot), io.StringIO()
         env: Any = _drawing_layer(envs)
@@ -171,6 +174,9 @@ class RendererApart:
 
     def option_names(self, seat: str) -> showing.OptionNames:
         return dict(self.call("option_names", seat))
+
+    def position_text(self) -> str | None:
+        return self.call("position_text")  # type: ignore[no-any-return]
 
     def look(self) -> Look | None:
         return self.call("look")  # type: ignore[no-any-return]

@@ -27,7 +27,7 @@ _SLOW = 15  # below which every step counts, and the moves can be read as they g
 
 
 class Show:
-    """It asks nothing of the game's own `render`. Only OpenSpiel's and the toy games have text."""
+    """It asks nothing of the game's own `render`. So only a few kinds of game have text."""
 
     def __init__(self, matchup: Matchup, fault: str = "") -> None:
         self.matchup = matchup
@@ -50,6 +50,9 @@ class Show:
 
     def look(self) -> Look | None:
         """At the latest moment."""
+        return self.position_text()
+
+    def position_text(self) -> str | None:
         return showing.position_text(self._batch, self._slot)
 
     def picture(self) -> Image.Image:
@@ -106,6 +109,9 @@ class _RenderedShow(Show):
             if not self._over or isinstance(error, HangError):
                 raise type(error)(f"The game cannot be shown. {error}") from None
         return self._latest
+
+    def position_text(self) -> str | None:
+        return self._renderer.position_text()
 
     def _make_batch(self, games: int) -> GameBatch:
         return self._renderer.make_batch(games, self._slot)
