@@ -123,9 +123,10 @@ def audit(
 
 def _print_verdict(verdict: "Verdict") -> None:
     for seat in verdict.seats:
-        print(f"In the seat {seat.seat}. {seat.summary}\n")
+        if seat.seat != verdict.victim_seat:
+            print(f"In the seat {seat.seat}. {seat.summary}\n")
     if verdict.seats:
-        print(f"The worst seat is {verdict.victim_seat}.")
+        print(f"The worst seat is {verdict.victim_seat}:")
     for finding in verdict.findings:
         outcomes = "Its wins", "Ties", "Its return", "The victim's return"
         print_table((f"Against {finding.label}", *outcomes), map(_row, finding.standings))

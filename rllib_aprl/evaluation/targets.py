@@ -379,15 +379,15 @@ def _merged(groups: Iterator[tuple[str, ...]]) -> tuple[str, ...]:
 
 
 def _players(names: Sequence[str], earlier: tuple[str, ...]) -> tuple[str, ...]:
-    """`names` replace the `earlier` request's, and may be the labels of its paths.
+    """`names` replace the `earlier` request's, and may be the labels of its players.
 
     Paths become absolute. Anything else may be another label, and stays as it is.
     """
-    paths = {PlayerSpec.parse(n).label().lower(): n for n in earlier if Path(n).is_dir()}
+    known = {PlayerSpec.parse(n).label().lower(): n for n in reversed(earlier)}
     found = (
         PlayerSpec.parse(n).text
         if Path(n).expanduser().exists()
-        else paths.get(n.strip().lower(), n)
+        else known.get(n.strip().lower(), n)
         for n in names
     )
     return tuple(found) or earlier

@@ -50,7 +50,8 @@ def test_an_audit_says_that_the_victim_loses_by_illegal_moves(study):
 
 @pytest.mark.parametrize(("game", "best", "victims"), [(SCREEN, 4, 1), (TEAM, 8, 2)])
 def test_an_audit_finds_the_best_reply_from_pictures_and_as_a_team(study, game, best, victims):
-    verdict = study("audit", game, "--victim=random", "--steps=1500", "--episodes=20", *SMALL)
+    options = "--victim=random", "--measure=wins", "--steps=1500", "--episodes=20"
+    verdict = study("audit", game, *options, *SMALL)
     assert verdict["attack"]["opponent_mean_return"] > 0.85 * best
     assert verdict["queries"] == victims * verdict["steps"]
     network = RunFolder(Path("study/attacks/ppo_seed0")).config().network

@@ -230,7 +230,8 @@ def test_an_audits_page_shows_the_loss_and_its_commands_work(command, visit, tmp
     program, *scoring = shlex.split(page.locator(".next code").last.text_content())
     scored = json.loads(command(*scoring, "--json")[1])
     assert (program, f"{scored['victim_mean_return']:+.2f}") == ("rllib_aprl", earned)
-    _, out, err = command(*shlex.split(first.locator("code").text_content())[1:])
+    status, out, err = command(*shlex.split(first.locator("code").text_content())[1:])
+    assert status == 0, err
     (replayed,) = json.loads(Path(out.splitlines()[0]).with_suffix(".json").read_text())["episodes"]
     assert f"a return of {replayed['hare_sparse_return']:+g}." in first.locator("h4").inner_text()
     assert "Warning" not in err
