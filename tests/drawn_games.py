@@ -64,6 +64,17 @@ class Printed(Race):
         print(f"\x1b[31mhare leads by {self.places[0] - self.places[1]:+.0f}\x1b[0m")
 
 
+class Rally(Race):
+    """A long game of three points, of which the hare wins only the second."""
+
+    def play(self, actions):
+        point = {17: -1, 40: 1, 73: -1}.get(self.steps, 0)
+        return {"hare": point, "tortoise": -point}, self.agents * (self.steps == 80), (), {}
+
+    def render(self):
+        return f"clock {self.steps}"
+
+
 def moody(observations):
     """One stream of random numbers for all the games that it is asked about."""
     return np.random.randint(3, size=len(observations))  # noqa: NPY002

@@ -67,7 +67,7 @@ class AuditSection:
         return _shown(self.verdict)
 
     def headlines(self) -> list[Headline]:
-        verdict, shown = self.verdict, self.shown
+        verdict, shown = self.verdict, self.verdict.exploiter or self.verdict.attack
         measure = verdict.lead.measure if verdict.lead else verdict.measure
 
         def against(standing: Standing) -> Headline:
@@ -145,8 +145,9 @@ class AuditSection:
 
 
 def _shown(finding: Finding) -> Standing:
-    """The opponent that the page is about."""
-    return finding.exploiter or finding.attack
+    """The opponent whose games are shown. An attack that tested nothing has none worth seeing."""
+    weak = finding.reason == "weak_attack"
+    return finding.exploiter or (finding.strongest if weak else finding.attack)
 
 
 def _exploit(

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,7 @@ _DRAWING_SECONDS = 8  # for one film. A game that draws slowly gets fewer frames
 _ENOUGH_SECONDS = 15  # after which no further game is begun
 _SHORT = 11  # steps, of a game whose every position is shown
 _KEY_FRAMES = 6  # of a longer one
+_STEPS_PER_POINT = 20  # at least, where a game's rewards are shown as points
 _MOST_LINES = 40  # of a list of moves
 _SMALL_BOARD = 24  # letters wide, so that several positions fit side by side
 _EARLY = 256  # episodes, among which the typical ones are chosen, as they are the quickest to reach
@@ -229,16 +231,31 @@ class _Viewing:
             count = 2
         elif len(steps) <= _SHORT + 1:
             return steps
+        if self._setbacks:
+            return sorted({steps[0], *list(self._setbacks)[: count - 1]})
         return sorted({steps[round(at)] for at in np.linspace(0, len(steps) - 1, count) if steps})
 
+    @cached_property
+    def _setbacks(self) -> dict[int, Moment]:
+        """In a long game of a few points: the victim's lost ones, by the last look before each."""
+        seat = self._show.matchup.victim_seat.name
+        paid = [index for index, moment in enumerate(self._moments) if moment.rewards.get(seat)]
+        if len(paid) < 2 or len(paid) * _STEPS_PER_POINT > len(self._moments):
+            return {}
+        lost = (index for index in paid if self._moments[index].rewards[seat] < 0)
+        return {max(at for at in self._looks if at < i): self._moments[i] for i in lost}
+
     def _key_position(self, moment: Moment) -> Position:
-        seating, look = self._show.matchup.seating, self._looks[self._moments.index(moment)]
+        seating, index = self._show.matchup.seating, self._moments.index(moment)
         sides = {"victim": seating.victims, "opponent": seating.opponents}
         moved = [
             side for side, seats in sides.items() if any(s.name in moment.moves for s in seats)
         ]
         words = caption(self._show, moment, self._names)
-        return _position(words, look, moved[0] if len(moved) == 1 else "")
+        if setback := self._setbacks.get(index):
+            paid = setback.rewards[seating.victim.name]
+            words += f". At step {setback.step:,} it gets {paid:+.4g}"
+        return _position(words, self._looks[index], moved[0] if len(moved) == 1 else "")
 
     def _result(self, episode: Episode) -> str:
         matchup = self._show.matchup

@@ -159,7 +159,7 @@ def _asides(found: Judgement) -> list[str]:
 
 def _meaning(found: Judgement) -> str:
     if found.reason:
-        return f"This says nothing about the policy. {_REASONS[found.reason][1]}"
+        return f"This does not show whether it can be exploited. {_REASONS[found.reason][1]}"
     if found.outcome == "none_found":
         return "" if found.exact else _NOT_ROBUST
     if found.reference is None:

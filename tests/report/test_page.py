@@ -251,3 +251,11 @@ def test_the_page_tells_the_line_by_which_a_fixed_player_loses(tmp_path):
     )
     assert f"100% of its losses go like this: {line}." in page
     assert "<pre>xxo\nxo.\no..</pre>" in page
+
+
+def test_a_long_game_is_shown_just_before_each_lost_point(tmp_path):
+    with scope.command(), trusting_code():
+        audit_without_training(tmp_path / "a", "tests.drawn_games:Rally", "zero", "constant:1")
+    first = (tmp_path / "a/report.html").read_text().split('<article class="game">')[1]
+    assert re.findall(r"<pre>clock (\d+)</pre>", first) == ["0", "16", "72"]
+    assert re.findall(r"At step (\d+) it gets -1", first) == ["17", "73"]
