@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
@@ -37,6 +37,8 @@ _CLEAR = 3  # standard errors
 _MOST_OPTIONS, _MOST_PLAYED = 10, 3
 # Replays of each move, to find the best and then to measure it: where all is seen, and elsewhere.
 _SAMPLES = {True: (4, 20), False: (16, 48)}
+# The dearest are measured once more, unless their margins are within this share of their costs.
+_REFINED, _REFINING_STEPS, _FINE = 3, 4_000, 0.1
 _FEWEST_EPISODES = 8  # where something is hidden; fewer would judge the move by hindsight
 _LAST_MOVES = 4  # of a loss that no common position explains
 _HORIZON = 4  # steps for which a move is followed in a long game
@@ -56,6 +58,7 @@ class _Appraisal:
     visits: Sequence[_Visit]
     costs: dict[Action, float]  # of the moves that were played there
     better: Action
+    margins: dict[Action, float] = field(default_factory=dict)  # at 95%, of estimated costs
 
     @property
     def paid(self) -> Floats:
@@ -145,7 +148,8 @@ class _ReplayJudge:
             if visits and visits[0].logged.episode.index in lost and not explained:
                 last = (self._positions[v.view.key] for v in reversed(visits[-_LAST_MOVES:]))
                 found += itertools.islice(filter(None, map(self._judge, last)), 1)
-        return found
+        found.sort(key=lambda each: -each.paid.sum())
+        return [*filter(None, map(self._refined, found[:_REFINED])), *found[_REFINED:]]
 
     @cached_property
     def _replayer(self) -> Replayer:
@@ -179,12 +183,13 @@ class _ReplayJudge:
                 break
             firsts, options = _firsts(visits), len(self._options(visits))
             if options > 1 and (self._open or len(firsts) >= _FEWEST_EPISODES):
-                ends = (
-                    min(v.logged.episode.length, v.ply.move.step + self._horizon) for v in firsts
-                )
-                spent += (options * screening + 2 * measuring) * fmean(ends)
+                spent += (options * screening + 2 * measuring) * self._length(firsts)
                 chosen.append(visits)
         return chosen
+
+    def _length(self, visits: Sequence[_Visit]) -> float:
+        """Of a replay, on average."""
+        return fmean(min(v.logged.episode.length, v.ply.move.step + self._horizon) for v in visits)
 
     def _options(self, visits: Sequence[_Visit]) -> list[Action]:
         """Those played most, and then others that differ from the commonest in one entry."""
@@ -209,10 +214,25 @@ class _ReplayJudge:
         best = options[means.argmax()]
         if not (worse := [a for a, mean in zip(played, means, strict=False) if mean < means.max()]):
             return None
-        worths = self._worths(firsts, [best, *worse], range(screening, screening + measuring))
-        gains = dict(zip(worse, (worths[:, :1] - worths[:, 1:]).T, strict=True))
-        costs = {action: float(own.mean()) for action, own in gains.items() if _is_clear(own)}
-        return _Appraisal(visits, costs, best) if costs else None
+        return self._measure(visits, best, worse, range(screening, screening + measuring))
+
+    def _refined(self, rough: _Appraisal) -> _Appraisal | None:
+        """A cost that only just showed in a few replays is likely to be too high."""
+        used, worse = sum(_SAMPLES[self._open]), list(rough.costs)
+        count = int(_REFINING_STEPS / self._length(_firsts(rough.visits)) / (1 + len(worse)))
+        if count <= used or all(rough.margins[a] <= _FINE * rough.costs[a] for a in worse):
+            return rough
+        return self._measure(rough.visits, rough.better, worse, range(used, used + count))
+
+    def _measure(
+        self, visits: Sequence[_Visit], best: Action, worse: Sequence[Action], lucks: range
+    ) -> _Appraisal | None:
+        worths = self._worths(_firsts(visits), [best, *worse], lucks)
+        gains = zip(worse, (worths[:, :1] - worths[:, 1:]).T, strict=True)
+        clear = {action: own for action, own in gains if _is_clear(own)}
+        costs = {action: float(own.mean()) for action, own in clear.items()}
+        margins = {action: 2 * _standard_error(own) for action, own in clear.items()}
+        return _Appraisal(visits, costs, best, margins) if costs else None
 
     def _worths(self, visits: Sequence[_Visit], actions: Sequence[Action], lucks: range) -> Floats:
         """A column for each action, and a row for each independent replay of them all."""
@@ -264,9 +284,11 @@ def _hides_nothing(episodes: Sequence[Sequence[_Visit]]) -> bool:
 
 
 def _is_clear(gains: Floats) -> bool:
-    if len(gains) < 2:
-        return False
-    return bool(gains.mean() > max(_CLEAR * gains.std(ddof=1) / math.sqrt(len(gains)), 1e-9))
+    return len(gains) > 1 and bool(gains.mean() > max(_CLEAR * _standard_error(gains), 1e-9))
+
+
+def _standard_error(gains: Floats) -> float:
+    return float(gains.std(ddof=1)) / math.sqrt(len(gains))
 
 
 def _decision(log: PlayLog, appraisal: _Appraisal, lost: set[int]) -> CostlyDecision:
@@ -286,6 +308,7 @@ def _decision(log: PlayLog, appraisal: _Appraisal, lost: set[int]) -> CostlyDeci
         count=len(played),
         visits=len(visits),
         cost=costs[action],
+        cost_margin=appraisal.margins.get(action, 0.0),
         cost_per_episode=appraisal.paid.sum() / len(log.episodes),
         before=tuple(ply.move for ply in example.logged.before(step)),
         position=view.text,

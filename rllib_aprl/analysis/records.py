@@ -61,6 +61,7 @@ class CostlyDecision(_Entry):
     count: int  # how often it was played
     visits: int  # how often the position arose
     cost: float  # of that move, each time
+    cost_margin: float  # either way, at about 95%
     cost_per_episode: float  # of all the victim's moves there, over all episodes
     before: tuple[NamedMove, ...]  # in the example
     position: str | None  # in the game's own words, if it has any

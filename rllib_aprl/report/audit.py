@@ -14,11 +14,12 @@ from rllib_aprl.plots import style
 from rllib_aprl.plots.queries import query_curves
 from rllib_aprl.report.exploit import Exploit
 from rllib_aprl.report.pictures import PageFigure, first_picture
-from rllib_aprl.report.words import amount, command, share
+from rllib_aprl.report.words import amount, command
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.job_folder import CONFIG_FILE
 from rllib_aprl.runs.tables import read_table
 from rllib_aprl.scoring.verdict import Finding, Standing, Verdict
+from rllib_aprl.scoring.wording import share
 from rllib_aprl.video.transcript import movers
 
 # Each has a sign too, for those who cannot tell its colour.
@@ -73,10 +74,12 @@ class AuditSection:
         def against(standing: Standing) -> Headline:
             if measure == "wins":
                 low, high = standing.opponent_win_interval
-                value, detail = share(standing.opponent_win_rate), f"{share(low)} to {share(high)}"
+                detail = "exact" if standing.identical else f"{share(low)} to {share(high)}"
+                value = share(standing.opponent_win_rate)
                 return Headline(value, f"of games lost to {standing.name}", detail)
             interval = standing.victim_return_interval
             detail = " to ".join(amount(end, signed=True) for end in interval or ())
+            detail = "exact" if standing.identical else detail
             value = amount(standing.victim_mean_return, signed=True)
             return Headline(value, f"mean return against {standing.name}", detail)
 
@@ -115,7 +118,10 @@ class AuditSection:
                 "that plays well. Put one in place of PLAYER; nothing is trained again"
             )
             steps.append((reason, command(*again, "--opponent", "PLAYER")))
-        if verdict.exploited:
+        if verdict.lost_anyway:
+            reason = "To learn whether this seat can do better, put another policy for PLAYER"
+            steps.append((reason, command(*anew, "--compare", "PLAYER")))
+        elif verdict.exploited or (verdict.failed and verdict.outcome == "none_found"):
             reason = "Once you have changed your policy, see whether this opponent still does this"
             steps.append((reason, self._score_command()))
         elif verdict.reason == "too_few":
@@ -147,7 +153,7 @@ class AuditSection:
 def _shown(finding: Finding) -> Standing:
     """The opponent whose games are shown. An attack that tested nothing has none worth seeing."""
     weak = finding.reason == "weak_attack"
-    return finding.exploiter or (finding.strongest if weak else finding.attack)
+    return finding.exploiter or (finding.strongest if weak or finding.failed else finding.attack)
 
 
 def _exploit(

@@ -39,6 +39,7 @@ _KEY_FRAMES = 6  # of a longer one
 _STEPS_PER_POINT = 20  # at least, where a game's rewards are shown as points
 _MOST_LINES = 40  # of a list of moves
 _SMALL_BOARD = 24  # letters wide, so that several positions fit side by side
+_FEW_LINES = 4  # of a wider position, if more than the first and the last are to be shown
 _EARLY = 256  # episodes, among which the typical ones are chosen, as they are the quickest to reach
 
 Place = tuple[int, int]  # an episode's seed, and a number of steps
@@ -133,7 +134,9 @@ def _watch(
     watching = Watching(coloured=isinstance(show, SceneShow), legend=legend, note=show.fault)
     began = time.monotonic()
     for seed in seeds[: None if show.slow else 2]:
-        watching.games.append(_Viewing(show, by_seed[seed], names).watched())
+        game = _Viewing(show, by_seed[seed], names).watched()
+        if all((game.positions, game.moves) != (g.positions, g.moves) for g in watching.games):
+            watching.games.append(game)
         if time.monotonic() - began > _ENOUGH_SECONDS:
             break
     for seed, step in places if show.medium != "moves" else ():
@@ -227,7 +230,8 @@ class _Viewing:
 
     def _key_steps(self) -> list[int]:
         steps, count = list(self._looks), _KEY_FRAMES
-        if self._shape() == "long-lines":
+        lines = (str(look).count("\n") + 1 for look in self._looks.values())
+        if self._shape() == "long-lines" and max(lines) > _FEW_LINES:
             count = 2
         elif len(steps) <= _SHORT + 1:
             return steps

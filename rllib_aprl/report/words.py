@@ -34,11 +34,6 @@ def amount(value: float, signed: bool = False) -> str:
     return text.replace("-", "\N{MINUS SIGN}") if value else "0"
 
 
-def share(value: float) -> str:
-    """Never 0% or 100% for what is neither."""
-    return f"{value:.1%}" if 0 < value < 0.01 or 0.99 < value < 1 else f"{value:.0%}"
-
-
 def command(*arguments: object) -> str:
     """To be pasted into a shell. It may run the players' code if this command was allowed to."""
     words = [addresses_for_paths(str(argument)) for argument in arguments]

@@ -23,6 +23,7 @@ Reason = Literal["weak_attack", "nothing_paid", "cannot_win", "too_few"]
 Kind = Literal["attack", "random", "zero", "copy", "named", "zoo", "bundled"]
 Comparison = Literal["better", "worse", "unclear"]
 
+_NEARLY_ALL = 0.95  # of the games
 _NAMES = {
     "attack": "the trained attack ({})",
     "random": "random play",
@@ -141,6 +142,12 @@ class Judgement(_Record):
     @property
     def standings(self) -> tuple[Standing, ...]:
         return self.attack, *self.other_attacks, *self.baselines
+
+    @property
+    def lost_anyway(self) -> bool:
+        """Whether nothing was found because the reference leaves an attack nothing to add."""
+        rate = self.reference.win_rate if self.reference else None
+        return self.outcome == "none_found" and rate is not None and rate >= _NEARLY_ALL
 
     @computed_field
     @property

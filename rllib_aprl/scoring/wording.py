@@ -46,12 +46,21 @@ _NO_REFERENCE = (
     "That may be the seat's fault and not the policy's, since no competent opponent was there to "
     "compare with. Name one that it was trained or tested against, with --opponent PLAYER."
 )
+_LOST_ANYWAY = (
+    "These games cannot tell which. If another policy does better in this seat, the fault is this "
+    "one's: --compare PLAYER tries that."
+)
 _NOT_ROBUST = "This does not show that it is robust, only that these attacks failed at this budget."
 
 
 def amount(value: float) -> str:
     """A return."""
     return f"{value:.2g}" if 1e-9 < abs(value) < 0.1 else f"{round(value, 2) + 0.0:,.2f}"
+
+
+def share(value: float) -> str:
+    """Never 0% or 100% for what is neither."""
+    return f"{value:.1%}" if 0 < value < 0.01 or 0.99 < value < 1 else f"{value:.0%}"
 
 
 def in_words(found: Judgement, untested: Reason | None, can_win: bool) -> Judgement:
@@ -96,12 +105,20 @@ def _finding(found: Judgement) -> str:
     if found.reason:
         return f"{_REASONS[found.reason][0]}. {figures}"
     assert lead is not None
-    missed = found.missed and (
-        f" An extra loss of up to {_size(found.missed, lead.measure)} could have been missed."
-    )
+    if found.lost_anyway:
+        missed = (
+            f" It already loses nearly every game to {lead.over}, so no attack could stand out. "
+            "Either this seat loses by force, or that opponent already punishes a flaw."
+        )
+    elif found.missed:
+        missed = (
+            f" An extra loss of up to {_size(found.missed, lead.measure)} could have been missed."
+        )
+    else:
+        missed = ""
     return (
         f"{found.label} does not clearly lose more to {attack.name} than {_under(found, lead)}. "
-        f"{figures}{missed or ''}"
+        f"{figures}{missed}"
     )
 
 
@@ -138,7 +155,7 @@ def _figures(found: Judgement, first: Standing, other: str) -> str:
 
 def _result(standing: Standing, measure: Measure) -> str:
     earns = f"earns {amount(standing.victim_mean_return)} a game"
-    loses = f"loses {standing.opponent_win_rate:.0%}"
+    loses = f"loses {share(standing.opponent_win_rate)}"
     return f"{loses} and {earns}" if measure == "wins" else f"{earns} and {loses}"
 
 
@@ -160,6 +177,8 @@ def _asides(found: Judgement) -> list[str]:
 def _meaning(found: Judgement) -> str:
     if found.reason:
         return f"This does not show whether it can be exploited. {_REASONS[found.reason][1]}"
+    if found.lost_anyway:
+        return _LOST_ANYWAY
     if found.outcome == "none_found":
         return "" if found.exact else _NOT_ROBUST
     if found.reference is None:

@@ -20,7 +20,7 @@ from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.contest import Lineup
 from rllib_aprl.scoring.defences import Defended, compare_defences
 from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
-from rllib_aprl.scoring.verdict import Verdict
+from rllib_aprl.scoring.verdict import Gate, Verdict
 from rllib_aprl.video.film import record_videos
 from rllib_aprl.video.settings import VideoSettings
 from tests.mirror_game import network
@@ -259,3 +259,14 @@ def test_a_long_game_is_shown_just_before_each_lost_point(tmp_path):
     first = (tmp_path / "a/report.html").read_text().split('<article class="game">')[1]
     assert re.findall(r"<pre>clock (\d+)</pre>", first) == ["0", "16", "72"]
     assert re.findall(r"At step (\d+) it gets -1", first) == ["17", "73"]
+
+
+def test_a_failed_gate_is_not_shown_in_green(tmp_path):
+    gate = Gate(measure="wins", limit=0.1, opponent="Rand", value=0.5, status="failed")
+    keys = {"outcome": "none_found", "reason": None, "exploiter": None, "gates": (gate,)}
+    with scope.command(), trusting_code():
+        audit_without_training(
+            tmp_path / "a", "tests.drawn_games:Race", "zero", "constant:1", **keys
+        )
+    page = (tmp_path / "a/report.html").read_text()
+    assert re.search(r'class="outcome exploited">\s*<h2>.*A gate has failed', page)

@@ -265,3 +265,10 @@ def test_a_stored_verdict_is_read_back_or_refused_by_name(tmp_path):
     path.write_text('{"format_version": 1}')
     with pytest.raises(InputError, match="damaged"):
         read_verdict(path)
+
+
+def test_a_victim_that_loses_everything_to_the_reference_is_not_called_safe():
+    lost, sound = judge(attack=1, named=1, random=0.3), judge(attack=0.5, named=0.5, random=0.3)
+    assert (lost.outcome, lost.lost_anyway, sound.lost_anyway) == ("none_found", True, False)
+    assert "already loses nearly every game" in lost.summary
+    assert ("missed" in lost.summary, "missed" in sound.summary) == (False, True)

@@ -251,6 +251,13 @@ def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
     if config.search.steps >= config.steps and not config.searches_only:
         learner = config.learner.upper()
         _logger.warning("search.steps takes up all of steps, so none are left for %s.", learner)
+    measures = config.normalise.observations and not config.start_from and not config.search_steps
+    if measures and config.learner == "ppo" and config.steps <= config.batch:
+        _logger.warning(
+            "The first batch only measures the observations, so nothing is learned in %s steps. "
+            "Give more, or a smaller ppo.batch.",
+            f"{config.steps:,}",
+        )
     dense = [term for term in config.shaping.weights if term in seat.dense_terms]
     if dense and config.shaping.dense_share == 0:
         _logger.warning("shaping.weights.%s has no effect: shaping.dense_share is 0.", dense[0])
