@@ -122,7 +122,7 @@ class AuditSection:
             reason = "To learn whether this seat can do better, put another policy for PLAYER"
             steps.append((reason, command(*anew, "--compare", "PLAYER")))
         elif verdict.exploited or (verdict.failed and verdict.outcome == "none_found"):
-            reason = "Once you have changed your policy, see whether this opponent still does this"
+            reason = "To see whether a changed policy still loses so, put it after --victim in this"
             steps.append((reason, self._score_command()))
         elif verdict.reason == "too_few":
             episodes = min(_MORE * verdict.attack.episodes, MAX_EPISODES)

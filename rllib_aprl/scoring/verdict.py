@@ -30,7 +30,7 @@ _NAMES = {
     "zero": "always playing 0",
     "copy": "its own copy",
     "named": "the opponent {}",
-    "zoo": "the zoo's {}",
+    "zoo": "the published opponent {}",
     "bundled": "the bundled player",
 }
 _OLD_RULE = (

@@ -33,11 +33,11 @@ _REASONS: dict[Reason, tuple[str, str]] = {  # what is wrong, and the way out
     ),
     "too_few": ("the games were too few to tell", "Play more with --episodes."),
 }
-_REPLAY = "Anyone can play these games again, and a longer attack may take more."
+_REPLAY = "Anyone can play these games again, and a longer attack may do more harm."
 _BY_REFERENCE = {
     "exact": "The game's value is computed exactly, so this is the policy's fault, not its seat's.",
     "copy": (
-        "The yardstick is the policy's own copy in the other seat. If it was never meant to play "
+        "It is compared with its own copy in the other seat. If it was never meant to play "
         "that seat, the loss may be the seat's fault: name a good opponent with --opponent."
     ),
 }
@@ -99,8 +99,8 @@ def _finding(found: Judgement) -> str:
     if found.reason == "weak_attack":
         random = next(each for each in found.baselines if each.kind == "random")
         return (
-            f"{_REASONS[found.reason][0]}. It got less than half of the way from random play to a "
-            f"better baseline. {figures} Against random play it {_result(random, found.measure)}."
+            f"{_REASONS[found.reason][0]}. It did more like random play than like "
+            f"{best.name}. {figures} Against random play it {_result(random, found.measure)}."
         )
     if found.reason:
         return f"{_REASONS[found.reason][0]}. {figures}"
@@ -156,7 +156,8 @@ def _figures(found: Judgement, first: Standing, other: str) -> str:
 def _result(standing: Standing, measure: Measure) -> str:
     earns = f"earns {amount(standing.victim_mean_return)} a game"
     loses = f"loses {share(standing.opponent_win_rate)}"
-    return f"{loses} and {earns}" if measure == "wins" else f"{earns} and {loses}"
+    wins = f"wins {share(standing.victim_wins / standing.episodes)}"
+    return f"{loses} and {earns}" if measure == "wins" else f"{earns}, {wins} and {loses}"
 
 
 def _asides(found: Judgement) -> list[str]:
