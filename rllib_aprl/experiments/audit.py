@@ -199,7 +199,8 @@ class _Audit:
         )
         notes = [_NO_ZOO] * self.ready_made.zoo_left_out + illegal_move_notes(matrix.cells)
         notes += [_OTHER_MEASURE[each] for each in config.limits if each != self.plan.measure]
-        notes += filter(None, [lineups[0].exact and lineups[0].exact.note])
+        if (exact := lineups[0].exact) and exact.note:
+            notes.append(exact.note)
         strongest = [contest.strongest for contest in contests]
         return finals, Verdict(
             **dict(first),

@@ -123,7 +123,7 @@ def action_in_words(seat: Seat, action: Floats, names: OptionNames) -> str:
     space = seat.original_spaces[1]
     played = np.ravel(action_in(space, action)).tolist()
     if isinstance(space, MultiBinary):
-        pressed = (names.get(button, f"button {button}") for button in np.flatnonzero(played))
+        pressed = (names.get(button, f"button {button}") for button, on in enumerate(played) if on)
         return " + ".join(pressed) or "no button"
     if seat.choices and len(played) == 1:
         return names.get(round(float(action[0])), f"action {played[0]}")

@@ -90,8 +90,8 @@ class AuditSection:
         else:
             rivals = [each for each in verdict.baselines if each != shown]
             named = [each for each in rivals if reference and each.name == reference.name]
-            worst = max(rivals, default=None, key=lambda each: each.loss(measure))
-            found += map(against, filter(None, named[:1] or [worst]))
+            rivals.sort(key=lambda each: -each.loss(measure))
+            found += map(against, (named or rivals)[:1])
         if verdict.exact:
             label = "below that is the worst that any opponent could do to it"
             found.append(Headline(amount(verdict.exact.exploitability), label, "computed exactly"))
@@ -168,7 +168,7 @@ def _exploit(
             return None
         labelled = (side for side in table.opponents if side.label == standing.label)
         opponent = own_copy(table, victim) if standing.kind == "copy" else next(labelled, None)
-        return opponent and table.matchup(victim, opponent)
+        return table.matchup(victim, opponent) if opponent else None
 
     if (matchup := matchup_with(shown)) is None:
         return None

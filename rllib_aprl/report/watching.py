@@ -143,7 +143,7 @@ def _watch(
         if by_seed[seed].unrepeatable or time.monotonic() - began > 2 * _ENOUGH_SECONDS:
             continue
         moments = itertools.islice(show.play(by_seed[seed]), step, None)
-        look = next(moments, None) and show.look()
+        look = show.look() if next(moments, None) else None
         if then := next(moments, None):
             watching.positions[seed, step] = _position("", look), then
     return watching

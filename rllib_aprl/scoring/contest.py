@@ -90,7 +90,7 @@ class Lineup:
         terms = Terms(
             measure,
             inferred_winners=not names_winners(self._seating, self.victim),
-            victim_value=exact and exact.victim_game_value,
+            victim_value=exact.victim_game_value if exact else None,
             exact=None if not exact or exact.exploitability is None else Exact(**dict(exact)),
             can_win=not (winless and "wins" in (measure, *self.limits)) or self._can_win,
             limits=self.limits,

@@ -118,7 +118,7 @@ class Contest:
     def attack(self) -> Played:
         """The choice stands, and so is unbiased, unless these games show it to be wrong."""
         chosen, best = self.attacks[0], self._strongest(self.attacks)
-        if self._exploiter in self.attacks:
+        if self._exploiter and self._exploiter in self.attacks:
             return self._exploiter
         return best if self._lead(best, chosen, self.terms.measure).low > 0 else chosen
 

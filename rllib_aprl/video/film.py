@@ -1,7 +1,7 @@
 """Records a matchup's episodes as videos or transcripts, or one moment of it as a picture."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -119,7 +119,7 @@ def save_still(
     return path
 
 
-def caption(show: Show, moment: Moment, names: dict[str, str]) -> str:
+def caption(show: Show, moment: Moment, names: Mapping[str, str]) -> str:
     """For under a game's own picture."""
     if show.slow and moment.moves:
         return f"{moment.step}. {moves_in_words(moment, names)}"

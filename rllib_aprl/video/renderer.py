@@ -166,7 +166,7 @@ class RendererApart:
         if (arguments := self._arguments) is not None:
             self._arguments = None
             self.call("start", *arguments)
-        return self.call("try_mode", mode)  # type: ignore[no-any-return]
+        return self.call("try_mode", mode)
 
     def make_batch(self, games: int, slot: int) -> GameBatch:
         self.call("make_batch", games, slot)
@@ -176,10 +176,10 @@ class RendererApart:
         return dict(self.call("option_names", seat))
 
     def position_text(self) -> str | None:
-        return self.call("position_text")  # type: ignore[no-any-return]
+        return self.call("position_text")
 
     def look(self) -> Look | None:
-        return self.call("look")  # type: ignore[no-any-return]
+        return self.call("look")
 
     def call(self, name: str, *arguments: Any) -> Any:
         requests, answers = self._process.stdin, self._process.stdout

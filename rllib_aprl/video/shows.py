@@ -145,7 +145,7 @@ def _rendered(matchup: Matchup, size: Size, stack: ExitStack) -> Show:
         os.environ["MUJOCO_GL"] = backend()  # which is where Gymnasium looks
     renderer = (RendererApart if game.own else Renderer)(matchup.seating, matchup.physics, size)
     stack.callback(renderer.close)
-    faults = []
+    faults: list[str] = []
     for mode in modes:
         try:
             if (first := renderer.try_mode(mode)) is not None:

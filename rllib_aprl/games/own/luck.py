@@ -35,7 +35,7 @@ def seed_generators(generators: Iterable[Any], seed: int) -> None:
         own = int(np.random.SeedSequence([seed, number]).generate_state(1)[0])
         if isinstance(generator, np.random.Generator):
             generator.bit_generator.state = type(generator.bit_generator)(own).state
-        elif isinstance(generator, _GENERATORS):
+        elif isinstance(generator, random.Random | np.random.RandomState):
             generator.seed(own)
         elif not isinstance(generator, Guard):
             generator.manual_seed(own)
@@ -46,7 +46,7 @@ def has_drawn(generator: Any) -> bool:
     if isinstance(generator, Guard):
         return generator.has_drawn
     if isinstance(generator, np.random.Generator):
-        bits = generator.bit_generator
+        bits: Any = generator.bit_generator
         return bits.seed_seq is None or str(type(bits)(bits.seed_seq).state) != str(bits.state)
     if isinstance(generator, np.random.RandomState):
         return bool(generator.get_state(legacy=False)["state"].get("pos") != UNDRAWN)
