@@ -81,6 +81,14 @@ def reference_data():
 
 
 @pytest.fixture
+def brief_analysis(monkeypatch):
+    """It would take longer than a small audit's attacks, and has tests of its own."""
+    monkeypatch.setattr("rllib_aprl.analysis.exploit.STEPS", 0)
+    monkeypatch.setattr("rllib_aprl.analysis.exploit._FEWEST_EPISODES", 2)
+    monkeypatch.setattr("rllib_aprl.analysis.decisions.REPLAYED_STEPS", -1)
+
+
+@pytest.fixture
 def guessing(monkeypatch):
     monkeypatch.setitem(GAMES, guessing_game.GAME.name, guessing_game.GAME)
     return guessing_game.GAME

@@ -2,9 +2,11 @@
 
 from itertools import pairwise
 
+import gymnasium
 import pytest
 
 import rllib_aprl
+from rllib_aprl.games.own.luck import generators_in
 
 GAMES = "tests.lucky_games"
 
@@ -53,3 +55,10 @@ def test_a_game_whose_luck_cannot_be_reached_is_named_as_such(command):
 def test_only_a_matchup_that_leaves_nothing_to_chance_is_exact(game, victim, exact):
     low, high = score(game, victim, episodes=70).opponent_win_interval
     assert (low == high) == exact
+
+
+def test_a_game_that_holds_swig_s_objects_is_searched_for_generators():
+    pytest.importorskip("Box2D")
+    lander = gymnasium.make("LunarLander-v3")
+    lander.reset(seed=0)
+    assert generators_in(lander) == [lander.np_random]

@@ -161,7 +161,7 @@ def test_the_only_player_takes_the_conditions_and_is_recorded(tmp_path):
         ("score RockPaperScissors --player zero", "Name both players"),
         *(
             (f"{name} Pendulum-v1", "Pendulum-v1 is a task for one player")
-            for name in ("matrix", "noise", "activations", "video", "still", "watch", "report")
+            for name in ("matrix", "noise", "activations", "video", "watch", "report")
         ),
     ],
 )

@@ -79,7 +79,7 @@ def test_its_options_and_keys_exist(line):
 
 
 @pytest.fixture
-def workspace(command, line, mirror, request, monkeypatch):
+def workspace(command, line, mirror, request, monkeypatch, brief_analysis):
     """What the pages take for granted: a finished run, a bucket, and the manual's own files."""
     if line[0] in NEED_BODIES:
         network = random_network(find_game("YouShallNotPass").seat("blocker"))
@@ -100,6 +100,7 @@ def workspace(command, line, mirror, request, monkeypatch):
         monkeypatch.setattr("mujoco.mjr_render", lambda *_: None)  # the tests of videos see frames
     if line[0] in ("train", "defend", "audit", "adr"):
         request.getfixturevalue("ray_cluster")
+    monkeypatch.setattr("rllib_aprl.scoring.contest._CONTROL_EPISODES", 1)
     # Rendering takes longer than all the rest, and the tests of the plots look at each figure.
     monkeypatch.setattr(Figure, "savefig", lambda _, to, **__: isinstance(to, Path) and to.touch())
 

@@ -55,7 +55,7 @@ def has_drawn(generator: Any) -> bool:
 
 def _is_generator(value: object) -> bool:
     kind = type(value)  # a proxy may answer for another's `__class__`
-    is_torchs = (kind.__module__, kind.__name__) == ("torch._C", "Generator")
+    is_torchs = kind.__name__ == "Generator" and kind.__module__ == "torch._C"
     return is_torchs or issubclass(kind, (*_GENERATORS, Guard))
 
 

@@ -153,8 +153,9 @@ class StateSnapshot(pickle.Pickler):
             return True
         # A library's `__del__` would close what the original still uses, and its proxies break.
         is_proxy = hasattr(kind, "__getattr__") and not hasattr(kind, "__setstate__")
-        fragile = (is_proxy or hasattr(kind, "__del__")) and not self._is_users(kind.__module__)
-        return fragile or is_ours(kind.__module__)
+        module = getattr(kind, "__module__", "")  # SWIG's types have none
+        fragile = (is_proxy or hasattr(kind, "__del__")) and not self._is_users(module)
+        return fragile or is_ours(module)
 
     def _is_users(self, module: object) -> bool:
         name = str(module)
@@ -173,7 +174,10 @@ class StateSnapshot(pickle.Pickler):
             if self._is_users(value.__name__) and "__file__" in vars(value):
                 self._note_globals(vars(value))
         elif isinstance(value, type):
-            if self._is_users(value.__module__) and not value.__flags__ & _IMMUTABLE:
+            if (
+                self._is_users(getattr(value, "__module__", ""))
+                and not value.__flags__ & _IMMUTABLE
+            ):
                 self._namespaces[id(value)] = _class_namespace(value)
                 for base in value.__bases__:
                     self._share(base)
