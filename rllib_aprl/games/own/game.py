@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -100,6 +101,7 @@ class Maker:
         return found
 
 
+@lru_cache(maxsize=4096)  # every command digests all of the user's package again
 def _digest(code: bytes) -> str:
     """Comments, layout and line endings make no difference."""
     try:
