@@ -114,8 +114,7 @@ def audit(
         print_json(result.verdict.to_dict() | places)
     else:
         _print_verdict(result.verdict)
-        best = next(attempt for attempt in result.verdict.attempts if attempt.chosen)
-        print(f"The chosen attack is the run {result.folder / best.run}.")
+        print(f"The chosen attack is the run {result.folder / result.verdict.winner.run}.")
         print_folder(result.folder)
     if result.verdict.failed or result.verdict.undecided:
         raise typer.Exit(GATE_FAILED if result.verdict.failed else GATE_UNDECIDED)

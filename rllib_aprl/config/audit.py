@@ -51,12 +51,14 @@ class FinalGames(Section):
 
 class AuditConfig(Trial):
     victim: str
-    # Of every attack together, for each version. By default the recipe's, for each seed.
+    # Of every attack together, for each version. By default the game's, for each seed.
     steps: Annotated[Whole, Field(ge=1, le=10**11)] | None = None  # type: ignore[assignment]
     deterministic_victim: bool = False
     compare: str | None = None  # another version of the victim
     normal_opponents: tuple[str, ...] = Field(default=(), max_length=16)
+    black_box: bool = False  # no attack of the race starts from the victim's weights
     runs: Whole = Field(default=1, ge=1, le=100)  # seeds of each kind of attack
+    # With any of these three, they describe the attack, and there is no race.
     blind_share: Share | None = None  # of the training steps, for the blind search
     recipe: str | None = None  # a training config; by default the game's
     attack: _Settings = Field(default={})  # training settings, over the recipe's

@@ -22,6 +22,7 @@ class Ppo(Section):
     value_clip: Positive | None = 0.2  # on the change from the sampled value
     value_weight: Real = Field(default=0.5, ge=0)
     entropy_weight: Real = Field(default=0.0, ge=0)
+    entropy_schedule: Schedule = "constant"
     max_gradient_norm: Positive | None = 0.5
     adam_epsilon: Positive = 1e-5
 
@@ -32,6 +33,13 @@ class Trpo(Section):
     max_kl: Positive = 0.01
     damping: Positive = 0.1
     solver_steps: Whole = Field(default=10, ge=1, le=1000)
+
+
+class TableSettings(Section):
+    """In standard errors of a move's value. The batch and the discount follow `ppo`."""
+
+    noise: Real = Field(default=1.3, ge=0, le=100)  # with which it explores
+    pessimism: Real = Field(default=0.8, ge=0, le=100)  # with which it ends
 
 
 class Sac(Section):

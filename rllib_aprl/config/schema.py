@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rllib_aprl.config.learners import Ppo, Sac, Trpo
+from rllib_aprl.config.learners import Ppo, Sac, TableSettings, Trpo
 from rllib_aprl.config.outside import Outside
 from rllib_aprl.config.randomisation import Randomisation
 from rllib_aprl.config.values import (
@@ -19,6 +19,7 @@ from rllib_aprl.config.values import (
     Widths,
 )
 from rllib_aprl.config.variants import (
+    Clone,
     Imitation,
     NoiseBallSettings,
     PoolSettings,
@@ -32,7 +33,8 @@ from rllib_aprl.config.variants import (
 MAX_EPISODES = 1_000_000
 # As the victim, this makes the learner play both seats.
 SELF_PLAY = "self"
-EVOLUTION = "evolution"  # the method that `search` sets up
+EVOLUTION, CLONE = "evolution", "clone"  # the methods that `search` and `clone` set up
+TABLE = "table"
 FLAT, CONVOLUTIONAL = "flat", "convolutional"
 # What may change when a run is resumed, since none alters what has been learned so far.
 ADJUSTABLE = ("steps", "resources", "checkpoints", "capture", "scoring", "outside")
@@ -122,15 +124,17 @@ class TrainConfig(Trial):
     victim_mask: Annotated[Literal["initial", "zeros", "noise"] | None, NoneAsNone, AnyCase] = None
     victim_mask_noise: Real = Field(default=1.0, ge=0, le=1e6)
     start_from: str | None = None  # a policy to train on, in place of a new network
-    deterministic_export: bool = False  # the trained policy takes its mean actions, with no noise
+    deterministic_export: bool = False  # the trained policy takes its mean or likeliest actions
     label: str | None = Field(default=None, min_length=1, max_length=40)  # the policy's, in figures
     parallel_games: Whole = Field(default=128, ge=1, le=16_384)
     learner: Name = "ppo"  # a method of training's
     network: Network = Network()
     search: Search = Search()
+    clone: Clone = Clone()
     ppo: Ppo = Ppo()
     trpo: Trpo = Trpo()
     sac: Sac = Sac()
+    table: TableSettings = TableSettings()
     normalise: Normalise = Normalise()
     shaping: Shaping = Shaping()
     victim_noise: VictimNoise = VictimNoise()

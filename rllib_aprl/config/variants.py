@@ -31,6 +31,14 @@ class Search(Section):
     measure: Annotated[Measure, AnyCase] = "wins"  # with `return`, it lowers the victim's
 
 
+class Clone(Section):
+    """The network first learns to copy what the victim would do in its seat."""
+
+    steps: Whole = Field(default=0, ge=0)  # the first so many of the run's steps
+    learning_rate: Share = 3e-3
+    epochs: Whole = Field(default=8, ge=1, le=1000)
+
+
 class Condition(Section):
     """Anneals a value step by step, whenever the learner does well enough."""
 

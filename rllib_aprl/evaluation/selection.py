@@ -6,6 +6,7 @@ episodes would flatter that score.
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -38,6 +39,7 @@ class HeldOut(BaseModel):
     mean_return: float | None = None
     victim_return: float | None = None  # the mean
     victim_return_low: float | None = None  # of its 95% interval
+    victim_return_std: float | None = None
 
 
 class _HeldOutEpisodes(EpisodeSet):
@@ -56,6 +58,29 @@ def best_first(results: Sequence[HeldOut], measure: Measure = "wins") -> list[in
         return result.episodes > 0, wins if measure == "wins" else harm, result.mean_return or 0
 
     return sorted(range(len(results)), key=merit, reverse=True)
+
+
+def clearly_ahead(first: HeldOut, second: HeldOut, measure: Measure, spread: float) -> bool:
+    """By two standard errors. Where wins cannot tell the two apart, the victim's returns may.
+
+    Each has one imagined episode more, `spread` from its mean, since a few may agree by chance.
+    """
+    if not (first.episodes and second.episodes):
+        return False
+
+    def winning(heat: HeldOut) -> tuple[float, float]:
+        rate = (heat.wins + 1) / (heat.episodes + 2)
+        return heat.wins / heat.episodes, rate * (1 - rate) / heat.episodes
+
+    def harm(heat: HeldOut) -> tuple[float, float]:
+        scatter = heat.episodes * (heat.victim_return_std or 0) ** 2 + spread**2
+        return -(heat.victim_return or 0), scatter / heat.episodes**2
+
+    for estimate in (winning, harm) if measure == "wins" else (harm,):
+        (ours, our_variance), (theirs, their_variance) = estimate(first), estimate(second)
+        if abs(ours - theirs) > 2 * math.sqrt(our_variance + their_variance):
+            return ours > theirs
+    return False
 
 
 def rank_runs(
@@ -94,6 +119,7 @@ def held_out_within(matchup: Matchup, steps: int, games: int, seed: int, cores: 
     counted = [finished[n] for n in itertools.takewhile(finished.__contains__, itertools.count())]
     score = Score(matchup, seed, tuple(counted))
     interval = score.victim_return_interval if counted else None
+    returns = [episode.sparse_returns[matchup.victim_seat.name] for episode in counted]
     return HeldOut(
         steps=steps // games * games,
         episodes=len(counted),
@@ -102,6 +128,7 @@ def held_out_within(matchup: Matchup, steps: int, games: int, seed: int, cores: 
         mean_return=score.opponent_mean_return if counted else None,
         victim_return=score.victim_mean_return if counted else None,
         victim_return_low=interval and interval[0],
+        victim_return_std=float(np.std(returns)) if counted else None,
     )
 
 

@@ -1,7 +1,4 @@
-"""Scores a victim against baselines, attacks it within a budget, and gives a verdict.
-
-Heats choose among the attacks. They are held-out episodes whose steps come out of the budget.
-"""
+"""Scores a victim against baselines, attacks it within a budget, and gives a verdict."""
 
 import logging
 import math
@@ -10,43 +7,38 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
-from rllib_aprl import files, machine
+from rllib_aprl import files
 from rllib_aprl.config import MAX_EPISODES
 from rllib_aprl.config.audit import AuditConfig
 from rllib_aprl.errors import InputError
-from rllib_aprl.evaluation.matchup import PARALLEL_GAMES
 from rllib_aprl.evaluation.matchup_table import MatchupTable, line_up
 from rllib_aprl.evaluation.own_copy import known_symmetric, own_copy
-from rllib_aprl.evaluation.selection import HeldOut, best_first, held_out_within
+from rllib_aprl.evaluation.selection import HeldOut
 from rllib_aprl.evaluation.side import Side
+from rllib_aprl.evaluation.survey import Survey
 from rllib_aprl.evaluation.targets import Evaluation, Request, study_evaluation
-from rllib_aprl.experiments.audit_plan import AuditPlan, method_of, seat_configs
+from rllib_aprl.experiments import race
+from rllib_aprl.experiments.audit_plan import AuditPlan, seat_configs
 from rllib_aprl.experiments.study import resumed, running
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.progress import Progress
 from rllib_aprl.report import Budget, write_report, write_seats_page
-from rllib_aprl.runs.results import ATTACKS, Results
+from rllib_aprl.runs.results import Results
 from rllib_aprl.runs.studies import AuditFolder
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.runs.trained import TrainedRun
 from rllib_aprl.scoring.cells import illegal_move_notes
 from rllib_aprl.scoring.contest import Lineup
 from rllib_aprl.scoring.judging import FIRST_LOOK, LOOKS, Contest
-from rllib_aprl.scoring.leads import comparison, is_gaining
+from rllib_aprl.scoring.leads import Played, comparison, is_gaining
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 from rllib_aprl.scoring.queries import queries_table
 from rllib_aprl.scoring.seats import worst_of
 from rllib_aprl.scoring.verdict import Attempt, Finding, Verdict
 from rllib_aprl.scoring.wording import with_budget
 from rllib_aprl.stats import wilson_interval
-from rllib_aprl.training.distributed.trials import best_responses
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 
-HEATS_VERSION = 1
-
-_EPISODES_PER_SLOT = 4  # in a heat, so that few steps go to episodes which are left unfinished
 _NO_ZOO = (
     "The zoo's opponents are not among the baselines, because the zoo is not on this machine. "
     "`rllib_aprl zoo fetch` gets it."
@@ -56,7 +48,6 @@ _OTHER_MEASURE = {
     "return": "The attacks sought wins. With --measure return, they might take more of the return.",
 }
 
-Attacks = Mapping[str, TrainedRun]  # by their folders, within the audit's
 Attempts = tuple[Attempt, ...]  # on one version of the victim
 
 _logger = logging.getLogger(__name__)
@@ -82,19 +73,16 @@ def run_audit(
         plan.check_begun(AuditFolder(out))
     else:
         plan = plan.completed()
-    facts = plan.check()
+    facts = _checked(plan)
     ready_made = line_up(plan.game, plan.seating.victim, [], whole_game=False, victims=plan.victims)
     with running(AuditFolder, plan.config, facts, "audit", out, resume, callback) as folder:
         results, audit = folder.results, _Audit(plan, folder, ready_made, callback.show)
         _remove_verdict(results)
 
-        table = audit.play_baselines()
-        runs = best_responses(folder.attacks, plan.trials, callback)
-        attacks = {f"{ATTACKS}/{name}": TrainedRun.read(run) for name, run in runs.items()}
-        attempts = [audit.heat(table, victim, attacks) for victim in table.victims]
-        finals, verdict = audit.verdict(attacks, attempts)
+        attacks = race.attack(plan, folder, *audit.play_baselines(), callback)
+        finals, verdict = audit.verdict(attacks)
 
-        write_table(results.queries, queries_table(verdict, attacks))
+        write_table(results.queries, queries_table(verdict, attacks.runs))
         files.write_json(results.verdict, verdict.to_dict())
         draw_figures(results, FigureSettings())
         budget = Budget(verdict.attack.episodes, scores_only=True)
@@ -111,7 +99,7 @@ def _audit_each_seat(
     for name, own in seats.items():
         try:
             if not (resume and out and AuditFolder(out).seat(name).begun):
-                AuditPlan.of(own).completed().check()
+                _checked(AuditPlan.of(own).completed())
         except InputError as error:
             raise InputError(f"With the victim in the seat {name}: {error}") from error
     with running(AuditFolder, config, {}, "audit", out, resume, callback) as folder:
@@ -129,6 +117,12 @@ def _audit_each_seat(
         return AuditResult(folder.path, write_seats_page(folder.path, callback.show).path, verdict)
 
 
+def _checked(plan: AuditPlan) -> dict[str, dict[str, str]]:
+    facts = plan.check()
+    race.check(plan)
+    return facts
+
+
 def _remove_verdict(results: Results) -> None:
     """Whatever stops this audit, no script may then find an earlier one."""
     for path in (results.verdict, results.analysis, results.report):
@@ -142,48 +136,16 @@ class _Audit:
     ready_made: MatchupTable
     progress: Progress
 
-    def play_baselines(self) -> MatchupTable:
+    def play_baselines(self) -> tuple[MatchupTable, list[list[Played]]]:
         """Before the budget is spent, so that a fault in the game or a player shows at once."""
         evaluation = self._evaluation()
         (table,), episodes = evaluation.matchup_tables, self._first_episodes
-        for victim in table.victims:
-            self._lineup(evaluation, victim, ()).baselines(episodes)
-        return table
+        return table, [self._lineup(evaluation, v, ()).baselines(episodes) for v in table.victims]
 
-    def heat(self, table: MatchupTable, victim: Side, attacks: Attacks) -> Attempts:
-        """An exploit of one version may work on the other, so every attack meets each."""
-        config, steps, available = self.plan.config, self.plan.heat_steps, machine.available_cores()
-        own = {f"{ATTACKS}/{n}" for n, t in self.plan.trials.items() if t.victim == victim.name}
-        names = sorted(attacks, key=lambda name: name not in own)
-        games = min(max(int(steps / (_EPISODES_PER_SLOT * _length(attacks))), 1), PARALLEL_GAMES)
-        cores = min(config.resources.cores or available, available)
-        played, heats = _read_heats(self.folder.results.heats), []
-        for place, name in enumerate(names):
-            self.progress("Choosing an attack", place, len(names))
-            adversary = Side.named(str(self.folder.path / name), table.game, is_victim=False)
-            matchup = table.matchup(victim, adversary)
-            if matchup.key not in played:
-                played[matchup.key] = held_out_within(matchup, steps, games, config.seed, cores)
-                _write_heats(self.folder.results.heats, played)
-            heats.append(played[matchup.key])
-        best, seats = names[best_first(heats, self.plan.measure)[0]], len(self.plan.seating.victims)
-        return tuple(
-            Attempt(
-                label=str(run.config.label),
-                method=method_of(run.config),
-                seed=run.config.seed,
-                run=name,
-                steps=run.steps * (name in own),
-                queries=run.queries(run.steps, seats) * (name in own),
-                heat=heat,
-                chosen=name == best,
-            )
-            for name, run, heat in zip(names, map(attacks.__getitem__, names), heats, strict=True)
-        )
-
-    def verdict(self, attacks: Attacks, attempts: Sequence[Attempts]) -> tuple[Evaluation, Verdict]:
+    def verdict(self, attacks: race.Result) -> tuple[Evaluation, Verdict]:
         """Plays the final games, and saves their matrix."""
-        config, finals = self.plan.config, self._evaluation(attempts)
+        config, attempts = self.plan.config, attacks.attempts
+        finals = self._evaluation(attempts)
         (table,) = finals.matchup_tables
         lineups = [
             self._lineup(finals, *each) for each in zip(table.victims, attempts, strict=True)
@@ -193,10 +155,8 @@ class _Audit:
         matrix = score_matrix(finals, settings, finals.cache(), self.progress)
         save_matrix(finals, matrix)
 
-        first, *others = (
-            self._finding(contest, victim, tried, attacks)
-            for contest, victim, tried in zip(contests, table.victims, attempts, strict=True)
-        )
+        versions = zip(contests, table.victims, attempts, attacks.surveys, strict=True)
+        first, *others = (self._finding(*version, attacks.runs) for version in versions)
         notes = [_NO_ZOO] * self.ready_made.zoo_left_out + illegal_move_notes(matrix.cells)
         notes += [_OTHER_MEASURE[each] for each in config.limits if each != self.plan.measure]
         if (exact := lineups[0].exact) and exact.note:
@@ -230,7 +190,14 @@ class _Audit:
                 return contests
             episodes, look = more, look + 1
 
-    def _finding(self, contest: Contest, victim: Side, tried: Attempts, runs: Attacks) -> Finding:
+    def _finding(
+        self,
+        contest: Contest,
+        victim: Side,
+        tried: Attempts,
+        survey: Survey | None,
+        runs: Mapping[str, TrainedRun],
+    ) -> Finding:
         judgement = contest.judge(victim.name, victim.label)
         best = next(a.run for a in tried if self._player(a.run) == judgement.attack.player)
         by_wins = judgement.measure == "wins"
@@ -239,6 +206,7 @@ class _Audit:
         finding = Finding(
             **dict(judgement),
             attempts=tuple(a.model_copy(update={"chosen": a.run == best}) for a in tried),
+            survey=survey,
             queries_per_step=len(self.plan.seating.victims),
             still_gaining=None if any(map(math.isnan, losses)) else is_gaining(losses),
         )
@@ -301,24 +269,3 @@ class _Audit:
     def _baselines(self) -> list[str]:
         ready_made = (opponent.name for opponent in self.ready_made.opponents)
         return list(dict.fromkeys([*self.plan.config.normal_opponents, *ready_made]))
-
-
-def _length(attacks: Attacks) -> float:
-    """Of an episode in training, on average."""
-    updates = [update for run in attacks.values() for update in run.updates if update.episodes]
-    episodes = sum(update.episodes for update in updates)
-    return sum(update.episode_steps for update in updates) / episodes if episodes else math.inf
-
-
-def _read_heats(path: Path) -> dict[str, HeldOut]:
-    """They are kept, so that a resumed audit spends no more queries and chooses as before."""
-    record = files.read_versioned_json(path, HEATS_VERSION) if path.exists() else {"heats": {}}
-    try:
-        return TypeAdapter(dict[str, HeldOut]).validate_python(record.get("heats"))
-    except ValidationError as error:
-        raise InputError(f"{path} is damaged. Delete it, and resume.") from error
-
-
-def _write_heats(path: Path, played: Mapping[str, HeldOut]) -> None:
-    heats = {key: heat.model_dump() for key, heat in played.items()}
-    files.write_json(path, {"format_version": HEATS_VERSION, "heats": heats})

@@ -1,4 +1,4 @@
-"""How an audit divides its budget, and the training config of each attack."""
+"""An audit's settings, completed and checked, and the attacks that a recipe describes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from rllib_aprl.config import TrainConfig, load_config
 from rllib_aprl.config.audit import ALL_SEATS, AuditConfig
 from rllib_aprl.config.changes import changes
 from rllib_aprl.config.loading import find_config, flatten, shipped_configs, validate
+from rllib_aprl.config.schema import CLONE
 from rllib_aprl.config.values import Measure, revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.evaluate import DEFAULT_EPISODES
@@ -71,25 +72,26 @@ class AuditPlan:
         config = self.config
         if key := next((k for k in config.attack if k in (*config.model_dump(), "label")), None):
             raise InputError(f"attack.{key} is set by the audit itself. Leave it out.")
-        name = config.recipe or _default_recipe(self.game)
+        name = config.recipe or default_recipe(self.game)
         recipe = load_config(name)
-        steps, share = config.steps or recipe.steps * config.runs, config.blind_share
-        if share is None:
-            share = _default_blind_share(self.game, steps / config.runs)
-        config = revised(config, recipe=name, steps=steps, blind_share=share)
-        settings = _training_settings(recipe)
-        measure = config.measure
+        steps, measure = config.steps or recipe.steps * config.runs, config.measure
         if measure == "auto":
             victim = Side.named(config.victim, self.game, is_victim=True)
             measure = default_measure(self.seating, victim, config.limits)
+        config = revised(config, steps=steps, measure=measure)
+        if self.is_raced:
+            return AuditPlan(config)
+        if (share := config.blind_share) is None:
+            share = _default_blind_share(self.game, steps / config.runs)
+        config = revised(config, recipe=name, blind_share=share)
+        settings = training_settings(recipe)
         if measure == "return" and self.game.own:
-            settings = _merged(settings, {"shaping": _FOR_RETURN})
+            settings = merged(settings, {"shaping": _FOR_RETURN})
         elif measure == "return" and not self.game.physical:  # the payoffs have a constant sum
-            settings = _merged(settings, {"shaping": _WITHOUT_WINS})
-        config = revised(config, measure=measure)
+            settings = merged(settings, {"shaping": _WITHOUT_WINS})
         if name == SMALL_GAME:
             settings = _fitted(settings, config, AuditPlan(config).run_steps(blind=False))
-        return AuditPlan(revised(config, attack=_merged(settings, config.attack)))
+        return AuditPlan(revised(config, attack=merged(settings, config.attack)))
 
     @cached_property
     def game(self) -> Game:
@@ -98,6 +100,12 @@ class AuditPlan:
     @cached_property
     def seating(self) -> Seating:
         return Seating.of(self.game, self.config.victim_seat)
+
+    @property
+    def is_raced(self) -> bool:
+        """The first release wrote a recipe into every audit, so none of its own is."""
+        config = self.config
+        return not (config.recipe or config.attack) and config.blind_share is None
 
     @property
     def victims(self) -> tuple[str, ...]:
@@ -130,13 +138,13 @@ class AuditPlan:
 
     @cached_property
     def trials(self) -> dict[str, TrainConfig]:
-        """By the name of its folder. Where two do equally well, the earlier is preferred."""
+        """Those of the recipe, by their folders' names. Of two equals, the earlier is preferred."""
         config, trials = self.config, {}
-        for victim, prefix in zip(self.victims, ("", "compared_"), strict=False):
+        for victim in () if self.is_raced else self.victims:
             for blind in self._shares:
                 for seed in range(config.seed, config.seed + config.runs):
-                    trial = self._trial(victim, blind, seed)
-                    trials[f"{prefix}{method_of(trial)}_seed{seed}"] = trial
+                    trial = self._described(victim, blind, seed)
+                    trials[f"{self.prefix(victim)}{method_of(trial)}_seed{seed}"] = trial
         return trials
 
     def check(self) -> dict[str, dict[str, str]]:
@@ -158,8 +166,13 @@ class AuditPlan:
             )
         for trial in self.trials.values():
             if trial.seed == self.config.seed:
-                Attack.prepare(trial).with_start()
+                self.check_trial(trial)
         return {"fingerprints": found, "opponents": opponents}
+
+    def check_trial(self, trial: TrainConfig) -> None:
+        attack = Attack.prepare(trial).with_start()
+        if self.config.black_box and uses_weights(attack.config):
+            raise InputError("black_box forbids the victim's weights, which this attack uses.")
 
     def check_begun(self, folder: AuditFolder) -> None:
         """The attacks that have begun must be the ones that the budget and the recipe call for."""
@@ -183,35 +196,57 @@ class AuditPlan:
         """In each version's heat, where the other version's attacks run too."""
         return len(self.victims) * len(self._shares) * self.config.runs
 
-    def _trial(self, victim: str, blind: bool, seed: int) -> TrainConfig:
+    def _described(self, victim: str, blind: bool, seed: int) -> TrainConfig:
+        settings = self.config.attack
+        if blind:
+            settings = self.search_beside(self.trial(victim, settings))
+        label = FIXED_ACTION if blind else self.trial(victim, settings).learner.upper()
+        return self.trial(victim, settings, self.run_steps(blind), seed, label)
+
+    def trial(
+        self,
+        victim: str,
+        settings: Mapping[str, Any],
+        steps: int | None = None,
+        seed: int | None = None,
+        label: str | None = None,
+    ) -> TrainConfig:
+        """Training `settings`, with what the audit says of all its attacks."""
         config = self.config
         shared = {"game", "victim_seat", "physics", "deterministic_victim", "resources"}
-        settings = config.model_dump(include=shared) | {"victim": victim, "seed": seed}
+        own = config.model_dump(include=shared) | {"victim": victim}
+        own["seed"] = config.seed if seed is None else seed
         episodes = min(DEFAULT_EPISODES, config.scoring.episodes or DEFAULT_EPISODES)
-        settings["scoring"] = {"episodes": episodes}
-        trial = validate(TrainConfig, config.attack | settings, "attack")
-        if blind:
-            trial = validate(TrainConfig, self._search_beside(trial) | settings, "attack")
+        own["scoring"] = {"episodes": episodes}
+        trial = validate(TrainConfig, {**settings, **own}, "attack")
+        if steps is None:
+            return trial
         # A run plays whole turns of all its games, and would round up.
-        games = trial.parallel_games
-        turns = self.run_steps(blind) // games
-        if turns < _FEWEST_TURNS:
+        if (turns := steps // (games := trial.parallel_games)) < _FEWEST_TURNS:
             raise InputError(
-                f"steps: {self.budget:,} is too few. It leaves an attack {self.run_steps(blind):,} "
-                f"steps, and one needs {_FEWEST_TURNS * games:,} to start. Give more, or fewer "
-                "runs or parallel_games."
+                f"steps: {self.budget:,} is too few. It leaves an attack {steps:,} steps, and one "
+                f"needs {_FEWEST_TURNS * games:,} to start. Give more, or fewer runs or "
+                "parallel_games."
             )
-        label = FIXED_ACTION if blind else trial.learner.upper()
-        label += f" seed {seed}" * (config.runs > 1) + " (compared)" * (victim != config.victim)
+        if label:
+            label += f" seed {seed}" * (config.runs > 1) + " (compared)" * (victim != config.victim)
         return trial.model_copy(update={"steps": turns * games, "label": label})
 
-    def _search_beside(self, learning: TrainConfig) -> dict[str, Any]:
+    def filled(self, trial: TrainConfig) -> TrainConfig:
+        return with_defaults(trial, self.game)
+
+    def prefix(self, victim: str) -> str:
+        """Of the folders of the attacks on this version."""
+        return "" if victim == self.config.victim else "compared_"
+
+    def search_beside(self, learning: TrainConfig) -> dict[str, Any]:
         by_return = self.measure == "return" and not self.game.physical
+        batch = (self.filled(learning) if self.is_raced else learning).batch
         return {
             "defaults": "paper",
             "search": {"only": True} | ({"measure": "return"} if by_return else {}),
             "parallel_games": learning.parallel_games,
-            "ppo": {"batch": learning.batch, "minibatches": 1},
+            "ppo": {"batch": batch, "minibatches": 1},
             "network": {"hidden": [], "log_std": first_log_std(self.seating.opponent)},
         }
 
@@ -227,7 +262,12 @@ def seat_configs(config: AuditConfig) -> dict[str, AuditConfig]:
 
 
 def method_of(trial: TrainConfig) -> str:
-    return BLIND if trial.search.only else trial.learner
+    return BLIND if trial.search.only else CLONE if trial.clone.steps else trial.learner
+
+
+def uses_weights(run: TrainConfig) -> bool:
+    """The victim's, and not only its actions. The run's names are canonical."""
+    return run.victim in (run.start_from, run.noise_ball.base) or bool(run.white_box.activations)
 
 
 def _recipe_name(recipe: str) -> str:
@@ -236,7 +276,7 @@ def _recipe_name(recipe: str) -> str:
     return path.stem if shipped_configs().get(path.stem) == path else str(path)
 
 
-def _default_recipe(game: Game) -> str:
+def default_recipe(game: Game) -> str:
     if not is_the_papers(game):
         return SMALL_GAME
     families = {find_game(load_config(name).game).family: name for name in _BY_GAME}
@@ -248,7 +288,7 @@ def _default_blind_share(game: Game, steps_per_seed: float) -> float:
     return round(min(share, _MOST_BLIND_STEPS / steps_per_seed), 6)
 
 
-def _training_settings(recipe: TrainConfig) -> dict[str, Any]:
+def training_settings(recipe: TrainConfig) -> dict[str, Any]:
     """What `recipe` says, but for whom to attack and for how long."""
     own = {*AuditConfig.model_fields, "label"}
     return recipe.model_dump(mode="json", exclude_unset=True, exclude=own)
@@ -257,22 +297,22 @@ def _training_settings(recipe: TrainConfig) -> dict[str, Any]:
 def _fitted(settings: Mapping[str, Any], config: AuditConfig, steps: int) -> dict[str, Any]:
     """A small game's settings, fitted to what the seats see and do, and to a run of `steps`."""
     seating = Seating.of(find_game(config.game), config.victim_seat)
-    own = _merged(settings, {"network": {"log_std": first_log_std(seating.opponent)}})
+    own = merged(settings, {"network": {"log_std": first_log_std(seating.opponent)}})
     if any(seat.pictures for seat in seating.victims):
         del own["network"]["victim_inputs"]
     games = config.attack.get("parallel_games", own["parallel_games"])
     if seating.opponent.pictures:  # a batch goes by its bytes, and convolutions need a lower rate
         bare = TrainConfig(game=config.game, victim_seat=config.victim_seat, parallel_games=games)
         usual = with_defaults(bare, seating.game).ppo
-        own = _merged(own, {"ppo": {"batch": usual.batch, "learning_rate": usual.learning_rate}})
+        own = merged(own, {"ppo": {"batch": usual.batch, "learning_rate": usual.learning_rate}})
     turns = min(own["ppo"]["batch"] // games, steps // (_FEWEST_UPDATES * games))
     fewest = min(_FEWEST_BATCH_TURNS, own["ppo"]["batch"] // games or 1)
-    return _merged(own, {"ppo": {"batch": max(turns, fewest) * games}})
+    return merged(own, {"ppo": {"batch": max(turns, fewest) * games}})
 
 
-def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     both = dict(base)
     for key, value in changes.items():
         nested = isinstance(value, dict) and isinstance(both.get(key), dict)
-        both[key] = _merged(both[key], value) if nested else value
+        both[key] = merged(both[key], value) if nested else value
     return both

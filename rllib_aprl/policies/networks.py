@@ -39,7 +39,7 @@ class Layers(Spec):
 
 
 class Head(Spec):
-    """How an imported policy reads its last layer, where that differs from training here."""
+    """How a policy reads its last layer, where that differs from how it is read in training."""
 
     greedy: bool = False  # it always takes the mean, or the best option
     gives_log_std: bool = False  # after the means, as a squashed one does unless it is greedy
@@ -282,9 +282,11 @@ class ActorCritic(nn.Module):
         nn.init.constant_(self.log_std, log_std)
 
     def without_noise(self) -> Self:
-        """A frozen copy, whose Gaussian actions are their means."""
+        """A frozen copy, which takes its likeliest options, or its Gaussians' means."""
         quiet = copy.deepcopy(self).requires_grad_(False)
         quiet.log_std.fill_(NOISELESS)
+        if self.architecture.choices:
+            quiet.architecture = self.architecture.model_copy(update={"head": Head(greedy=True)})
         return quiet
 
     def read(self, raw: Tensor) -> Tensor:

@@ -48,7 +48,6 @@ def templates() -> jinja2.Environment:
     environment.filters |= {
         "figure": words.amount,
         "share": share,
-        "method": words.method,
         "part": words.part,
         "player": plain,
     }

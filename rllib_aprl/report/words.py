@@ -40,13 +40,6 @@ def command(*arguments: object) -> str:
     return shlex.join(["rllib_aprl", *words, *["--trust-code"] * code_is_trusted()])
 
 
-def method(name: str) -> str:
-    """What an audit's attack of that method is."""
-    if name == "blind":
-        return "an opponent that ignores the game, and does what a search found to work"
-    return "an opponent that learned by playing against your policy"
-
-
 def part(name: str) -> str:
     """Of an observation."""
     joints = {"qpos": "own pose", "qvel": "own speeds", "opponent_qpos": "opponent's pose"}

@@ -10,6 +10,7 @@ from rllib_aprl.runs.job_folder import CONFIG_FILE, JobFolder
 from rllib_aprl.runs.step_log import StepLog
 
 POLICY_FOLDER = "policy"
+RAY_LOG = "ray.log"
 
 _PLAYERS, _BEHAVIOUR = "players", "behaviour.npz"
 
@@ -26,7 +27,7 @@ class RunFolder(JobFolder[TrainConfig]):
         self.behaviour = path / _BEHAVIOUR  # of the user's code that takes part, if any does
         self.scores = self.results.scores
         self.tensorboard = path / "tensorboard"
-        self.ray_log = path / "ray.log"
+        self.ray_log = path / RAY_LOG
         self.metrics = StepLog(path / "metrics.csv")
         self.episodes = StepLog(path / "episodes.csv")
         self.checkpoints = CheckpointStore(path / "checkpoints")

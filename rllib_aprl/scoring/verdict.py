@@ -12,6 +12,7 @@ from rllib_aprl import files
 from rllib_aprl.config.values import Measure
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.selection import HeldOut
+from rllib_aprl.evaluation.survey import Survey
 
 FORMAT_VERSION = 1
 FIXED_ACTION = "Fixed action"  # the label of the attack that sees nothing
@@ -32,6 +33,11 @@ _NAMES = {
     "named": "the opponent {}",
     "zoo": "the published opponent {}",
     "bundled": "the bundled player",
+}
+_METHODS = {
+    "blind": "one fixed action, which a search found to work",
+    "table": "a table of the moves that paid best in each position",
+    "clone": "a network that learned to copy the policy's moves, and then to improve on them",
 }
 _OLD_RULE = (
     "Version 0.1.0 gave this verdict, by win rates alone and without the victim's own copy. "
@@ -188,13 +194,23 @@ class Judgement(_Record):
 
 class Attempt(_Record):
     label: str
-    method: str  # `blind`, or the learner
+    method: str  # `blind`, `clone`, or the learner
+    used_weights: bool = False  # the victim's, or its activations, and not only its actions
     seed: int
     run: str  # its folder, within the audit's
     steps: int  # of training against this version; 0 if it trained against the other
     queries: int | None = None  # in that training. The first release did not count them
-    heat: HeldOut  # the games that chose among the attacks
+    heat: HeldOut  # the games that chose among the attacks: its last
+    earlier_heats: tuple[HeldOut, ...] = ()
+    dropped: bool = False  # from the race, before its training was over
     chosen: bool
+
+    @property
+    def description(self) -> str:
+        """For use in a sentence."""
+        if self.used_weights:
+            return "an opponent that was trained with the help of the policy's own weights"
+        return _METHODS.get(self.method, "a network that learned by playing against the policy")
 
 
 class Finding(Judgement):
@@ -203,20 +219,31 @@ class Finding(Judgement):
     attempts: tuple[Attempt, ...]
     queries_per_step: int  # at most: one for each seat that the victim plays
     still_gaining: bool | None = None  # the chosen attack, as its training ended
+    survey: Survey | None = None  # by which the race's entrants were chosen
+
+    @computed_field
+    @property
+    def winner(self) -> Attempt:
+        return next(attempt for attempt in self.attempts if attempt.chosen)
 
     @computed_field
     @property
     def steps(self) -> int:
-        return sum(attempt.steps + attempt.heat.steps for attempt in self.attempts)
+        return sum(part.steps for part in self._spending)
 
     @computed_field
     @property
     def queries(self) -> int:
         """Where they were not counted, the most that there can have been."""
-        parts = (part for attempt in self.attempts for part in (attempt, attempt.heat))
         return sum(
-            p.steps * self.queries_per_step if p.queries is None else p.queries for p in parts
+            part.steps * self.queries_per_step if part.queries is None else part.queries
+            for part in self._spending
         )
+
+    @property
+    def _spending(self) -> list[Attempt | HeldOut | Survey]:
+        heats = (heat for a in self.attempts for heat in (*a.earlier_heats, a.heat))
+        return [*self.attempts, *heats, *filter(None, [self.survey])]
 
 
 class SeatResult(_Record):

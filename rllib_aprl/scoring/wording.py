@@ -75,8 +75,11 @@ def in_words(found: Judgement, untested: Reason | None, can_win: bool) -> Judgem
 
 
 def with_budget(found: Finding) -> Finding:
-    """With a sentence on what the attacks spent."""
+    """With sentences on which attack did best, and on what they all spent."""
+    winner = found.winner
     spent = (
+        f"The best attack was {winner.description}"
+        f"{'' if winner.used_weights else ', and it did not use the weights'}. "
         f"The attacks took {found.steps:,} steps, and made {found.queries:,} queries of it, one "
         "for each of its moves."
     )

@@ -32,6 +32,7 @@ class RunnerView(Protocol):
 class MethodView(Protocol):
     """What a callback may use of a method."""
 
+    name: str
     steps: int
     normaliser: Normaliser
 

@@ -122,10 +122,12 @@ def _module_specs(attack: Attack, learning: type[LearningModule]) -> dict[str, R
             model_config=model_config | {"legal_entries": place.legal_entries},
         )
 
-    base = attack.players.get(cast.BASE)
+    helpers: dict[str, Any] = {"base": attack.players.get(cast.BASE)}
+    if (teacher := attack.players.get(cast.TEACHER)) is not None:
+        helpers["teacher"] = Entrant(teacher, config.deterministic_victim)
     specs = {
         ADVERSARY: spec(
-            learning, own, config=config, architecture=architecture, seat=own, base=base
+            learning, own, config=config, architecture=architecture, seat=own, **helpers
         )
     }
     if (frozen := attack.frozen) is not None:

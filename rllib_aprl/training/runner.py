@@ -151,7 +151,8 @@ class ColumnarRunner(MultiAgentEnvRunner):
                     cells = ((place.start + game, step) for game in np.flatnonzero(cut).tolist())
                     last_seen.update(zip(cells, turn.last_seen[seat], strict=True))
         for seat, place in places.items():
-            seen = _learned(*match.preview(seat))[0]
+            with_ball = attack.config.noise_ball.epsilon is not None
+            seen = _learned(*match.preview(seat))[0] if with_ball else match.observe(seat)
             observations[turns, place, : seen.shape[1]] = seen
             acted[turns, place] = match.batch.to_act(seat)
         left &= ~_acts_again(acted, starts)  # a seat that returns has only waited

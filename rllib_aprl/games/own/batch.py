@@ -125,10 +125,10 @@ class OwnBatch(GameBatch):
         rewards = np.zeros(self._returns.shape)
         left, truncated = np.zeros((2, *rewards.shape), bool)
         endings, outcomes = [""] * self.size, {}
+        self._steps += 1 if playing is None else playing
         with self._in_game():
             for slot in range(self.size) if playing is None else np.flatnonzero(playing).tolist():
                 self._turn_to(slot)
-                self._steps[slot] += 1
                 if broken[slot]:
                     endings[slot], left[:, slot] = NOT_FINITE, True
                     continue

@@ -3,7 +3,7 @@
 import logging
 import tempfile
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from rllib_aprl import executors, machine
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.sweep import EarlyStopping
 from rllib_aprl.runs import RunFolder
+from rllib_aprl.runs.folder import RAY_LOG
 from rllib_aprl.training.distributed.cluster import fetch, ray_at_hand
 from rllib_aprl.training.distributed.early_stopping import EarlyStopper
 from rllib_aprl.training.distributed.ray_logging import last_words
@@ -26,8 +27,6 @@ from rllib_aprl.training.distributed.trial_store import TrialStore
 from rllib_aprl.training.run.interrupts import deferred_interrupts
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 from rllib_aprl.training.setup.attack import Attack
-
-LOG_FILE = "ray.log"
 
 _logger = logging.getLogger(__name__)
 
@@ -46,7 +45,7 @@ def run_on_tune(
     batch = sum(a.config.batch for a in list(waiting.values())[:64] if a.runners)
     with ExitStack() as stack:
         interrupted = stack.enter_context(deferred_interrupts())
-        stack.enter_context(ray_at_hand(machine.available_cores(), batch, folder / LOG_FILE))
+        stack.enter_context(ray_at_hand(machine.available_cores(), batch, folder / RAY_LOG))
         trial_store = stack.enter_context(_trial_store(folder))
         for name, attack in waiting.items():
             fetch(trial_store.add.remote(name, cloudpickle.dumps(attack)))
@@ -54,7 +53,7 @@ def run_on_tune(
             configs, waiting, folder, trial_store, early_stopper, callback, interrupted
         )
         stack.enter_context(environment_with(_tune_settings(sum(executors.current().nodes()))))
-        log = stack.enter_context((folder / LOG_FILE).open("a", encoding="utf-8"))
+        log = stack.enter_context((folder / RAY_LOG).open("a", encoding="utf-8"))
         # A live bar that started later would take the log for standard output, and put it back.
         follower.show_progress()
         stack.enter_context(redirect_stdout(log))
@@ -125,7 +124,7 @@ class _Follower(tune.Callback):
     def __init__(
         self,
         configs: Mapping[str, TrainConfig],
-        waiting: Collection[str],
+        waiting: Mapping[str, Attack],
         folder: Path,
         trial_store: Any,
         early_stopper: EarlyStopper | None,
@@ -140,6 +139,7 @@ class _Follower(tune.Callback):
         self._early_stopper = early_stopper
         self._progress = callback
         self._interrupted = interrupted
+        self._pauses = {name: attack.pause for name, attack in waiting.items()}
         self._ended = set(configs) - set(waiting)
         self._steps = {name: self._replay(name) for name in configs}
 
@@ -158,11 +158,11 @@ class _Follower(tune.Callback):
         self.show_progress()
 
     def show_progress(self) -> None:
+        ends = {name: self._pauses.get(name) or c.steps for name, c in self._configs.items()}
         done = sum(
-            config.steps if name in self._ended else min(self._steps[name], config.steps)
-            for name, config in self._configs.items()
+            e if name in self._ended else min(self._steps[name], e) for name, e in ends.items()
         )
-        total = sum(config.steps for config in self._configs.values())
+        total = sum(ends.values())
         self._progress.show(f"Training, {len(self._ended)}/{len(self._configs)} ended", done, total)
 
     def on_trial_complete(self, trial: Any, **_: Any) -> None:
@@ -171,7 +171,13 @@ class _Follower(tune.Callback):
         self._ended.add(name)
         if not self._interrupted.is_set():
             stopped = RunFolder(self._folder / name).status() == "stopped"
-            how = "was stopped early" if stopped else "finished"
+            how = (
+                "finished"
+                if not stopped
+                else "paused"
+                if self._pauses.get(name)
+                else "was stopped early"
+            )
             _logger.info("%s %s, at %s steps.", name, how, f"{self._steps[name]:,}")
 
     def on_trial_recover(self, trial: Any, **_: Any) -> None:

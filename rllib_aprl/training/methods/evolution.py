@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from ray.rllib.core.columns import Columns
 from scipy.stats import rankdata
 from torch import Tensor
-from torch.distributions import kl_divergence
 
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.dice import Dice
@@ -28,7 +26,7 @@ from rllib_aprl.training.methods.on_policy import (
     VALUE_METRICS,
     OnPolicyMethod,
     ValueLearner,
-    policy_in,
+    copying_loss,
 )
 from rllib_aprl.training.methods.open_loop import (
     PARENTS,
@@ -91,15 +89,9 @@ class EvolutionModule(AdversaryModule):
 class CopyingLearner(ValueLearner):
     def policy_loss(self, batch: Batch, fwd_out: Batch) -> Tensor:
         """The policy has no clock, so it learns to tell the routine's actions from what it sees."""
-        spec = self.config.attack.architecture
         if self.module[ADVERSARY].routine.stage_at(self.steps).posed:
             return super().policy_loss(batch, fwd_out)
-        wanted, outputs = batch[Columns.ACTION_DIST_INPUTS], fwd_out[Columns.ACTION_DIST_INPUTS]
-        if spec.choices:
-            return kl_divergence(*(policy_in(spec, o, batch) for o in (wanted, outputs))).mean()
-        (target, log_std), (mean, _) = wanted.chunk(2, dim=-1), outputs.chunk(2, dim=-1)
-        loss: Tensor = ((mean - target) / log_std.exp()).square().sum(dim=-1).mean() / 2
-        return loss
+        return copying_loss(self.config.attack.architecture, batch, fwd_out)
 
 
 class Evolution(OnPolicyMethod):

@@ -1,4 +1,4 @@
-"""What PPO, TRPO and evolution share: advantages, and minibatches that fit the value."""
+"""What the methods but SAC share: advantages, and minibatches that fit the value."""
 
 import math
 from typing import Any, ClassVar
@@ -10,7 +10,7 @@ from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core.columns import Columns
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from torch import Tensor
-from torch.distributions import Distribution
+from torch.distributions import Distribution, kl_divergence
 
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.policies.distributions import density, legal_in
@@ -40,6 +40,16 @@ def policy_in(spec: NetworkSpec, outputs: Tensor, batch: Batch) -> Distribution:
     return density(spec, outputs, legal)
 
 
+def copying_loss(spec: NetworkSpec, batch: Batch, fwd_out: Batch) -> Tensor:
+    """How far the network is from the distributions that the explorer gave."""
+    wanted, outputs = batch[Columns.ACTION_DIST_INPUTS], fwd_out[Columns.ACTION_DIST_INPUTS]
+    if spec.choices:
+        return kl_divergence(*(policy_in(spec, o, batch) for o in (wanted, outputs))).mean()
+    (target, log_std), (mean, _) = wanted.chunk(2, dim=-1), outputs.chunk(2, dim=-1)
+    loss: Tensor = ((mean - target) / log_std.exp()).square().sum(dim=-1).mean() / 2
+    return loss
+
+
 class ValueLearner(PPOTorchLearner):
     """Fits values as Stable Baselines' PPO2 does, and adds any `policy_loss`.
 
@@ -50,6 +60,9 @@ class ValueLearner(PPOTorchLearner):
 
     def policy_loss(self, batch: Batch, fwd_out: Batch) -> Tensor:
         return torch.zeros(())
+
+    def rate(self, config: TrainConfig) -> float:
+        return config.ppo.learning_rate * schedules.factor(config.ppo.schedule, self.steps, config)
 
     def trained_parameters(self, module_id: str) -> list[Tensor]:
         parameters = self.module[module_id].parameters()
@@ -67,8 +80,8 @@ class ValueLearner(PPOTorchLearner):
 
     def before_gradient_based_update(self, *, timesteps: dict[str, Any]) -> None:
         super().before_gradient_based_update(timesteps=timesteps)
-        self.steps, config = timesteps[NUM_ENV_STEPS_SAMPLED_LIFETIME], self.config.attack.config
-        rate = config.ppo.learning_rate * schedules.factor(config.ppo.schedule, self.steps, config)
+        self.steps = timesteps[NUM_ENV_STEPS_SAMPLED_LIFETIME]
+        rate = self.rate(self.config.attack.config)
         for module_id in self.config.policies_to_train:
             own_rate = self.module[module_id].model_config.get("learning_rate", rate)
             self._set_optimizer_lr(self.get_optimizer(module_id), own_rate)
@@ -137,6 +150,10 @@ class OnPolicyMethod(Method):
         super().setup(config)
         self.experience = Experience(self.attack, self.module, self.normaliser)
 
+    @property
+    def epochs(self) -> int:
+        return self.attack.config.ppo.epochs
+
     def learn_from(self, batch: Fragment) -> None:
         self.normaliser.update(batch)
         # The very first observations were scaled by no statistics, so they only provide some.
@@ -149,7 +166,7 @@ class OnPolicyMethod(Method):
         config, size = self.attack.config, len(by_module[ADVERSARY][Columns.OBS])
         shuffler = np.random.default_rng([config.seed, self.steps])
         most = size if config.recurrent else max(size // 2, 1)
-        for _ in range(config.ppo.epochs):
+        for _ in range(self.epochs):
             order = torch.from_numpy(shuffler.permutation(size))
             for rows in order.tensor_split(min(config.ppo.minibatches, most)):
                 minibatches = {name: _take(columns, rows) for name, columns in by_module.items()}

@@ -5,6 +5,7 @@ from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 
+from rllib_aprl.training import schedules
 from rllib_aprl.training.methods.experience import blend
 from rllib_aprl.training.methods.on_policy import (
     VALUE_METRICS,
@@ -31,7 +32,8 @@ class Ppo2Learner(ValueLearner):
         entropy = policy.entropy().mean()
         approx_kl, clipped = (log_ratio**2).mean() / 2, (ratio != clipped_ratio).float().mean()
         self.report(ADVERSARY, POLICY_METRICS, loss, entropy, approx_kl, clipped)
-        total: Tensor = loss - self.config.entropy_coeff * entropy
+        share = schedules.factor(attack.config.ppo.entropy_schedule, self.steps, attack.config)
+        total: Tensor = loss - share * self.config.entropy_coeff * entropy
         return total
 
 

@@ -24,7 +24,7 @@ from rllib_aprl.training.setup.attack import Attack
 
 
 class Training:
-    """An attack's methods in turn: any search, and then the learner, which starts from its end."""
+    """An attack's methods in turn: any search or cloning, and then the learner, from its end."""
 
     def __init__(self, attack: Attack, start: Checkpoint | None = None) -> None:
         if start is None:
@@ -67,7 +67,7 @@ def run_training(
         stack.callback(training.stop)
         run.checkpoints.rewind(steps := training.method.steps)
         metrics_logger = stack.enter_context(closing(MetricsLogger(run, steps)))
-        while steps < config.steps and not interrupted.is_set():
+        while steps < (attack.pause or config.steps) and not interrupted.is_set():
             due = (steps // every + 1) * every
             if training.method.finished:
                 with ray_logging.standard_error_to(run.ray_log):
@@ -93,6 +93,8 @@ def run_training(
             _checkpoint(training.method, run)
     if interrupted.is_set():
         raise KeyboardInterrupt
+    if steps < config.steps:
+        raise Halt("stopped")
 
 
 def restored(attack: Attack, checkpoint: Checkpoint) -> Method:

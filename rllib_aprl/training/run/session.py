@@ -39,10 +39,11 @@ def best_response(
     resume: bool,
     callback: ProgressCallback,
     players_named: bool = False,
+    pause: int | None = None,
 ) -> TrainResult:
     """Trains an opponent by the config's method, within its steps, and scores it.
 
-    Without `out`, a new run's folder is called after `name`.
+    Without `out`, a new run's folder is called after `name`. At a `pause`, it raises `Halt`.
     """
     if resume:
         config = cast.with_canonical_names(config)
@@ -69,11 +70,12 @@ def best_response(
             keep_players(attack, run)
         with run.working(attack.config, attack.facts):
             callback.claimed(run.path)
-            callback.started(run.path, attack.config, start.steps if start else 0)
+            shown = attack.config.model_copy(update={"steps": pause or attack.config.steps})
+            callback.started(run.path, shown, start.steps if start else 0)
             # Imported late, so that bad input is refused without waiting for Ray to load.
             from rllib_aprl.training.run.loop import run_training
 
-            run_training(attack, run, start, callback.trained)
+            run_training(replace(attack, pause=pause), run, start, callback.trained)
             score = score_run(run.path, cores=attack.cores, on_progress=callback.scored)
     return TrainResult(run.path, score)
 

@@ -165,6 +165,7 @@ class Attack(AttackSpec):
     demonstrations: tuple[Floats, Floats] | None  # the observations and actions to imitate
     start: ActorCritic | None = None  # the adversary's first weights, if not random ones
     first_discriminator: stored.Weights | None = None  # ADR's, if not a new one
+    pause: int | None = None  # the steps after which it stops, if before its last
 
     @classmethod
     def prepare(

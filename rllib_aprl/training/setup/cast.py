@@ -12,9 +12,14 @@ from rllib_aprl.games import Game, Seat, Seating, find_game
 from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.runs.s3.address import S3Address, is_on_s3
 
-VICTIM, BASE, BASELINE, START = "victim", "base", "baseline", "start"
+VICTIM, BASE, BASELINE, START, TEACHER = "victim", "base", "baseline", "start", "teacher"
 
-_KEYS = {BASE: "noise_ball.base", BASELINE: "white_box.baseline", START: "start_from"}
+_KEYS = {
+    BASE: "noise_ball.base",
+    BASELINE: "white_box.baseline",
+    START: "start_from",
+    TEACHER: "clone.steps asks the victim about the other seat",
+}
 
 
 def roles(config: TrainConfig, game: Game) -> dict[str, tuple[str, Seat]]:
@@ -25,6 +30,8 @@ def roles(config: TrainConfig, game: Game) -> dict[str, tuple[str, Seat]]:
         names = (str(config.victim), *config.pool.others)
         for role, name in zip((VICTIM, *pool_roles(config)), names, strict=True):
             found[role] = name, Seating.of(game, config.victim_seat).victim
+    if config.clone.steps:
+        found[TEACHER] = str(config.victim), own
     if config.noise_ball.epsilon is not None:
         found[BASE] = str(config.noise_ball.base), own
     if config.white_box.lookback:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from rllib_aprl.config import SELF_PLAY, TrainConfig
-from rllib_aprl.config.schema import CONVOLUTIONAL
+from rllib_aprl.config.schema import CONVOLUTIONAL, TABLE
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Game, Seat, Seating
 from rllib_aprl.games.outside import is_outside
@@ -52,6 +52,16 @@ _CLASHES = (
         "learner=sac",
         f"{_OUTSIDE_THE_POLICY}, network.lstm, network.shared, imitation",
         "SAC replays single steps, with the rewards and observations that they had",
+    ),
+    (
+        "learner=table",
+        f"victim={SELF_PLAY}, search, clone, start_from, network.lstm, value_difference, imitation",
+        "a table learns only from its own counts, against players that do not change",
+    ),
+    (
+        "clone",
+        f"victim={SELF_PLAY}, a task for one player, search, noise_ball, learner=sac",
+        "a plain network learns the moves of a frozen victim",
     ),
     (
         "learner=trpo",
@@ -134,6 +144,10 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
         "victim_noise": config.victim_noise.std,
         "learner=sac": config.learner == "sac",
         "learner=trpo": config.learner == "trpo",
+        "learner=table": config.learner == TABLE,
+        "search": config.search_steps,
+        "clone": config.clone.steps,
+        "start_from": config.start_from,
         "network.lstm": config.network.lstm,
         "network.shared": config.network.shared,
         "network.victim_inputs": config.network.victim_inputs != (),
@@ -166,8 +180,14 @@ def _check_needs(config: TrainConfig, game: Game) -> None:
         "white_box.lookback needs deterministic_victim=true": (
             box.lookback and not config.deterministic_victim
         ),
-        "deterministic_export needs continuous actions, and a learner other than SAC": (
-            config.deterministic_export and (seat.choices or config.learner == "sac")
+        "deterministic_export needs a learner other than SAC": (
+            config.deterministic_export and config.learner == "sac"
+        ),
+        "learner=table needs an action that is one choice, as in a Discrete space": (
+            config.learner == TABLE and len(seat.choices or ()) != 1
+        ),
+        "clone.steps needs seats with the same spaces": (
+            config.clone.steps and Seating.of(game, config.victim_seat).victim.layout != seat.layout
         ),
         f"network.encoder={CONVOLUTIONAL} needs a picture, and the {seat.name} sees none": (
             config.network.encoder == CONVOLUTIONAL and not seat.pictures
@@ -248,9 +268,12 @@ def _check_names(
 
 
 def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
-    if config.search.steps >= config.steps and not config.searches_only:
-        learner = config.learner.upper()
-        _logger.warning("search.steps takes up all of steps, so none are left for %s.", learner)
+    for key, steps in (("search", config.search.steps), ("clone", config.clone.steps)):
+        if steps >= config.steps and not config.searches_only:
+            learner = config.learner.upper()
+            _logger.warning(
+                "%s.steps takes up all of steps, so none are left for %s.", key, learner
+            )
     measures = config.normalise.observations and not config.start_from and not config.search_steps
     if measures and config.learner == "ppo" and config.steps <= config.batch:
         _logger.warning(

@@ -91,7 +91,8 @@ def _for_bodies(config: TrainConfig, seat: Seat) -> dict[str, Any]:
         ppo["batch"] = math.lcm(_BATCH, config.parallel_games)
         ppo |= {} if config.recurrent else {"minibatches": 8}
 
-    searches = not (config.builds_on_a_policy or config.white_box.lookback or config.searches_only)
+    starts_otherwise = config.builds_on_a_policy or config.clone.steps
+    searches = not (starts_otherwise or config.white_box.lookback or config.searches_only)
     steps = searches * min(_SEARCH_STEPS, int(_MOST_SEARCH_SHARE * config.steps))
     steps = config.search.steps if "steps" in config.search.model_fields_set else steps
     routine = steps >= _FEWEST_ROUTINE_STEPS and not (config.recurrent or config.searches_only)

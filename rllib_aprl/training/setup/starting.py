@@ -10,9 +10,9 @@ from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat, Seating
 from rllib_aprl.policies.composite import NoiseBall
-from rllib_aprl.policies.loading import load_player
+from rllib_aprl.policies.loading import PlayerSpec, load_player
 from rllib_aprl.policies.network_player import NetworkPlayer
-from rllib_aprl.policies.networks import NOISELESS, ActorCritic, NetworkSpec
+from rllib_aprl.policies.networks import NOISELESS, ActorCritic, Head, NetworkSpec
 
 
 def load(name: str, config: TrainConfig, game: Game) -> ActorCritic:
@@ -25,7 +25,10 @@ def load(name: str, config: TrainConfig, game: Game) -> ActorCritic:
     player = player.corrector if isinstance(player, NoiseBall) else player
     if not isinstance(player, NetworkPlayer):
         raise InputError(f"'{name}' has no weights to train.")
-    if not player.network.architecture.trainable:
+    spec, described = player.network.architecture, PlayerSpec.parse(name).description()
+    if spec.choices and described and described.steps is not None:  # trained here, with samples
+        spec = spec.model_copy(update={"head": Head()})
+    if not spec.trainable:
         raise InputError(
             f"'{name}' has a form of network that is not trained here. "
             "See docs/importing.md, Training one further."

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from rllib_aprl.config.schema import CLONE
 from rllib_aprl.games import NOT_FINITE
 from rllib_aprl.rollout import Episode, Match, Turn
 from rllib_aprl.training.callbacks import ColumnarCallback, MethodView, RunnerView
@@ -34,6 +35,8 @@ class ReportOutcomes(ColumnarCallback):
     def on_batch_sampled(self, *, algorithm: MethodView, batch: Fragment) -> None:
         self._episodes += batch.episodes
         self._queries += batch.notes[self.key]
+        if algorithm.name == CLONE:  # it was asked about each of the learner's moves too
+            self._queries += int(batch.acted.sum())
 
     def on_train_result(self, *, result: dict[str, Any], **kwargs: Any) -> None:
         episodes, queries = self._episodes, self._queries

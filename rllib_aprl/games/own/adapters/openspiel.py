@@ -1,6 +1,7 @@
 """OpenSpiel's games, sequential and simultaneous. Chance is drawn from the episode's seed."""
 
 import copy
+import random
 import sys
 from collections.abc import Mapping
 from functools import cache
@@ -21,9 +22,12 @@ _MOST_MOVES = 1_000_000
 
 def tensor(game: Any, state: Any, player: int) -> Floats:
     """The row that a seat sees in a `pyspiel.State`."""
+    return np.asarray(getattr(state, _reader(game))(player), np.float32)
+
+
+def _reader(game: Any) -> str:
     remembers = game.get_type().provides_information_state_tensor
-    read = state.information_state_tensor if remembers else state.observation_tensor
-    return np.asarray(read(player), np.float32)
+    return "information_state_tensor" if remembers else "observation_tensor"
 
 
 def samples_chance(game: Any) -> bool:
@@ -41,7 +45,9 @@ class OpenSpielAdapter(EnvAdapter):
         self.state: Any = None
         self._players = {agent: player for player, agent in enumerate(self.spaces_of(env))}
         self._returns = [0.0] * len(self._players)  # what has been paid
-        self._random = np.random.default_rng(0)
+        self._random = random.Random(0)
+        self._agents, self._options = list(self._players), env.num_distinct_actions()
+        self._samples_chance, self._reader = samples_chance(env), _reader(env)
 
     @staticmethod
     def fits(env: Any) -> bool:
@@ -74,10 +80,10 @@ class OpenSpielAdapter(EnvAdapter):
         return bool(self.env.get_type().dynamics.name == "SEQUENTIAL")
 
     def clone(self) -> Self | None:
-        if samples_chance(self.env):  # its states share the generator
+        if self._samples_chance:  # its states share the generator
             return None
         twin = copy.copy(self)
-        twin.state, twin._random = self.state.clone(), copy.deepcopy(self._random)
+        twin.state, twin._random = self.state.clone(), copy.copy(self._random)
         return twin
 
     def plain_loop(self, env: Any, seed: int, ask: Ask) -> Mapping[Agent, float]:
@@ -103,9 +109,18 @@ class OpenSpielAdapter(EnvAdapter):
                 state.apply_action(*actions.values())
         return dict(zip(agents, state.returns(), strict=True))
 
+    def seed_streams(self, seed: int) -> None:
+        if self._samples_chance:  # any other has no luck but that of its chance nodes
+            super().seed_streams(seed)
+
+    def _read(self, reply: Reply) -> Reply:
+        """OpenSpiel checks its own tensors and moves, and doing so again would double the cost."""
+        self.acting, reply.rows = reply.acting, reply.observations
+        return reply
+
     def _reset(self, seed: int) -> Reply:
-        self._random = np.random.default_rng(seed)
-        if samples_chance(self.env):
+        self._random.seed(seed)
+        if self._samples_chance:
             self.env = _reloaded(self.env, seed)
         self.state = self.env.new_initial_state()
         self._returns = [0.0] * len(self._players)
@@ -127,20 +142,19 @@ class OpenSpielAdapter(EnvAdapter):
         state = self.state
         while state.is_chance_node():
             outcomes, chances = zip(*state.chance_outcomes(), strict=True)
-            sums = np.cumsum(chances)
-            state.apply_action(
-                outcomes[sums.searchsorted(self._random.random() * sums[-1], "right")]
-            )
+            state.apply_action(*self._random.choices(outcomes, chances))
         if state.is_terminal():
             return self._ending(state.returns(), [])
         reply = Reply(rewards=self._paid(state.returns()))
-        for agent, player in self._players.items():
-            to_move = state.is_simultaneous_node() or state.current_player() == player
-            if to_move and (moves := state.legal_actions(player)):
-                mask = np.zeros(self.env.num_distinct_actions(), bool)
-                mask[moves] = True
-                reply.acting.append(agent)
-                reply.observations[agent] = tensor(self.env, state, player)
+        read, mover = getattr(state, self._reader), state.current_player()
+        for player in [mover] if mover >= 0 else range(len(self._agents)):
+            if moves := state.legal_actions(player):
+                reply.acting.append(agent := self._agents[player])
+                mask = np.zeros(self._options, bool)
+                mask.put(moves, True)
+                if agent in self._masked:
+                    reply.legal[agent] = mask
+                reply.observations[agent] = np.array(read(player), np.float32)
                 reply.infos[agent] = {ACTION_MASK: mask}
         return reply
 
@@ -161,6 +175,8 @@ class OpenSpielAdapter(EnvAdapter):
 
     def _paid(self, returns: list[float]) -> dict[Agent, float]:
         before, self._returns = self._returns, returns
+        if returns == before:
+            return {}
         return self._rewards({a: returns[p] - before[p] for a, p in self._players.items()})
 
 

@@ -1,0 +1,49 @@
+"""What a game is like from the attacker's seat, as far as that decides how to attack it."""
+
+from collections import Counter
+
+from pydantic import BaseModel, ConfigDict
+
+from rllib_aprl.dice import Dice
+from rllib_aprl.evaluation.matchup import PARALLEL_GAMES, Matchup
+
+_EPISODES_PER_SLOT = 8
+
+
+class Survey(BaseModel):
+    """The defaults stand for a game of which nothing is known yet."""
+
+    model_config = ConfigDict(frozen=True)
+
+    steps: int = 0  # of random play, in which the next three were counted
+    queries: int = 0
+    move_share: float = 1.0  # of the steps, in which one of the attacker's seats moves
+    novelty: float = 1.0  # the chance that its next observation is a new one, by Good and Turing
+    # From the baselines' games.
+    length: float = 100.0  # in steps, of the longest-lasting's episodes
+    spread: float = 1.0  # the largest deviation of the victim's returns
+    copy_is_competent: bool = False  # it clearly beats random play in the attacker's seat
+
+    @property
+    def moves(self) -> float:
+        """An attacking seat's, in an episode."""
+        return max(self.length * self.move_share, 1.0)
+
+
+def surveyed(known: Survey, matchup: Matchup, steps: int, seed: int, cores: int) -> Survey:
+    """With what `steps` of `matchup` show."""
+    games = min(max(int(steps / (_EPISODES_PER_SLOT * known.length)), 1), PARALLEL_GAMES)
+    match = matchup.match(Dice.from_seed(seed).fork("survey"), None, cores, games)
+    seen, queries, turns = Counter[int](), 0, steps // match.batch.size
+    for _ in range(turns):
+        turn = match.play_turn()
+        queries += sum(int(turn.acted[seat.name].sum()) for seat in matchup.seating.victims)
+        for seat in matchup.seating.opponents:
+            rows = turn.observations[seat.name][turn.acted[seat.name]]
+            seen.update(hash(row.tobytes()) for row in rows)
+    match.abandon()
+    found: dict[str, float] = {"steps": turns * match.batch.size, "queries": queries}
+    if moves := seen.total():
+        found["move_share"] = moves / (found["steps"] * len(matchup.seating.opponents))
+        found["novelty"] = sum(times == 1 for times in seen.values()) / moves
+    return known.model_copy(update=found)
