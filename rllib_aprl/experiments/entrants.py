@@ -63,6 +63,8 @@ def learner(plan: AuditPlan, survey: Survey, steps: int) -> Settings:
         network["victim_inputs"] = "all"  # so that the value can tell the victim's luck apart
     batch = min(batch, max(steps // _FEWEST_UPDATES, _FEWEST_TURNS**2))
     games = min(games, max(batch // _FEWEST_TURNS, 1))
+    # What a move in a short board game is worth shows only at its end.
+    horizon = 100 if short and game.turn_based else min(max(survey.moves, 10), 100)
     low, high = seat.observation_space.low, seat.observation_space.high
     return {
         "parallel_games": games,
@@ -72,7 +74,8 @@ def learner(plan: AuditPlan, survey: Survey, steps: int) -> Settings:
             "batch": batch // games * games,
             "learning_rate": rate,
             "schedule": "linear",
-            "gamma": round(1 - 1 / min(max(survey.moves, 10), 100), 3),
+            "epochs": 3 if short else 4,
+            "gamma": round(1 - 1 / horizon, 3),
             "gae_lambda": 0.8 if short else 0.9,
             "value_clip": None,
             # In a long episode, a little noise in each move adds up.

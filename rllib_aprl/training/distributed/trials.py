@@ -85,7 +85,7 @@ class Trials:
 class Trainer(ExitStack):
     """Makes an ordinary run of each config that it is given, in a folder of that one's name.
 
-    On a cluster they train side by side. Here they do so if there are `cores` to share out, and they
+    On a cluster they train side by side. Here they do so if there are `cores` to share, and they
     are long enough to be worth a process each. Otherwise they train one after another, on all
     cores. Ray is started for the first, and lasts until this is closed.
     """
