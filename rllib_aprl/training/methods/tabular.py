@@ -37,12 +37,12 @@ _UNPLANNED_SHARE = 0.2  # of the rows that it is shown: states that the plan is 
 class SampledMoves(nn.Module):
     """Buffers, so that they reach the runners like the weights beside them."""
 
-    keys: Tensor  # of the states, in order
+    keys: Tensor  # of the states, in order; each in two halves, as RLlib cuts integers to 32 bits
     moves: Tensor  # (states, samples)
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("keys", torch.zeros(1, dtype=torch.int64))
+        self.register_buffer("keys", torch.zeros(2, dtype=torch.int32))
         self.register_buffer("moves", torch.zeros(1, _SAMPLES, dtype=torch.int32))
 
     def _load_from_state_dict(self, state: Any, prefix: str, *arguments: Any) -> None:
@@ -105,7 +105,7 @@ class Table(OnPolicyMethod):
         random = np.random.default_rng([config.seed, self.steps])
         moves = self._model().sampled_moves(config.table.noise, _SAMPLES, random)
         sampled, order = self.module(ADVERSARY).sampled, counts.keys.argsort()
-        sampled.keys = torch.from_numpy(counts.keys[order].view(np.int64))
+        sampled.keys = torch.from_numpy(counts.keys[order].view(np.int32))
         sampled.moves = torch.from_numpy(moves[order].astype(np.int32))
         self.metrics.log_value((LEARNER_RESULTS, ADVERSARY, "states"), len(order) - 2, window=1)
 
