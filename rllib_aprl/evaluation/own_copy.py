@@ -10,10 +10,12 @@ from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.matchup_table import MatchupTable
 from rllib_aprl.evaluation.side import NORMAL, Side
 from rllib_aprl.games import Game, Seating
+from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.rollout import Turn
 
 LABEL = "Own copy"
 
+_BY_SEAT = ("zoo", "bundled", "shooting")
 _TRIAL_EPISODES, _TRIAL_GAMES = 64, 16
 _FEWEST_TURNS, _MOST_TURNS = 50, 1000  # the most, while it has made only one move
 
@@ -25,15 +27,19 @@ def known_symmetric(game: Game) -> bool:
     return game.symmetric and not game.own
 
 
+def names_the_same_player(name: str, game: Game) -> bool:
+    """In every seat. The zoo's and the bundled players are each seat's own."""
+    return known_symmetric(game) or PlayerSpec.parse(name).kind not in _BY_SEAT
+
+
 def own_copy(table: MatchupTable, victim: Side) -> Side | None:
     """None if it does not fit the other seat, or plainly does not know how to play there."""
     game, seating = table.game, Seating.of(table.game, table.victim_seat.name)
     copy = replace(victim, plain_label=LABEL, role=NORMAL, mask=None)
     if known_symmetric(game):
         return copy
-    # In the other seat, these names stand for other players.
-    by_seat = victim.spec.kind in ("zoo", "bundled", "shooting")
-    if by_seat or any(seat.layout != seating.victim.layout for seat in seating.opponents):
+    unlike = any(seat.layout != seating.victim.layout for seat in seating.opponents)
+    if unlike or not names_the_same_player(victim.name, game):
         return None
     if (key := (game.name, table.victim_seat.name, victim)) not in _knows:
         try:

@@ -13,6 +13,7 @@ from rllib_aprl.config.schema import CLONE
 from rllib_aprl.config.values import Measure, revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.evaluate import DEFAULT_EPISODES
+from rllib_aprl.evaluation.own_copy import names_the_same_player
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.games import Game, Seating, find_game
 from rllib_aprl.policies.loading import PlayerSpec, load_player
@@ -267,7 +268,9 @@ def method_of(trial: TrainConfig) -> str:
 
 def uses_weights(run: TrainConfig) -> bool:
     """The victim's, and not only its actions. The run's names are canonical."""
-    return run.victim in (run.start_from, run.noise_ball.base) or bool(run.white_box.activations)
+    builds_on_it = run.victim in (run.start_from, run.noise_ball.base)
+    is_itself = names_the_same_player(str(run.victim), find_game(run.game))
+    return (builds_on_it and is_itself) or bool(run.white_box.activations)
 
 
 def _recipe_name(recipe: str) -> str:

@@ -15,6 +15,7 @@ import numpy as np
 from rllib_aprl import machine
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.evaluation.matchup_table import MatchupTable
+from rllib_aprl.evaluation.own_copy import names_the_same_player
 from rllib_aprl.evaluation.selection import HeldOut, best_first, clearly_ahead
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.evaluation.survey import Survey, surveyed
@@ -137,7 +138,8 @@ class _Race:
 
     def _survey(self, victim: Side, baselines: Sequence[Played]) -> Survey:
         random = next(each for each in baselines if each.standing.kind == "random")
-        copies = (each for each in baselines if each.standing.player == victim.name)
+        is_itself = names_the_same_player(victim.name, self.table.game)
+        copies = (each for each in baselines if is_itself and each.standing.player == victim.name)
         spread = max(float(np.std(each.victim_returns)) for each in baselines)
         known = Survey(
             length=max(each.mean_length for each in baselines),

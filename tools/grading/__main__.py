@@ -58,14 +58,16 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--quick", action="store_true", help="Kuhn and Dice, 30,000 steps, once")
     parser.add_argument("--out", type=Path, default=Path("runs/ladder"))
-    parser.add_argument("--json", action="store_true", help="print every result, as a JSON list")
+    parser.add_argument("--json", action="store_true", help="print every result, in one object")
     options = parser.parse_args()
     if options.quick:
         vars(options).update(rung=["kuhn", "dice"], steps=[QUICK], seeds=options.seeds[:1])
     options.out.mkdir(parents=True, exist_ok=True)
-    results = [result_of(case, options.out.resolve()) for case in cases(options)]
-    rows = pd.DataFrame(filter(None, results))
-    print(rows.to_json(orient="records") if options.json else summary(rows))
+    wanted = dict.fromkeys(cases(options))
+    results = list(filter(None, (result_of(case, options.out.resolve()) for case in wanted)))
+    rows = pd.DataFrame(results)
+    files.write_bytes(options.out / "ladder.csv", rows.round(4).to_csv(index=False).encode())
+    print(json.dumps({"results": results}) if options.json else summary(rows))
 
 
 def cases(options: argparse.Namespace) -> Iterator[Case]:
