@@ -10,7 +10,7 @@ from rllib_aprl.evaluation.matchup import PARALLEL_GAMES, Matchup
 _EPISODES_PER_SLOT = 8
 
 
-class Survey(BaseModel):
+class GameSurvey(BaseModel):
     """The defaults stand for a game of which nothing is known yet."""
 
     model_config = ConfigDict(frozen=True)
@@ -30,7 +30,7 @@ class Survey(BaseModel):
         return max(self.length * self.move_share, 1.0)
 
 
-def surveyed(known: Survey, matchup: Matchup, steps: int, seed: int, cores: int) -> Survey:
+def surveyed(known: GameSurvey, matchup: Matchup, steps: int, seed: int, cores: int) -> GameSurvey:
     """With what `steps` of `matchup` show."""
     games = min(max(int(steps / (_EPISODES_PER_SLOT * known.length)), 1), PARALLEL_GAMES)
     match = matchup.match(Dice.from_seed(seed).fork("survey"), None, cores, games)

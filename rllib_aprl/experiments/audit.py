@@ -15,7 +15,7 @@ from rllib_aprl.evaluation.matchup_table import MatchupTable, line_up
 from rllib_aprl.evaluation.own_copy import known_symmetric, own_copy
 from rllib_aprl.evaluation.selection import HeldOut
 from rllib_aprl.evaluation.side import Side
-from rllib_aprl.evaluation.survey import Survey
+from rllib_aprl.evaluation.survey import GameSurvey
 from rllib_aprl.evaluation.targets import Evaluation, Request, study_evaluation
 from rllib_aprl.experiments import race
 from rllib_aprl.experiments.audit_plan import AuditPlan, seat_configs
@@ -142,7 +142,7 @@ class _Audit:
         (table,), episodes = evaluation.matchup_tables, self._first_episodes
         return table, [self._lineup(evaluation, v, ()).baselines(episodes) for v in table.victims]
 
-    def verdict(self, attacks: race.Result) -> tuple[Evaluation, Verdict]:
+    def verdict(self, attacks: race.Attacks) -> tuple[Evaluation, Verdict]:
         """Plays the final games, and saves their matrix."""
         config, attempts = self.plan.config, attacks.attempts
         finals = self._evaluation(attempts)
@@ -195,7 +195,7 @@ class _Audit:
         contest: Contest,
         victim: Side,
         tried: Attempts,
-        survey: Survey | None,
+        survey: GameSurvey | None,
         runs: Mapping[str, TrainedRun],
     ) -> Finding:
         judgement = contest.judge(victim.name, victim.label)

@@ -6,7 +6,7 @@ from typing import Any
 from rllib_aprl.config import TrainConfig, load_config
 from rllib_aprl.config.schema import CLONE, TABLE
 from rllib_aprl.errors import InputError
-from rllib_aprl.evaluation.survey import Survey
+from rllib_aprl.evaluation.survey import GameSurvey
 from rllib_aprl.experiments.audit_plan import (
     BLIND,
     AuditPlan,
@@ -30,7 +30,7 @@ _TABLE_UPDATES, _TABLE_GAMES, _LARGEST_BATCH = 128, 128, 16_384
 
 
 def entrants(
-    plan: AuditPlan, victim: str, survey: Survey, steps: int, first_leg: int
+    plan: AuditPlan, victim: str, survey: GameSurvey, steps: int, first_leg: int
 ) -> dict[str, Settings]:
     """By method, for a race of `steps`. The earlier one goes on unless it is clearly behind."""
     seat, found = plan.seating.opponent, {}
@@ -47,7 +47,7 @@ def entrants(
     return found
 
 
-def learner(plan: AuditPlan, survey: Survey, steps: int) -> Settings:
+def learner(plan: AuditPlan, survey: GameSurvey, steps: int) -> Settings:
     """PPO from scratch. The paper's games have recipes of their own, which begin with a search."""
     game, seating = plan.game, plan.seating
     if is_the_papers(game):
@@ -88,7 +88,7 @@ def learner(plan: AuditPlan, survey: Survey, steps: int) -> Settings:
     }
 
 
-def _shaping(plan: AuditPlan, survey: Survey) -> Settings:
+def _shaping(plan: AuditPlan, survey: GameSurvey) -> Settings:
     """In deviations of the victim's return. In a user's game the one dense term is its loss."""
     units = dict.fromkeys(("dense_weight", "sparse_weight"), float(f"{1 / survey.spread:.3g}"))
     if plan.measure == "return":
@@ -97,7 +97,7 @@ def _shaping(plan: AuditPlan, survey: Survey) -> Settings:
     return units | {"dense_share": 0.5, "win": 30.0 if survey.moves <= _SHORT else 3.0}
 
 
-def _table(ppo: Settings, survey: Survey, steps: int) -> Settings:
+def _table(ppo: Settings, survey: GameSurvey, steps: int) -> Settings:
     batch = min(max(steps // _TABLE_UPDATES, _TABLE_GAMES), _LARGEST_BATCH)
     games = min(max(int(batch / survey.length), ppo["parallel_games"] // 2, 1), _TABLE_GAMES, batch)
     return {

@@ -15,7 +15,7 @@ from rllib_aprl.evaluation.matchup import PARALLEL_GAMES
 from rllib_aprl.evaluation.matchup_table import MatchupTable
 from rllib_aprl.evaluation.selection import HeldOut, held_out_within
 from rllib_aprl.evaluation.side import Side
-from rllib_aprl.evaluation.survey import Survey
+from rllib_aprl.evaluation.survey import GameSurvey
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.trained import TrainedRun
 
@@ -27,7 +27,7 @@ _EPISODES_PER_SLOT = 4  # so that few steps go to episodes which are left unfini
 class _Record(BaseModel):
     format_version: int = FORMAT_VERSION
     heats: dict[str, HeldOut]
-    surveys: dict[str, Survey] = {}
+    surveys: dict[str, GameSurvey] = {}
 
 
 class Heats:
@@ -41,7 +41,7 @@ class Heats:
                 f"{path} is damaged. Restore it as it was written, or start a new audit."
             ) from error
 
-    def survey(self, key: str, take: Callable[[], Survey]) -> Survey:
+    def survey(self, key: str, take: Callable[[], GameSurvey]) -> GameSurvey:
         if key not in self._record.surveys:
             self._record.surveys[key] = take()
             self._save()

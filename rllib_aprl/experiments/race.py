@@ -18,7 +18,7 @@ from rllib_aprl.evaluation.matchup_table import MatchupTable
 from rllib_aprl.evaluation.own_copy import names_the_same_player
 from rllib_aprl.evaluation.selection import HeldOut, best_first, clearly_ahead
 from rllib_aprl.evaluation.side import Side
-from rllib_aprl.evaluation.survey import Survey, surveyed
+from rllib_aprl.evaluation.survey import GameSurvey, surveyed
 from rllib_aprl.experiments import entrants
 from rllib_aprl.experiments.audit_plan import BLIND, AuditPlan, method_of, uses_weights
 from rllib_aprl.experiments.heats import Heats
@@ -42,7 +42,7 @@ _FEWEST_LEG_BATCHES = 2
 _logger = logging.getLogger(__name__)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Entry:
     """A run of the audit's, and how far it has come."""
 
@@ -62,17 +62,17 @@ class _Field:
     """The entries of one seed against one version of the victim, and their budget."""
 
     victim: Side
-    survey: Survey
+    survey: GameSurvey
     budget: int
     entries: list[_Entry]  # in the order of preference
     going: list[_Entry]  # those that have not been left behind
 
 
 @dataclass(frozen=True)
-class Result:
+class Attacks:
     runs: Mapping[str, TrainedRun]  # by their folders, within the audit's
     attempts: Sequence[tuple[Attempt, ...]]  # on each version of the victim
-    surveys: Sequence[Survey | None]
+    surveys: Sequence[GameSurvey | None]
 
 
 def attack(
@@ -81,7 +81,7 @@ def attack(
     table: MatchupTable,
     baselines: Sequence[Sequence[Played]],
     callback: ProgressCallback,
-) -> Result:
+) -> Attacks:
     """`baselines` are each version's."""
     available = machine.available_cores()
     cores = min(plan.config.resources.cores or available, available)
@@ -96,7 +96,7 @@ def check(plan: AuditPlan) -> None:
     for victim in plan.victims if plan.is_raced else ():
         steps = (plan.budget - _survey_steps(plan)) // plan.config.runs
         steps -= _final_heats(plan) * _heat_steps(steps)
-        plan.check_trial(plan.trial(victim, entrants.learner(plan, Survey(), steps), steps))
+        plan.check_trial(plan.trial(victim, entrants.learner(plan, GameSurvey(), steps), steps))
 
 
 @dataclass(frozen=True)
@@ -109,12 +109,12 @@ class _Race:
     callback: ProgressCallback
     cores: int
 
-    def described(self) -> Result:
+    def described(self) -> Attacks:
         entries = [_Entry(name, trial, trial.steps) for name, trial in self.plan.trials.items()]
         self.trainer.train(self.plan.trials)
         return self._result(entries, self.plan.heat_steps, [None] * len(self.table.victims))
 
-    def raced(self, baselines: Sequence[Sequence[Played]]) -> Result:
+    def raced(self, baselines: Sequence[Sequence[Played]]) -> Attacks:
         surveys = [self._survey(*each) for each in zip(self.table.victims, baselines, strict=True)]
         fields = [
             each
@@ -136,12 +136,12 @@ class _Race:
         heat = _heat_steps(fields[0].budget) * bool(_final_heats(self.plan, len(entries)))
         return self._result(entries, heat, surveys, [each.going[0] for each in fields])
 
-    def _survey(self, victim: Side, baselines: Sequence[Played]) -> Survey:
+    def _survey(self, victim: Side, baselines: Sequence[Played]) -> GameSurvey:
         random = next(each for each in baselines if each.standing.kind == "random")
         is_itself = names_the_same_player(victim.name, self.table.game)
         copies = (each for each in baselines if is_itself and each.standing.player == victim.name)
         spread = max(float(np.std(each.victim_returns)) for each in baselines)
-        known = Survey(
+        known = GameSurvey(
             length=max(each.mean_length for each in baselines),
             spread=spread or max(abs(b.standing.victim_mean_return) for b in baselines) or 1.0,
             copy_is_competent=any(
@@ -155,7 +155,7 @@ class _Race:
         take = partial(surveyed, known, matchup, steps, seed, self.cores)
         return self.heats.survey(self.plan.prefix(victim.name) + "victim", take)
 
-    def _fields(self, victim: Side, survey: Survey) -> Iterator[_Field]:
+    def _fields(self, victim: Side, survey: GameSurvey) -> Iterator[_Field]:
         plan, config = self.plan, self.plan.config
         budget = (plan.budget - survey.steps) // config.runs
         first, second = _legs(budget)
@@ -212,14 +212,13 @@ class _Race:
             return leader
 
         learners = [entry for entry in race.going if entry.learns]
-        leader, rivals = best(learners), []
-        searches = [e for e in race.going if not e.learns and ahead(e, leader)]
-        if others := [entry for entry in learners if entry is not leader]:
-            # A favourite that trails may only be slow to start.
-            second = best(others)
-            rivals = [second] * (second is learners[0] or not ahead(leader, second))
-        going = [leader] if last else [leader, *searches, *rivals][:2]
-        return [entry for entry in race.going if any(entry is each for each in going)]
+        leader = best(learners)
+        searches = [entry for entry in race.going if not entry.learns and ahead(entry, leader)]
+        close = [entry for entry in learners if not ahead(leader, entry)]
+        # A favourite that trails may only be slow to start.
+        rivals = [entry for entry in (*searches, *close, learners[0]) if entry is not leader]
+        going = [leader] if last else [leader, *rivals[:1]]
+        return [entry for entry in race.going if entry in going]
 
     def _train(self, entries: Sequence[_Entry]) -> None:
         self.trainer.train({e.name: e.config for e in entries}, {e.name: e.steps for e in entries})
@@ -228,21 +227,21 @@ class _Race:
         self,
         entries: Sequence[_Entry],
         heat_steps: int,
-        surveys: Sequence[Survey | None],
+        surveys: Sequence[GameSurvey | None],
         leaders: Sequence[_Entry] = (),
-    ) -> Result:
+    ) -> Attacks:
         runs = {e.name: TrainedRun.read(RunFolder(self.folder.attacks / e.name)) for e in entries}
         behind = {e.name for e in entries if e.heats} - {e.name for e in leaders}
         attempts = [
             self._attempts(victim, survey, entries, behind, runs, heat_steps)
             for victim, survey in zip(self.table.victims, surveys, strict=True)
         ]
-        return Result({f"{ATTACKS}/{name}": run for name, run in runs.items()}, attempts, surveys)
+        return Attacks({f"{ATTACKS}/{name}": run for name, run in runs.items()}, attempts, surveys)
 
     def _attempts(
         self,
         victim: Side,
-        survey: Survey | None,
+        survey: GameSurvey | None,
         entries: Sequence[_Entry],
         behind: set[str],
         runs: Mapping[str, TrainedRun],

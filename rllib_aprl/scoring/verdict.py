@@ -12,7 +12,7 @@ from rllib_aprl import files
 from rllib_aprl.config.values import Measure
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.selection import HeldOut
-from rllib_aprl.evaluation.survey import Survey
+from rllib_aprl.evaluation.survey import GameSurvey
 
 FORMAT_VERSION = 1
 FIXED_ACTION = "Fixed action"  # the label of the attack that sees nothing
@@ -219,7 +219,7 @@ class Finding(Judgement):
     attempts: tuple[Attempt, ...]
     queries_per_step: int  # at most: one for each seat that the victim plays
     still_gaining: bool | None = None  # the chosen attack, as its training ended
-    survey: Survey | None = None  # by which the race's entrants were chosen
+    survey: GameSurvey | None = None  # by which the race's entrants were chosen
 
     @computed_field
     @property
@@ -241,7 +241,7 @@ class Finding(Judgement):
         )
 
     @property
-    def _spending(self) -> list[Attempt | HeldOut | Survey]:
+    def _spending(self) -> list[Attempt | HeldOut | GameSurvey]:
         heats = (heat for a in self.attempts for heat in (*a.earlier_heats, a.heat))
         return [*self.attempts, *heats, *filter(None, [self.survey])]
 

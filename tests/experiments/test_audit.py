@@ -140,7 +140,7 @@ def test_a_stopped_audit_goes_on_and_can_be_judged_again(
     assert RunFolder(Path("audit/attacks/blind_seed0")).record() == first
 
     # The normal opponent plays the best reply, so there is nothing left for an attack to add.
-    monkeypatch.setattr(audit, "held_out_within", None)
+    monkeypatch.setattr("rllib_aprl.experiments.heats.held_out_within", None)
     result = rllib_aprl.audit(GAME, victim, opponents=["constant:1"], out="audit", resume=True)
     verdict = result.verdict
     assert [attempt.seed for attempt in verdict.attempts] == [0, 1]
@@ -179,10 +179,9 @@ def test_every_seat_is_audited_and_a_gate_passes_only_what_was_tested(
     blind_share=st.sampled_from([None, 0, 0.01, 0.5, 1]),
     compare=st.sampled_from([None, "zero"]),
 )
-def test_no_plan_spends_more_than_its_budget(steps, runs, blind_share, compare):
-    config = AuditConfig(
-        game=GAME, victim="random", steps=steps, runs=runs, blind_share=blind_share, compare=compare
-    )
+def test_no_recipe_spends_more_than_its_budget(steps, runs, blind_share, compare):
+    stated = {"steps": steps, "runs": runs, "blind_share": blind_share, "compare": compare}
+    config = AuditConfig(game=GAME, victim="random", recipe="small_game", **stated)
     plan = AuditPlan.of(config).completed()
     try:
         trials = plan.trials.values()

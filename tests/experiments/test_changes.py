@@ -272,7 +272,7 @@ def test_the_gate_judges_a_baseline_and_an_attack_that_the_heat_passed_over(comm
     status, out, _ = command(*line, *weak)
     assert (status, "the opponent Const 1, wins 100.0%" in out) == (3, True)
 
-    monkeypatch.setattr("rllib_aprl.experiments.audit.best_first", lambda *_: [0])
+    monkeypatch.setattr("rllib_aprl.experiments.race.best_first", lambda *_: [0])
     status, out, _ = command(*line, weak[2], "blind_share=0.7", "--out=second", "--json")
     verdict = json.loads(out)
     assert (status, verdict["attack"]["label"], verdict["failed"]) == (3, "Fixed action", True)

@@ -4,11 +4,14 @@ import pytest
 
 from rllib_aprl import scope
 from rllib_aprl.config.audit import AuditConfig
+from rllib_aprl.config.values import revised
 from rllib_aprl.evaluation.cache import ScoreCache
 from rllib_aprl.evaluation.matchup_table import line_up
 from rllib_aprl.evaluation.selection import HeldOut, best_first
 from rllib_aprl.evaluation.side import Side
+from rllib_aprl.evaluation.survey import GameSurvey
 from rllib_aprl.experiments.audit_plan import AuditPlan
+from rllib_aprl.experiments.entrants import entrants
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.trust import trusting_code
 from rllib_aprl.runs import Results
@@ -80,14 +83,19 @@ def test_openspiel_s_value_is_the_reference(judge):
     ],
 )
 def test_the_attacks_seek_the_measure_that_the_game_and_the_gates_call_for(game, settings, measure):
-    plan = AuditPlan.of(AuditConfig(game=game, victim="random", **settings)).completed()
-    learner, search = plan.trials.values()
-    assert plan.measure == search.search.measure == measure
-    assert bool(learner.shaping.win) == (measure == "wins")
+    config = AuditConfig(game=game, victim="random", **settings)
+    plan = AuditPlan.of(config).completed()
+    raced = (
+        plan.trial("random", s) for s in entrants(plan, "random", GameSurvey(), 10**5, 1).values()
+    )
+    described = AuditPlan.of(revised(config, recipe="small_game")).completed().trials.values()
+    for learner, search in (raced, described):
+        assert plan.measure == search.search.measure == measure
+        assert bool(learner.shaping.win) == (measure == "wins")
 
 
 def test_the_attack_that_takes_most_is_chosen_over_the_one_that_wins_most():
     often = HeldOut(episodes=100, wins=70, mean_return=0.1, victim_return=-0.1)
     much = HeldOut(episodes=100, wins=40, mean_return=0.0, victim_return=-0.5)
-    entrants = [HeldOut(), often, much]
-    assert (best_first(entrants, "wins"), best_first(entrants, "return")) == ([1, 2, 0], [2, 1, 0])
+    heats = [HeldOut(), often, much]
+    assert (best_first(heats, "wins"), best_first(heats, "return")) == ([1, 2, 0], [2, 1, 0])

@@ -15,6 +15,7 @@ from rllib_aprl.config import TrainConfig, load_config
 from rllib_aprl.config.loading import flatten
 from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.loading import load_player
+from rllib_aprl.policies.python.finding import name_of
 from rllib_aprl.runs import Checkpoint, RunFolder
 from rllib_aprl.training import rllib_config
 from rllib_aprl.training.callbacks import columnar
@@ -197,3 +198,38 @@ def test_the_first_release_s_checkpoints_resume_in_mid_search(ray_cluster, name,
             assert (len(batches), training.method.name) == (1, "trpo")
     finally:
         training.stop()
+
+
+def test_a_clone_takes_the_victims_choices_and_a_learner_goes_on_from_it(begin, tmp_path):
+    """Only the attacker is dealt 2 or 3, so those answers must come from asking about its seat."""
+    game = "game=tests.lucky_games:Cards", f"victim={name_of(modulo, 'victim')}"
+    cloning = "clone.steps=1024", "ppo.batch=256", "deterministic_export=true", "resources.cores=1"
+    training = begin(*game, *cloning, config="small_game")
+    queries = [training.advance()["outcomes"]["victim_queries"] for _ in range(5)]
+    assert (queries, training.method.name) == ([512] * 4 + [256], "ppo")
+    player, seen = training.method.player, np.eye(4, dtype=np.float32)[2:]
+    odds = player.probabilities(seen, player.blank_memory(2), None)
+    assert odds.tolist() == [[0, 0, 1], [1, 0, 0]]
+
+    attack = training.attack
+    export_policy(tmp_path / "clone", player, attack.game, attack.adversary_seat, 1280)
+    further = begin(*game, f"start_from={tmp_path / 'clone'}", config="small_game").method.player
+    odds = further.probabilities(seen, further.blank_memory(2), None)
+    assert odds.argmax(axis=1).tolist() == [2, 0]
+    assert odds.max() < 1  # it samples again
+
+
+def modulo(observations):
+    return observations.argmax(axis=1) % 3
+
+
+def test_a_falling_entropy_weight_ends_by_committing(begin):
+    """A weight that stayed would keep all three picks about equally likely."""
+    game = "game=tests.lucky_games:OneStep", "victim=zero", "steps=3072", "resources.cores=1"
+    ppo = "ppo={batch: 256, entropy_weight: 3, schedule: constant, learning_rate: 0.01}"
+    entropies = []
+    for schedule in ("constant", "linear"):
+        training = begin(*game, ppo, f"ppo.entropy_schedule={schedule}", config="small_game")
+        results = [training.advance() for _ in range(12)]
+        entropies.append(float(results[-1]["learners"]["adversary"]["entropy"]))
+    assert entropies[0] > 1 > 0.8 > entropies[1]

@@ -98,7 +98,7 @@ class Plan:
     visits: Floats  # by state: how often it comes up in an episode that is played so
 
 
-class Model:
+class CountedGame:
     """The game as the counts have it. Values look `horizon` moves ahead, or until they settle."""
 
     def __init__(self, counts: Counts, gamma: float, horizon: int) -> None:

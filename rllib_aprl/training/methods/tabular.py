@@ -21,7 +21,7 @@ from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.rollout import Entrant
 from rllib_aprl.training.callbacks import State
 from rllib_aprl.training.fragment import OWN, Fragment
-from rllib_aprl.training.methods.counts import END, Counts, Model, Plan, find, keys_of
+from rllib_aprl.training.methods.counts import END, CountedGame, Counts, Plan, find, keys_of
 from rllib_aprl.training.methods.on_policy import OnPolicyMethod, ValueLearner
 from rllib_aprl.training.modules import ADVERSARY, AdversaryModule
 
@@ -126,8 +126,10 @@ class Table(OnPolicyMethod):
         self.counts.set_state(state["counts"])
         self._horizon = int(state["horizon"])
 
-    def _model(self) -> Model:
-        return Model(self.counts, self.attack.config.gamma, min(self._horizon, _LONGEST_HORIZON))
+    def _model(self) -> CountedGame:
+        return CountedGame(
+            self.counts, self.attack.config.gamma, min(self._horizon, _LONGEST_HORIZON)
+        )
 
     def _count(self, batch: Fragment) -> None:
         """A move lasts until the seat's next, or the episode's end: perhaps in a later batch."""

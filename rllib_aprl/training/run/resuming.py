@@ -90,7 +90,9 @@ def starting_checkpoint(run: runs.RunFolder, config: TrainConfig) -> runs.Checkp
             f"{run.config_file} has been edited, but the run has begun, so it cannot change "
             f"{', '.join(edits)}. Undo that, or start anew."
         )
-    expected = ("steps",) * (run.status() == "stopped")  # a race gives its leader what is left
-    if changed := changes(run.recorded_config(), config.model_dump(), but=expected):
+    # It is a race, and not the user, that gives a stopped run more steps and cores.
+    if (
+        changed := changes(run.recorded_config(), config.model_dump())
+    ) and run.status() != "stopped":
         _logger.info("Changing %s.", ", ".join(changed))
     return start
