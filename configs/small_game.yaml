@@ -1,5 +1,5 @@
-# For games with a few dozen observations and short episodes. `audit` attacks with these settings
-# in every game but the paper's. For another: --config small_game game=... victim=...
+# For games with a few dozen observations and short episodes: --config small_game game=... victim=...
+# Outside the paper's games, the training keys that `audit` is given change these settings.
 game: RockPaperScissors
 victim: constant:0
 steps: 300e3

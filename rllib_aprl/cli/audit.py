@@ -34,7 +34,10 @@ def audit(
         str | None, _option("PLAYER", "Another version of the victim, to audit beside it.")
     ] = None,
     steps: Annotated[
-        str | None, _option("N", "The budget of all attacks together. Default: the game's.")
+        str | None,
+        _option(
+            "N", "The budget of all attacks together. Default: 300k, or more in the paper's games."
+        ),
     ] = None,
     runs: Annotated[str | None, _option("N", "Seeds of each attack, which share it.")] = None,
     episodes: Annotated[

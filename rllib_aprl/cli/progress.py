@@ -66,7 +66,7 @@ class ProgressDisplay(ProgressCallback):
         self._has_winners = config.victim is not None
         rivals = ", ".join(filter(None, (config.victim, *config.pool.others)))
         against = f" against {rivals}" * bool(rivals) + ", masked," * bool(config.victim_mask)
-        work = "Searching for a statue" if config.searches_only else "Training"
+        work = "Searching for a fixed action" if config.searches_only else "Training"
         say(f"{work}{against} in {config.game}{resumed}. Results go to {folder}")
         return None
 
