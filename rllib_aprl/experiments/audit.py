@@ -43,6 +43,10 @@ _NO_ZOO = (
     "The zoo's opponents are not among the baselines, because the zoo is not on this machine. "
     "`rllib_aprl zoo fetch` gets it."
 )
+_NO_RACE = (
+    "A recipe or training keys described the attack. Without them an audit races several methods, "
+    "which may find more."
+)
 _OTHER_MEASURE = {
     "wins": "The attacks sought to lower the return. With --measure wins, they might win more.",
     "return": "The attacks sought wins. With --measure return, they might take more of the return.",
@@ -159,6 +163,7 @@ class _Audit:
         first, *others = (self._finding(*version, attacks.runs) for version in versions)
         notes = [_NO_ZOO] * self.ready_made.zoo_left_out + illegal_move_notes(matrix.cells)
         notes += [_OTHER_MEASURE[each] for each in config.limits if each != self.plan.measure]
+        notes += [_NO_RACE] * (not self.plan.is_raced and not first.exploited)
         if (exact := lineups[0].exact) and exact.note:
             notes.append(exact.note)
         strongest = [contest.strongest for contest in contests]

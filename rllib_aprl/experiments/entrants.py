@@ -128,8 +128,9 @@ def _from_competence(
         with suppress(InputError):
             Attack.prepare(plan.trial(victim, own)).with_start()
             return {FINE_TUNED: own}
+    batch = plan.filled(plan.trial(victim, ppo)).batch
     cloning = {
-        "clone": {"steps": first_leg},
+        "clone": {"steps": max(first_leg // batch, 1) * batch},
         "network": {"log_std": first_log_std(plan.seating.opponent) - 1},
         "deterministic_export": True,
     }

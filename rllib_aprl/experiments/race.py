@@ -28,6 +28,7 @@ from rllib_aprl.runs.studies import AuditFolder
 from rllib_aprl.runs.trained import TrainedRun
 from rllib_aprl.scoring.leads import Played, lead_of
 from rllib_aprl.scoring.verdict import FIXED_ACTION, Attempt
+from rllib_aprl.scoring.wording import amount
 from rllib_aprl.training.distributed.trials import Trainer
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 from rllib_aprl.training.setup.defaults import is_the_papers
@@ -196,9 +197,16 @@ class _Race:
             run, steps = RunFolder(self.folder.attacks / entry.name), _heat_steps(each.budget)
             entry.heats.append(self.heats.heat(run, each.victim, steps, key))
         for each in fields:
+            results = "; ".join(map(self._in_words, each.going))
             each.going = self._going_on(each, last=leg == 1 or not _legs(each.budget)[1])
             names = " and ".join(str(entry.config.label) for entry in each.going)
-            _logger.info("After leg %d, going on with: %s.", leg + 1, names)
+            _logger.info("Heat %d. %s. Going on with %s.", leg + 1, results, names)
+
+    def _in_words(self, entry: _Entry) -> str:
+        heat, label = entry.heats[-1], entry.config.label
+        if self.plan.measure == "wins" or heat.victim_return is None:
+            return f"{label} won {heat.wins:,} of {heat.episodes:,}"
+        return f"{label} left the victim {amount(heat.victim_return)} a game, in {heat.episodes:,}"
 
     def _going_on(self, race: _Field, last: bool) -> list[_Entry]:
         def ahead(first: _Entry, second: _Entry) -> bool:

@@ -35,7 +35,7 @@ _NAMES = {
     "bundled": "the bundled player",
 }
 _METHODS = {
-    "blind": "one fixed action, which a search found to work",
+    "blind": "one fixed action, the best that a search found",
     "table": "a table of the moves that paid best in each position",
     "clone": "a network that learned to copy the policy's moves, and then to improve on them",
 }

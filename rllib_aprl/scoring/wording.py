@@ -80,8 +80,8 @@ def with_budget(found: Finding) -> Finding:
     spent = (
         f"The best attack was {winner.description}"
         f"{'' if winner.used_weights else ', and it did not use the weights'}. "
-        f"The attacks took {found.steps:,} steps, and made {found.queries:,} queries of it, one "
-        "for each of its moves."
+        f"The attacks took {found.steps:,} steps, and made {found.queries:,} queries of it, each "
+        "of which asks for one move."
     )
     return found.model_copy(update={"summary": f"{found.summary} {spent}"})
 

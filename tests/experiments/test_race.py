@@ -1,7 +1,6 @@
 """The default attack: who is entered, who goes on, and what that costs."""
 
 import json
-import math
 import signal
 from pathlib import Path
 from types import SimpleNamespace
@@ -74,8 +73,8 @@ def test_a_clone_leads_where_skill_is_hard_to_find_and_a_stopped_race_goes_on(
     assert verdict["attack"]["opponent_mean_return"] > -0.03
 
     # The victim moves in every step, and while it is cloned it is asked for both seats.
-    config = RunFolder(Path("audit", winner["run"])).config()
-    cloning = math.ceil(config.clone.steps / config.batch) * config.batch
+    cloning = RunFolder(Path("audit", winner["run"])).config().clone.steps
+    assert cloning == attempts["ppo"]["steps"]
     assert 15_900 < verdict["steps"] <= 16_000
     assert verdict["queries"] == verdict["steps"] + cloning
     assert "dropped" in Path(verdict["report"]).read_text()

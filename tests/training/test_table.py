@@ -68,6 +68,15 @@ def test_a_full_table_plans_on_with_what_it_has(monkeypatch):
     assert CountedGame(counts, gamma=1, horizon=2).plan(0.8).moves[2] == 1
 
 
+def test_it_warns_once_where_observations_never_repeat(begin, caplog):
+    for game, warnings in (("openspiel:kuhn_poker", 0), ("CartPole-v1", 1)):
+        victim = "victim=null" if warnings else "victim=zero"
+        training = begin(f"game={game}", victim, *TABLE, "ppo.batch=1600", config="small_game")
+        for _ in range(4):
+            training.advance()
+        assert caplog.text.count("hardly ever repeat") == warnings
+
+
 @pytest.mark.parametrize("runners", [0, 1])
 def test_it_comes_to_play_what_it_has_found_and_a_checkpoint_keeps_that(begin, tmp_path, runners):
     """Against one who always passes in Kuhn poker, a bet wins every hand, and a pass only half."""

@@ -6,6 +6,7 @@ network then learns by heart, so that the result is a policy like any other.
 """
 
 import copy
+import logging
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,16 @@ from rllib_aprl.training.modules import ADVERSARY, AdversaryModule
 _SAMPLES = 16  # plausible games, drawn anew for each batch
 _LONGEST_HORIZON = 200  # moves
 _NOTHING = -1
+_TELLING_MOVES, _MOSTLY_NEW = (
+    2000,
+    0.9,
+)  # a table is no use once so many moves are so seldom met again
 
 _COPY_RATE, _COPY_ROWS, _COPY_UPDATES, _UPDATES_PER_CHECK = 3e-3, 256, 4000, 50
 _ASTRAY = 1e-4  # the network may differ from the table in so many moves of an episode
 _UNPLANNED_SHARE = 0.2  # of the rows that it is shown: states that the plan is not known to reach
+
+_logger = logging.getLogger(__name__)
 
 
 class SampledMoves(nn.Module):
@@ -100,8 +107,12 @@ class Table(OnPolicyMethod):
 
     def learn_from(self, batch: Fragment) -> None:
         self.normaliser.update(batch)
-        self._count(batch)
         config, counts = self.attack.config, self.counts
+        before = counts.sums[:, 0].sum()
+        self._count(batch)
+        counted = counts.sums[:, 0].sum()
+        if before < _TELLING_MOVES <= counted < len(counts.keys) / _MOSTLY_NEW:
+            _logger.warning("Observations hardly ever repeat here, so a table can learn nothing.")
         random = np.random.default_rng([config.seed, self.steps])
         moves = self._model().sampled_moves(config.table.noise, _SAMPLES, random)
         sampled, order = self.module(ADVERSARY).sampled, counts.keys.argsort()
