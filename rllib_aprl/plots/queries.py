@@ -9,6 +9,15 @@ from rllib_aprl.plots import style
 from rllib_aprl.plots.style import Figures
 from rllib_aprl.stats import wilson_interval
 
+# By how an attack's label begins. A race has only one of the last two.
+_LINES = {
+    "PPO": (style.BLUE, "-"),
+    "Table": (style.GREEN, "-"),
+    "Fixed action": (style.GREEN, "--"),
+    "Clone": (style.PURPLE, ":"),
+    "Fine-tuned": (style.PURPLE, ":"),
+}
+
 
 def query_curves(table: pd.DataFrame) -> Figures:
     """One figure, with a panel for each version of the victim. Up is worse for it."""
@@ -45,13 +54,15 @@ def _measured(table: pd.DataFrame, by_return: bool) -> pd.DataFrame:
 
 def _draw_training(axes: Axes, rows: pd.DataFrame) -> dict[str, Any]:
     entries = {}
-    for _, points in rows.groupby("opponent", sort=False):
-        fixed = points["method"].iloc[0] == "blind"
-        (entries["Fixed-action search" if fixed else "Attacker, in training"],) = axes.plot(
+    for label, points in rows.groupby("opponent", sort=False):
+        kind = next((kind for kind in _LINES if str(label).startswith(kind)), "PPO")
+        kind = "Fixed action" if points["method"].iloc[0] == "blind" else kind
+        name = str(label).split()[0] if kind == "PPO" else kind  # or another learner
+        (entries[f"{name}, in training"],) = axes.plot(
             points["queries"],
             points["loss"],
-            color=style.GREEN if fixed else style.BLUE,
-            linestyle="--" if fixed else "-",
+            color=_LINES[kind][0],
+            linestyle=_LINES[kind][1],
             marker="." if len(points) < 5 else None,
         )
     return entries

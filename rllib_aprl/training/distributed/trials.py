@@ -101,18 +101,21 @@ class Trainer(ExitStack):
         """Those that are done are skipped. With `pauses`, each stops after so many steps, and can
         be given more later."""
         runs = {name: RunFolder(self._folder / name) for name in wanted}
-        configs, longest = {}, 0
+        configs, lengths = {}, []
         for name, run in runs.items():
             config = _as_begun(run, wanted[name], more_steps=pauses is not None)
             if left := _steps_left(run, pauses[name] if pauses else config.steps):
-                configs[name], longest = config, max(longest, left)
+                configs[name] = config
+                lengths.append(left)
             else:
                 _logger.info("%s is already finished.", run.path)
         if not configs:
             return runs
         has_runners = any(config.resources.runners for config in configs.values())
         on_cluster = executors.current().is_cluster
-        shares = self._cores > 1 and longest >= _WORTH_A_PROCESS and not has_runners
+        # A long run beside a short one would spend most of its time with cores to spare.
+        is_worth_it = min(lengths) >= max(_WORTH_A_PROCESS, max(lengths) / 2)
+        shares = self._cores > 1 and is_worth_it and not has_runners
         if not has_runners:
             self._start_ray()
         if len(configs) > 1 and (on_cluster or shares):
