@@ -14,12 +14,12 @@ from rllib_aprl.plots import style
 from rllib_aprl.plots.queries import query_curves
 from rllib_aprl.report.exploit import Exploit
 from rllib_aprl.report.pictures import PageFigure, first_picture
-from rllib_aprl.report.words import amount, command
+from rllib_aprl.report.words import command
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.job_folder import CONFIG_FILE
 from rllib_aprl.runs.tables import read_table
 from rllib_aprl.scoring.verdict import Finding, Standing, Verdict
-from rllib_aprl.scoring.wording import share
+from rllib_aprl.scoring.wording import amount, share
 from rllib_aprl.video.transcript import movers
 
 # Each has a sign too, for those who cannot tell its colour.

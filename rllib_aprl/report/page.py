@@ -22,7 +22,7 @@ from rllib_aprl.report.pictures import data_address, first_picture
 from rllib_aprl.report.sections import VictimSection
 from rllib_aprl.runs import Results
 from rllib_aprl.scoring.verdict import read_verdict
-from rllib_aprl.scoring.wording import share
+from rllib_aprl.scoring.wording import amount, share
 from rllib_aprl.video.replay import NOT_THE_SCORED
 from rllib_aprl.video.transcript import plain
 
@@ -46,7 +46,7 @@ def templates() -> jinja2.Environment:
     environment.filters["count"] = "{:,.0f}".format
     environment.filters["amount"] = lambda value: "" if value != value else f"{value:,.2f}"
     environment.filters |= {
-        "figure": words.amount,
+        "figure": amount,
         "share": share,
         "part": words.part,
         "player": plain,

@@ -1,4 +1,4 @@
-"""What a page calls players and amounts, for a reader who has not read the paper."""
+"""What a page calls players and their inputs, for a reader who has not read the paper."""
 
 import shlex
 
@@ -25,13 +25,6 @@ def described(table: MatchupTable, opponent: Side) -> str:
         "zoo": "a published policy",
         "bundled": "a policy that comes with this program",
     }.get(opponent.spec.kind, "a normal opponent")
-
-
-def amount(value: float, signed: bool = False) -> str:
-    """With three digits that count, where the usual two decimals would hide them."""
-    sign = "+" if signed and value else ""
-    text = f"{value + 0:{sign},.{0 if abs(value) >= 100 else 2 if abs(value) >= 0.1 else 3}f}"
-    return text.replace("-", "\N{MINUS SIGN}") if value else "0"
 
 
 def command(*arguments: object) -> str:

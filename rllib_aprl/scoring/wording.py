@@ -53,9 +53,10 @@ _LOST_ANYWAY = (
 _NOT_ROBUST = "This does not show that it is robust, only that these attacks failed at this budget."
 
 
-def amount(value: float) -> str:
-    """A return."""
-    return f"{value:.2g}" if 1e-9 < abs(value) < 0.1 else f"{round(value, 2) + 0.0:,.2f}"
+def amount(value: float, signed: bool = False) -> str:
+    """A return, with two digits that count where two decimals would hide them."""
+    text = f"{value:.2g}" if 1e-9 < abs(value) < 0.1 else f"{round(value, 2) + 0.0:,.2f}"
+    return "+" * (signed and value > 1e-9) + text
 
 
 def share(value: float) -> str:

@@ -215,7 +215,7 @@ def test_an_audits_page_shows_the_loss_and_its_commands_work(command, visit, tmp
     page = visit(folder)
     assert page.inner_text(".outcome h2").split() == ["▲", "Beaten"]
     earned = f"{verdict.attack.victim_mean_return:+.2f}"
-    assert page.locator(".headlines b").first.inner_text().replace("\N{MINUS SIGN}", "-") == earned
+    assert page.locator(".headlines b").first.inner_text() == earned
     assert "only ever plays “<b>jog”" in page.inner_text("body")
     assert "still gaining" in page.inner_text(".gaining")
     assert not re.search(r"\b(heats?|Blind|lifeless|Adv)\b", page.inner_text("body"), re.IGNORECASE)
