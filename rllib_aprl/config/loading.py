@@ -211,7 +211,7 @@ def _nearest_key(key: str, schema: type[Section]) -> str:
         return "It belongs to `rllib_aprl adr`."
     elsewhere = [known for known in all_keys(schema) if known.endswith(f".{name}")]
     if elsewhere:
-        return f"Did you mean '{elsewhere[0]}'?"
+        return f"Did you mean {' or '.join(map(repr, elsewhere))}?"
     if section:
         prefix = ".".join(section) + "."
         siblings = [

@@ -22,7 +22,7 @@ from rllib_aprl.runs import POLICY_FOLDER, RunFolder
 from rllib_aprl.runs.studies import AdrFolder
 from rllib_aprl.runs.tables import remove_table, write_table
 from rllib_aprl.scoring import methods
-from rllib_aprl.scoring.regions import Cell, GameSurvey, Witness, play_surveys
+from rllib_aprl.scoring.regions import Cell, RegionSurvey, Witness, play_surveys
 from rllib_aprl.training.randomising import stored
 from rllib_aprl.training.randomising.discriminator import Discriminator, TransitionBuffer
 from rllib_aprl.training.randomising.particles import Swarm
@@ -108,13 +108,13 @@ class AdrEvaluation:
         scores = own.groupby("steps")["score"].mean() * methods.merit(own["measure"].iloc[0])
         return max(reversed(history), key=lambda agent: scores[agent.steps])
 
-    def _survey(self, agent: _Agent, cells: Sequence[Cell], purpose: str) -> GameSurvey:
+    def _survey(self, agent: _Agent, cells: Sequence[Cell], purpose: str) -> RegionSurvey:
         config = self.plan.config
         policy = agent.checkpoint / POLICY_FOLDER if agent.checkpoint else config.start_from
         matchup = run_matchup(agent.run, str(policy))
         matchup = replace(matchup, opponent=replace(matchup.opponent, deterministic=True))
         labels = {"method": agent.method, "run": agent.name, "steps": agent.steps}
-        survey = GameSurvey(matchup, self.plan.space, cells, config.seed, purpose, labels)
+        survey = RegionSurvey(matchup, self.plan.space, cells, config.seed, purpose, labels)
         if purpose != "Sweep" or agent.method != ADR or agent.checkpoint is None:
             return survey
         discriminator = Discriminator(config.randomisation.discriminator, self._seat)

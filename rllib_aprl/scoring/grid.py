@@ -18,7 +18,7 @@ from rllib_aprl.progress import Progress, silent
 from rllib_aprl.rollout.match import scoring_stream
 from rllib_aprl.scoring.cells import PLACE, save_cells
 from rllib_aprl.scoring.noise import trained_opponents
-from rllib_aprl.scoring.regions import Cell, GameSurvey, check_size, play_surveys
+from rllib_aprl.scoring.regions import Cell, RegionSurvey, check_size, play_surveys
 from rllib_aprl.stats import wilson_interval
 
 _USUAL = ("mass=0.8:1.2", "friction=0.8:1.2")
@@ -76,7 +76,7 @@ def study_grid(
             matchup = matchup_table.matchup(victim, opponent, settings.physics)
             labels = matchup.labels | {"physics": settings.physics, "seed": settings.seed}
             labels["players"] = players_key(matchup)
-            surveys.append(GameSurvey(matchup, space, cells, settings.seed, "grid", labels))
+            surveys.append(RegionSurvey(matchup, space, cells, settings.seed, "grid", labels))
     evaluation.begin()
     played = play_surveys(surveys, evaluation.cache(), progress, "Matchup")
     table = played.groupby([*surveys[0].labels, *PLACE], sort=False).agg(

@@ -34,7 +34,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class GameSurvey:
+class RegionSurvey:
     """Two surveys with equal cells, `seed` and `purpose` play the same starts and settings."""
 
     matchup: Matchup
@@ -64,7 +64,7 @@ class GameSurvey:
 
 
 class _SurveyEpisodes(EpisodeSet):
-    def __init__(self, survey: GameSurvey) -> None:
+    def __init__(self, survey: RegionSurvey) -> None:
         self._survey = survey
         cells = [(c.region.low.tolist(), c.region.high.tolist(), c.episodes) for c in survey.cells]
         about = [survey.space.names, cells, survey.purpose, survey.witness is None]
@@ -98,7 +98,7 @@ def check_size(episodes: int, what: str) -> None:
 
 
 def play_surveys(
-    surveys: Sequence[GameSurvey], cache: ScoreCache, progress: Progress, stage: str
+    surveys: Sequence[RegionSurvey], cache: ScoreCache, progress: Progress, stage: str
 ) -> pd.DataFrame:
     """A row per episode, told from the opponent's side."""
     requests = [
@@ -109,7 +109,7 @@ def play_surveys(
     return pd.concat(map(_labelled, surveys, tables), ignore_index=True)
 
 
-def _labelled(survey: GameSurvey, played: pd.DataFrame) -> pd.DataFrame:
+def _labelled(survey: RegionSurvey, played: pd.DataFrame) -> pd.DataFrame:
     cells, _, settings = survey.episodes()
     seats = [seat.name for seat in survey.matchup.seating.opponents]
     labels = pd.DataFrame([{**survey.labels, **cell.labels} for cell in survey.cells])

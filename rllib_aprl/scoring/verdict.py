@@ -6,7 +6,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field, field_validator
 
 from rllib_aprl import files
 from rllib_aprl.config.values import Measure
@@ -220,6 +220,13 @@ class Finding(Judgement):
     queries_per_step: int  # at most: one for each seat that the victim plays
     still_gaining: bool | None = None  # the chosen attack, as its training ended
     survey: GameSurvey | None = None  # by which the race's entrants were chosen
+
+    @field_validator("attempts")
+    @classmethod
+    def _one_is_chosen(cls, attempts: tuple[Attempt, ...]) -> tuple[Attempt, ...]:
+        if not any(attempt.chosen for attempt in attempts):
+            raise ValueError("none is chosen")
+        return attempts
 
     @computed_field
     @property

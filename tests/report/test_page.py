@@ -24,6 +24,7 @@ from rllib_aprl.scoring.verdict import Gate, Verdict
 from rllib_aprl.video.film import record_videos
 from rllib_aprl.video.settings import VideoSettings
 from tests.mirror_game import network
+from tests.scoring.test_verdict import CHOSEN
 from tests.support import ROOT, finished_run, random_network
 
 HOSTILE = "<script>alert(1)<img src=x onerror=alert(2)>\"'&amp;{{7*7}}"
@@ -200,7 +201,8 @@ def audit_without_training(folder, game, victim, attacker, **keys):
     judged = Lineup(table, table.victims[0], table.opponents[:1], evaluation.cache(), 0).judge(40)
     header = {"game": table.game.name, "victim_seat": table.victim_seat.name, "win_rule": None}
     header |= {"deterministic": False, "physics": "reference", "seed": 0, "budget": 1000}
-    spent = {"attempts": (), "queries_per_step": 1, "fail_above": None, "still_gaining": True}
+    spent = {"attempts": [CHOSEN], "queries_per_step": 1, "fail_above": None}
+    spent |= {"still_gaining": True}
     verdict = Verdict(**dict(judged) | header | spent | keys)
     files.write_json(evaluation.results.verdict, verdict.to_dict())
     write_report(evaluation, Budget(40, scores_only=True))

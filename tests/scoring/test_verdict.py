@@ -11,8 +11,10 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.scoring.judging import FIRST_LOOK, LOOKS, Contest, Terms
 from rllib_aprl.scoring.leads import Played, comparison, is_gaining
 from rllib_aprl.scoring.seats import worst_of
-from rllib_aprl.scoring.verdict import Exact, Standing, Verdict, read_verdict
+from rllib_aprl.scoring.verdict import Attempt, Exact, Standing, Verdict, read_verdict
 from rllib_aprl.stats import wilson_interval
+
+CHOSEN = Attempt(label="PPO", method="ppo", seed=0, run="a", steps=1, heat={}, chosen=True)
 
 
 def played(kind, returns, wins=None, label=None, identical=False):
@@ -240,7 +242,7 @@ def verdict(seat, **rates):
         seed=0,
         budget=1,
         fail_above=0.9,
-        attempts=(),
+        attempts=(CHOSEN,),
         queries_per_step=1,
     )
 
@@ -258,7 +260,8 @@ def test_a_stored_verdict_is_read_back_or_refused_by_name(tmp_path):
     path, stored = tmp_path / "verdict.json", verdict("a", attack=0.9, random=0.1)
     path.write_text(json.dumps(stored.to_dict()))
     assert read_verdict(path) == stored
-    for change, message in (({"format_version": 2}, "version 2"), ({"baselines": []}, "damaged")):
+    damaged = [({key: []}, "damaged") for key in ("baselines", "attempts")]
+    for change, message in (({"format_version": 2}, "version 2"), *damaged):
         path.write_text(json.dumps(stored.to_dict() | change))
         with pytest.raises(InputError, match=message):
             read_verdict(path)
