@@ -57,7 +57,8 @@ class Position:
 class WatchedGame:
     episode: Episode
     scored: bool  # whether it is the episode that was scored
-    result: str
+    verb: str  # the victim wins, loses or ties
+    result: str  # the rest of that sentence
     closing: str | None  # the last position in words, beside its picture
     video: str | None  # as an address
     speed: float  # of the video, beside the game's own pace
@@ -170,10 +171,11 @@ class _Viewing:
         episode = self._moments[-1].finished
         assert episode is not None
         rate = min(show.rate, _FRAMES_PER_SECOND)
-        shown = self._key_steps()
+        shown, won = self._key_steps(), outcome(matchup, episode) == VICTIM
         return WatchedGame(
             episode,
             scored=not self._cue.strayed(episode),
+            verb="ties" if episode.winner is None else "wins" if won else "loses",
             result=self._result(episode),
             closing=show.position_text() if show.medium == "pictures" else None,
             video=self._video(rate) if show.medium == "pictures" else None,
@@ -263,11 +265,8 @@ class _Viewing:
 
     def _result(self, episode: Episode) -> str:
         matchup = self._show.matchup
-        seat, side = matchup.victim_seat.name, outcome(matchup, episode)
-        verb = "ties" if episode.winner is None else "wins" if side == VICTIM else "loses"
-        words = (
-            f"{self._names[seat]} {verb} after {episode.length:,} step{'s' * (episode.length != 1)}"
-        )
+        seat = matchup.victim_seat.name
+        words = f"after {episode.length:,} step{'s' * (episode.length != 1)}"
         if ending := ending_in_words(episode.ending):
             words += f" ({ending})"
         if matchup.game.physical:

@@ -22,6 +22,7 @@ from rllib_aprl.experiments import race
 from rllib_aprl.experiments.audit_plan import AuditPlan, uses_weights
 from rllib_aprl.experiments.entrants import entrants
 from rllib_aprl.runs import RunFolder
+from rllib_aprl.scoring.wording import amount
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 from tests import archery
 from tests.experiments.test_audit import no_pictures  # noqa: F401
@@ -77,7 +78,9 @@ def test_a_clone_leads_where_skill_is_hard_to_find_and_a_stopped_race_goes_on(
     assert cloning == attempts["ppo"]["steps"]
     assert 15_900 < verdict["steps"] <= 16_000
     assert verdict["queries"] == verdict["steps"] + cloning
-    assert "dropped" in Path(verdict["report"]).read_text()
+    page = Path(verdict["report"]).read_text()
+    assert "dropped" in page
+    assert f">{amount(winner['heat']['victim_return'], signed=True)}</td>" in page
 
 
 def test_a_race_side_by_side_starts_from_the_victims_weights_and_says_so(
