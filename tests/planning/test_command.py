@@ -79,7 +79,7 @@ def test_the_video_shows_the_episode_in_real_time(command):
         ("game=os:getcwd", "Cannot plan in 'os:getcwd'"),
         ("victim=zoo:1", "To plan against a victim, use `score`"),
         ("planner=mppi", "'shooting' or 'ilqr'"),
-        ("horizon=3", "Did you mean 'shooting.horizon'?"),
+        ("horizon=3", "Did you mean 'shooting.horizon' or 'ilqr.horizon'?"),
         ("shooting.samples=1e4 shooting.horizon=101", "at most 1,000,000"),
         ("ilqr.stride=51", "can be at most horizon (50)"),
         ("planner=ilqr ilqr.horizon=all steps=5001", "at most 5,000 steps ahead"),
