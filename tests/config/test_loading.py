@@ -58,7 +58,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     [
         (CLEAN + "sede: 1\n", None, r"é.yaml: unknown key 'sede'. Did you mean 'seed'\?"),
         (CLEAN, "ppo.gama=1", r"'ppo.gama=1': unknown key 'ppo.gama'. Did you mean 'gamma'\?"),
-        (CLEAN, "epochs=1", "'clone.epochs' or 'ppo.epochs'"),
+        (CLEAN, "epochs=1", r"Did you mean 'clone.epochs' or 'ppo.epochs'\?"),
         (CLEAN, "steps=1.5", "steps is '1.5', but should be a valid integer"),
         (CLEAN, "steps=0", "greater than or equal to 1"),
         (CLEAN, "steps=1e999", "less than or equal"),
