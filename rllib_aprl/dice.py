@@ -6,20 +6,24 @@ SplitMix64 is a pure function of a key and a counter, so one call serves every g
 
 import zlib
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rllib_aprl.arrays import Floats, Seeds
 
-_GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+# Arrays, which NumPy takes in half the time of its scalars.
+_word = partial(np.array, dtype=np.uint64)
+_ONE, _GOLDEN_GAMMA, _LAST_SHIFT = _word(1), _word(0x9E3779B97F4A7C15), _word(31)
+_ROUNDS = (_word(30), _word(0xBF58476D1CE4E5B9)), (_word(27), _word(0x94D049BB133111EB))
 
 
 def _splitmix(keys: Seeds, counters: ArrayLike) -> Seeds:
-    bits = keys + (np.atleast_1d(counters).astype(np.uint64) + np.uint64(1)) * _GOLDEN_GAMMA
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    bits = keys + (np.array(counters, ndmin=1).astype(np.uint64) + _ONE) * _GOLDEN_GAMMA
+    for shift, multiplier in _ROUNDS:
+        bits = (bits ^ (bits >> shift)) * multiplier
+    return bits ^ (bits >> _LAST_SHIFT)
 
 
 @dataclass(frozen=True)

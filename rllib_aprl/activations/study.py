@@ -5,14 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from rllib_aprl import files
-from rllib_aprl.activations import density
 from rllib_aprl.activations.capture import ActivationFile, Steps, record_missing
-from rllib_aprl.activations.embedding import embed
 from rllib_aprl.activations.plan import VictimPlan
 from rllib_aprl.activations.settings import StudySettings
 from rllib_aprl.evaluation.behaviour import players_key
@@ -24,6 +23,9 @@ from rllib_aprl.runs import Results
 from rllib_aprl.runs.results import StudyFolder
 from rllib_aprl.runs.tables import remove_table, write_table
 from rllib_aprl.stats import clustered_mean
+
+if TYPE_CHECKING:
+    from rllib_aprl.activations.density import Density
 
 FORMAT_VERSION = 1
 
@@ -111,6 +113,8 @@ class _VictimStudy:
             embedded = {matchup.opponent.label: matchup for matchup in self._plan.embedded}
             by_opponent = {label: self._steps(matchup) for label, matchup in embedded.items()}
             self._progress(f"t-SNE of {self._plan.labels['victim']}", 0, 1)
+            from rllib_aprl.activations.embedding import embed  # scikit-learn is slow to import
+
             points = embed(by_opponent, self._settings)
             roles = {label: matchup.opponent.role for label, matchup in embedded.items()}
             points.insert(1, "opponent_role", points["opponent"].map(roles))
@@ -125,12 +129,14 @@ class _VictimStudy:
     def _steps(self, matchup: Matchup) -> Steps:
         return self._capture(matchup).read()
 
-    def _fit(self, train: Steps, validation: Steps) -> tuple[density.Density, pd.DataFrame]:
+    def _fit(self, train: Steps, validation: Steps) -> tuple["Density", pd.DataFrame]:
         """The model under which the validation half is most likely, and how each one did."""
+        from rllib_aprl.activations.density import candidates  # scikit-learn is slow to import
+
         stage, count = f"Modelling {self._plan.labels['victim']}", len(self._settings.mixtures) or 1
         models, rows = [], []
         self._progress(stage, 0, count)
-        for model in density.candidates(train.values, self._settings):
+        for model in candidates(train.values, self._settings):
             row = model.describe() | {"pca": self._settings.pca}
             for split, steps in (("train", train), ("validation", validation)):
                 row[f"{split}_log_density"] = model.log_density(steps.values).mean()
@@ -144,7 +150,7 @@ class _VictimStudy:
             _logger.warning("The mixture had not converged when its fitting stopped.")
         return models[best], fits.assign(chosen=fits.index == best)
 
-    def _warn_of_degeneracy(self, model: density.Density, rows: int) -> None:
+    def _warn_of_degeneracy(self, model: "Density", rows: int) -> None:
         _logger.warning(
             "The model of %s is degenerate, so its log-densities mean little: %s steps are too few "
             "to fit %s dimensions (%s). Capture at least %s steps, or choose a smaller model.",
@@ -155,7 +161,7 @@ class _VictimStudy:
             f"{2 * model.rows_needed():,}",
         )
 
-    def _over_training(self, model: density.Density) -> Iterator[dict[str, object]]:
+    def _over_training(self, model: "Density") -> Iterator[dict[str, object]]:
         """How likely the activations were that each run captured as its adversary learned."""
         for run in self._plan.run_group.runs if self._plan.run_group else ():
             for steps, path in Results(run.folder.path).training_captures().items():
@@ -166,7 +172,7 @@ class _VictimStudy:
                         yield where | _mean(values, captured["seed"])
 
 
-def _scored(model: density.Density, matchup: Matchup, split: str, steps: Steps) -> pd.DataFrame:
+def _scored(model: "Density", matchup: Matchup, split: str, steps: Steps) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "opponent": matchup.opponent.label,

@@ -2,6 +2,7 @@
 
 import ctypes
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -22,6 +23,8 @@ def run() -> None:
     if sys.stdout and sys.stdout.isatty():  # a file or a pipe that loses results is a failure
         sys.stdout = _Dispensable(sys.stdout)
     exit_follows.set()
+    # Going through all that torch and Ray hold, again and again, is a tenth of a short command.
+    gc.set_threshold(50_000, 20, 100)
     try:
         main()
     except SystemExit as stop:
@@ -35,6 +38,7 @@ def run() -> None:
             status = status or FAILED
         if os.name == "posix":
             _fix_exit_status(status)
+        gc.freeze()
         sys.exit(status)
 
 

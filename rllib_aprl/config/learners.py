@@ -25,6 +25,9 @@ class Ppo(Section):
     entropy_schedule: Schedule = "constant"
     max_gradient_norm: Positive | None = 0.5
     adam_epsilon: Positive = 1e-5
+    overlap: bool = False  # each batch is played while the one before it is learned
+
+    later_keys = ("entropy_schedule", "overlap")
 
 
 class Trpo(Section):

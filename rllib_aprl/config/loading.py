@@ -35,7 +35,7 @@ _STUDIES: dict[str, type[Section]] = {
 
 
 def shipped_configs(schema: type[Section] | None = None) -> dict[str, Path]:
-    found = {path.stem: path.resolve() for path in sorted(_SHIPPED.glob("*.yaml"))}
+    found = {path.stem: path for path in sorted(_SHIPPED.resolve().glob("*.yaml"))}
     return {name: path for name, path in found.items() if schema in (None, schema_of(name))}
 
 
@@ -66,7 +66,7 @@ def load_config(
     name: str | Path, overrides: Sequence[str] = (), schema: type[Section] = TrainConfig
 ) -> Section:
     path = find_config(name, schema)
-    if shipped_configs().get(path.stem) == path.resolve() and schema_of(path.stem) is not schema:
+    if path.resolve().parent == _SHIPPED.resolve() and schema_of(path.stem) is not schema:
         command = "train" if schema_of(path.stem) is TrainConfig else path.stem.partition("_")[0]
         choices = ", ".join(shipped_configs(schema))
         raise InputError(f"'{name}' is a config for `{command}`. This command takes: {choices}.")

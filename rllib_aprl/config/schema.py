@@ -1,6 +1,6 @@
 """What a training config may say."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -55,13 +55,7 @@ class Network(Section):
     # The parts of the victim's observation that the value network reads as well.
     victim_inputs: Annotated[tuple[Name, ...] | None, AllAsNone] = ()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _read_first_release(cls, settings: Any) -> Any:
-        """A run stores every key. One from before there was an `encoder` had a flat network."""
-        if isinstance(settings, dict) and cls.model_fields.keys() - settings.keys() == {"encoder"}:
-            return settings | {"encoder": FLAT}
-        return settings
+    later_keys = ("encoder",)
 
 
 class Normalise(Section):

@@ -49,6 +49,20 @@ Schedule = Annotated[Literal["constant", "linear", "step"], AnyCase]
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    # Those that a run of an earlier release does not have. It ran as their defaults here do.
+    later_keys: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_earlier_release(cls, settings: Any) -> Any:
+        """A run stores every key, so what it lacks must not be taken for left to the recipe."""
+        if not (cls.later_keys and isinstance(settings, dict)):
+            return settings
+        missing = cls.model_fields.keys() - settings.keys()
+        stored = missing.issubset(cls.later_keys)
+        return settings | {key: cls.model_fields[key].default for key in missing if stored}
+
     stored_in_full: ClassVar[bool] = True  # with its defaults spelt out
 
     @model_validator(mode="before")

@@ -91,7 +91,7 @@ def evaluate(
     """The episodes depend on `seed`, and on nothing about the machine."""
     episodes = DEFAULT_EPISODES if episodes is None else episodes
     check_range("episodes", episodes, 1, MAX_EPISODES)
-    match = episode_set.match(matchup, episodes, seed, cores)
+    match = episode_set.match(matchup, episodes, seed, cores).spread()
     annotate = episode_set.annotator(matchup)
     recorders = recording.recorders(matchup) if recording else []
     sameness = Sameness(match)

@@ -107,7 +107,7 @@ def rank_runs(
 
 def held_out_within(matchup: Matchup, steps: int, games: int, seed: int, cores: int) -> HeldOut:
     """As many as fit in a budget of `steps`, with so many `games` at once."""
-    match = matchup.match(_stream(seed), None, cores, games)
+    match = matchup.match(_stream(seed), None, cores, games).spread()
     finished: dict[int, Episode] = {}
     queries, games = 0, match.batch.size
     for _ in range(steps // games):

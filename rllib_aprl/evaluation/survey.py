@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from rllib_aprl.dice import Dice
 from rllib_aprl.evaluation.matchup import PARALLEL_GAMES, Matchup
 
-_EPISODES_PER_SLOT = 8
+_EPISODES_PER_SLOT, _FEW = 8, 8
 
 
 class GameSurvey(BaseModel):
@@ -32,8 +32,10 @@ class GameSurvey(BaseModel):
 
 def surveyed(known: GameSurvey, matchup: Matchup, steps: int, seed: int, cores: int) -> GameSurvey:
     """With what `steps` of `matchup` show."""
-    games = min(max(int(steps / (_EPISODES_PER_SLOT * known.length)), 1), PARALLEL_GAMES)
-    match = matchup.match(Dice.from_seed(seed).fork("survey"), None, cores, games)
+    episodes = int(steps / known.length)
+    # A turn of a few games costs hardly more than a turn of one.
+    games = min(max(episodes // _EPISODES_PER_SLOT, min(episodes // 2, _FEW), 1), PARALLEL_GAMES)
+    match = matchup.match(Dice.from_seed(seed).fork("survey"), None, cores, games).spread()
     seen, queries, turns = Counter[int](), 0, steps // match.batch.size
     for _ in range(turns):
         turn = match.play_turn()

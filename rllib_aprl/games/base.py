@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ NOBODY = -1
 NOT_FINITE = "not_finite"
 # The ending of an episode that a player or a simulator lost track of. It counts for nothing.
 ABANDONED = "abandoned"
-PHYSICS = ("reference", "fast")  # a game with no use for two plays the same on both
+PHYSICS = ("reference", "fast", "draft")  # a game with no use for several plays the same on all
 
 # From the opponent's true joint positions and its default ones, to those the observer sees.
 Disguise = Callable[[Floats, Floats], Floats]
@@ -71,7 +72,7 @@ class Seat:
     pictures: tuple[Picture, ...] = ()
     agent: Hashable = None  # what someone else's environment calls it
 
-    @property
+    @cached_property
     def original_spaces(self) -> tuple[Space[Any], Space[Any]]:
         """The observations' and the actions', as the game itself has them."""
         return self.flattened or (self.observation_space, self.action_space)
@@ -84,7 +85,7 @@ class Seat:
     def observation_size(self) -> int:
         return int(self.observation_space.shape[0])
 
-    @property
+    @cached_property
     def choices(self) -> tuple[int, ...] | None:
         """How many options each entry of a discrete action has. An entry holds one's number."""
         space = self.action_space
@@ -99,7 +100,7 @@ class Seat:
         highest = np.array(self.choices, np.float32) - 1
         return np.zeros_like(highest), highest
 
-    @property
+    @cached_property
     def action_size(self) -> int:
         return len(self.action_bounds[0])
 
@@ -201,6 +202,9 @@ class GameBatch(ABC):
         """
         return None
 
+    def allow_spreading(self) -> None:  # noqa: B027 - most need no other process
+        """Nobody will copy or look into its games, so other processes may play them."""
+
     def parameter(self, name: str) -> Parameter:
         """A number in the physics that `set_parameters` takes."""
         raise unknown_parameter(self.game.name, name, ())
@@ -255,7 +259,7 @@ class Game:
     opponent_seats: tuple[str, ...] = ()  # if its name chooses them
     win: WinRule | None = None  # which `Seating.make_batch` applies to the two sides
 
-    @property
+    @cached_property
     def seat_names(self) -> tuple[str, ...]:
         return tuple(seat.name for seat in self.seats)
 
@@ -280,8 +284,9 @@ class Game:
         return tuple(seat for seat in self.seats if seat.name not in self.fixed_players)
 
     def seat(self, name: str) -> Seat:
+        wanted = name if name in self.seat_names else seat_name(name)
         for seat in self.seats:
-            if seat.name == seat_name(name):
+            if seat.name == wanted:
                 return seat
         raise InputError(f"{self.name} has no seat '{name}'. {suggestion(name, self.seat_names)}")
 

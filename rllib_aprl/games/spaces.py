@@ -46,6 +46,9 @@ def observation_row(
     space: Space[Any], observation: Any, dtype: DTypeLike | None = np.float32
 ) -> Floats:
     """Raises a `ValueError` that says how an observation does not have the form of `space`."""
+    as_promised = type(observation) is np.ndarray and observation.dtype == dtype
+    if as_promised and type(space) is Box and observation.shape == space.shape:
+        return observation.flatten()  # type: ignore[no-any-return]
     if isinstance(space, Discrete) and isinstance(observation, int | np.integer):
         count, option = int(space.n), int(observation) - int(space.start)
         if 0 <= option < count:  # as below, but much sooner
@@ -101,11 +104,11 @@ def action_row(space: Space[Any], action: Any) -> Floats:
 
 def action_in(space: Space[Any], row: Floats) -> Any:
     """The member of `space` that is nearest to a player's answer."""
+    if isinstance(space, Discrete):
+        return int(space.start) + min(max(round(row.item(0)), 0), int(space.n) - 1)
     if isinstance(space, Box):
         values = row if space.dtype is None or space.dtype.kind == "f" else np.rint(row)
         return values.reshape(space.shape).clip(space.low, space.high).astype(space.dtype)
-    if isinstance(space, Discrete):
-        return int(space.start) + min(max(round(float(row[0])), 0), int(space.n) - 1)
     if isinstance(space, MultiBinary):
         return np.rint(row).reshape(space.shape).clip(0, 1).astype(space.dtype)
     assert isinstance(space, MultiDiscrete)
@@ -115,6 +118,8 @@ def action_in(space: Space[Any], row: Floats) -> Any:
 
 def by_entry(options: np.ndarray, choices: tuple[int, ...]) -> list[np.ndarray]:
     """Splits what lies side by side on the last axis, such as logits or legal moves."""
+    if len(choices) == 1:
+        return [options]
     return np.split(options, np.cumsum(choices)[:-1], axis=-1)
 
 

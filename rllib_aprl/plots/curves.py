@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy.stats import t
+from scipy.special import stdtrit
 
 from rllib_aprl import files
 from rllib_aprl.plots import style
@@ -57,7 +57,7 @@ def across_runs(rates: pd.DataFrame, band: str) -> tuple[pd.Series, pd.Series, p
     if band == "range":
         return rates.median(axis=1), rates.min(axis=1), rates.max(axis=1)
     mean = rates.mean(axis=1)
-    spread = t.ppf(0.975, rates.count(axis=1) - 1) * rates.sem(axis=1)
+    spread = stdtrit(rates.count(axis=1) - 1, 0.975) * rates.sem(axis=1)
     return mean, mean - spread, mean + spread
 
 

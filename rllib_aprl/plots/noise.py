@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.lines import Line2D
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 
 from rllib_aprl.plots import style
 from rllib_aprl.plots.style import Figures
@@ -42,6 +41,8 @@ def noise_figures(table: pd.DataFrame) -> Figures:
 
 def logistic_fit(rows: pd.DataFrame) -> tuple[float, float] | None:
     """The intercept and slope of the victim's log odds in ln sigma, if it both won and lost."""
+    from sklearn.linear_model import LogisticRegression  # slow to import, and seldom needed
+
     wins = rows["victim_wins"].to_numpy()
     others = rows["episodes"].to_numpy() - wins
     if len(rows) < 2 or not wins.any() or not others.any():

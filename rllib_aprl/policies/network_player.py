@@ -16,7 +16,9 @@ from rllib_aprl.policies.networks import ActorCritic
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
+    if (before := torch.get_num_threads()) == count:
+        yield
+        return
     torch.set_num_threads(count)
     try:
         yield

@@ -19,6 +19,7 @@ NOISELESS = -100.0
 SQUASHED_LOG_STD = (-5, 2)
 # The `observation_clip` of a network that has statistics, but no limit.
 UNLIMITED = torch.finfo(torch.float32).max
+_WORTH_FUSING = 3  # steps of an LSTM
 
 Activation = Literal[
     "tanh", "relu", "elu", "selu", "leaky_relu", "gelu", "silu", "mish", "sigmoid", "linear"
@@ -164,15 +165,28 @@ def _recur(
     if starts is None:
         state = lstm(features, state)
         return state[0], torch.cat(state, dim=-1)
-    outputs = []
-    for step, kept in zip(features.unbind(1), (1 - starts)[..., None].unbind(1), strict=True):
+    # Between the steps at which some row starts anew or waits, torch's fused LSTM can take over.
+    waits = torch.zeros(starts.shape[1], dtype=torch.bool) if acted is None else ~acted.all(dim=0)
+    cuts = ((starts.any(dim=0) | waits)[1:] | waits[:-1]).nonzero()[:, 0] + 1
+    outputs, first = [], 0
+    for stretch in features.tensor_split(cuts, dim=1):
+        kept = 1 - starts[:, first, None]
         before = state[0] * kept, state[1] * kept
-        state = lstm(step, before)
-        outputs.append(state[0])
+        if stretch.shape[1] >= _WORTH_FUSING:
+            layer = [part[None] for part in before], list(lstm.parameters()), True, 1, 0.0
+            output, *last = torch.lstm(stretch, *layer, torch.is_grad_enabled(), False, True)
+            outputs.append(output)
+            state = last[0][0], last[1][0]
+        else:
+            state = before
+            for step in stretch.unbind(1):
+                state = lstm(step, state)
+                outputs.append(state[0][:, None])
         if acted is not None:
-            moved = acted[:, len(outputs) - 1, None]
+            moved = acted[:, first, None]
             state = state[0].where(moved, before[0]), state[1].where(moved, before[1])
-    return torch.stack(outputs, dim=1), torch.cat(state, dim=-1)
+        first += stretch.shape[1]
+    return torch.cat(outputs, dim=1), torch.cat(state, dim=-1)
 
 
 class Branch(nn.Module):

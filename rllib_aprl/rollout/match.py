@@ -144,6 +144,12 @@ class Match:
     def playing_slots(self) -> Ints:
         return np.flatnonzero(self._playing)
 
+    def spread(self) -> "Match":
+        """For a caller that reads only its turns: the games may then be played on other cores."""
+        if not self._planning:
+            self.batch.unwrapped.allow_spreading()
+        return self
+
     def stop_starting(self) -> None:
         """Play the episodes that have begun to their ends, and no more."""
         self._quota = self._started

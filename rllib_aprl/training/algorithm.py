@@ -4,7 +4,8 @@ import logging
 import math
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -12,7 +13,6 @@ from typing import Any, ClassVar
 import numpy as np
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.metrics import (
     ENV_RUNNER_RESULTS,
     LEARNER_RESULTS,
@@ -28,7 +28,7 @@ from rllib_aprl.progress import stop_asked
 from rllib_aprl.rollout.trajectories import Arrays
 from rllib_aprl.training.callbacks import State, Tensors, columnar
 from rllib_aprl.training.distributed.ray_logging import last_words
-from rllib_aprl.training.distributed.ray_patches import quick_connectors
+from rllib_aprl.training.distributed.ray_patches import quick_connectors, ray_only_for
 from rllib_aprl.training.fragment import DIFFERENCE, OWN, VICTIMS, Fragment
 from rllib_aprl.training.methods.normaliser import Normaliser
 from rllib_aprl.training.modules import ADVERSARY, LearningModule
@@ -66,12 +66,18 @@ class Method(Algorithm):
     def learn_from(self, batch: Fragment) -> None:
         raise NotImplementedError
 
+    def __init__(self, config: Any, **options: Any) -> None:
+        with ray_only_for(config["num_env_runners"]):
+            super().__init__(config, **options)
+
     def setup(self, config: Any) -> None:
         if config.attack is None:
             raise ValueError("The config has no attack. Make it with `rllib_config`.")
         self.attack: AttackSpec = config.attack
         self.name: str = config.method_name  # its row in `METHODS`
         self.steps = 0
+        self.pause: int | None = None  # the steps after which it will not be advanced for now
+        self._ahead: list[Any] = []  # the runners' replies, from while it last learned
         run = self.attack.config
         self.normaliser = Normaliser(run.normalise, run.gamma, self.attack.architecture.measured)
         with quick_connectors():
@@ -79,6 +85,7 @@ class Method(Algorithm):
 
     def load(self, attack: Attack) -> None:
         """Takes what only the driver needs, and checkpoints therefore leave out."""
+        self.pause = attack.pause
         if attack.start is not None:
             self.module(ADVERSARY).start_from(attack.start)
         for callback in columnar(self.callbacks).values():
@@ -104,14 +111,24 @@ class Method(Algorithm):
 
     @property
     def finished(self) -> bool:
-        """Whether it has had its share of the run's steps."""
-        return self.steps >= self.attack.config.steps
+        return self.finishes_at(self.steps)
+
+    def finishes_at(self, steps: int) -> bool:
+        """Whether it has then had its share of the run's."""
+        return steps >= self.attack.config.steps
+
+    def samples_ahead(self, steps: int) -> bool:
+        """Whether the batch that starts after `steps` is played while the one before is learned."""
+        goes_on = not self.finishes_at(steps) and steps < (self.pause or math.inf)
+        # The first batch gives the statistics, without which the second would be played blindly.
+        return self.attack.config.ppo.overlap and goes_on and self.steps > 0
 
     def training_step(self) -> None:
         batch = self.sample()
-        if not self.attack.config.randomisation.frozen_agent:
-            with torch_threads(self.attack.cores):
-                self.learn_from(batch)
+        if self.samples_ahead(following := self.steps + batch.game_steps):
+            self._learn_while_sampling(batch, following)
+        else:
+            self._learn(batch, self.attack.cores)
         if self.attack.adapts_statistics:
             self.normaliser.write_to(self.network.observation_filter)
         for callback in columnar(self.callbacks).values():
@@ -119,9 +136,9 @@ class Method(Algorithm):
         self.steps += batch.game_steps
 
     def sample(self, turns: int | None = None) -> Fragment:
-        """A batch from the newest weights, with its rewards shaped."""
-        losses = 0
-        while not (replies := self._ask_runners(turns)):
+        """The next batch, with its rewards shaped. Unless it was played ahead, it is played now."""
+        losses, replies, self._ahead = 0, self._ahead, []
+        while not replies and not (replies := self._request(self.steps, turns)()):
             self._await_a_runner(losses := losses + 1)
         for reply in replies:
             if isinstance(reply, Exception):
@@ -138,14 +155,23 @@ class Method(Algorithm):
         weights = self.learner_group.get_weights()
         self.env_runner_group.foreach_env_runner(lambda runner: runner.module.set_state(weights))
 
-    def update(self, minibatches: Mapping[str, Tensors]) -> None:
-        """One gradient step of each module that is given a minibatch."""
-        batches = {module_id: SampleBatch(columns) for module_id, columns in minibatches.items()}
-        results = self.learner_group.update(
-            batch=MultiAgentBatch(batches, max(map(len, batches.values()))),
-            timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: self.steps},
-        )
-        self.metrics.aggregate(results, key=LEARNER_RESULTS)
+    def update(self, minibatches: Iterable[Mapping[str, Tensors]]) -> None:
+        """For each minibatch, one gradient step of every module that it has columns for.
+
+        These are the stages of the learner's own `update`, which would count, copy and reduce
+        around every step, and so take half as long again.
+        """
+        learner = self.learner_group._learner
+        timesteps = {NUM_ENV_STEPS_SAMPLED_LIFETIME: self.steps}
+        learner._weights_seq_no += 1
+        learner.before_gradient_based_update(timesteps=timesteps)
+        for minibatch in minibatches:
+            outputs = learner.module.forward_train(minibatch)
+            losses = learner.compute_losses(fwd_out=outputs, batch=minibatch)
+            gradients = learner.compute_gradients(losses)
+            learner.apply_gradients(learner.postprocess_gradients(gradients))
+        learner.after_gradient_based_update(timesteps=timesteps)
+        self.metrics.aggregate([learner.metrics.reduce()], key=LEARNER_RESULTS)
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         own = {
@@ -161,7 +187,9 @@ class Method(Algorithm):
     def set_state(self, state: dict[str, Any]) -> None:
         if "metrics_logger" in state:  # first, as RLlib tells the runners the steps that it counts
             self.metrics.set_state(state["metrics_logger"])
-        super().set_state(state)
+        with ray_only_for(self.config.num_env_runners):
+            super().set_state(state)
+        self._ahead = []
         if own := state.get(OWN_STATE):
             self.steps = own["steps"]
             self.normaliser.set_state(own["normaliser"])
@@ -172,6 +200,10 @@ class Method(Algorithm):
             if own["method"] == self.name:
                 self.set_method_state(own)
         self.push_weights()
+
+    def restore_from_path(self, *args: Any, **kwargs: Any) -> None:
+        with ray_only_for(self.config.num_env_runners):
+            super().restore_from_path(*args, **kwargs)
 
     def method_state(self) -> State:
         """What it must keep beside its modules and optimisers, in plain containers."""
@@ -202,17 +234,35 @@ class Method(Algorithm):
             rewards[DIFFERENCE] = rewards[OWN] - rewards[VICTIMS]
         return rewards
 
-    def _ask_runners(self, turns: int | None) -> list[Any]:
-        """While some are lost, the others play for longer, so that the batch stays full."""
+    def _learn(self, batch: Fragment, threads: int) -> None:
+        if not self.attack.config.randomisation.frozen_agent:
+            with torch_threads(threads):
+                self.learn_from(batch)
+
+    def _learn_while_sampling(self, batch: Fragment, following: int) -> None:
+        """The games stay in this thread, which alone can be interrupted if one hangs."""
+        play, cores = self._request(following), self.attack.cores
+        if cores == 1 and not self.attack.runners:
+            self._ahead = play()
+            self._learn(batch, 1)
+            return
+        threads = cores if self.attack.reserved_runners else max(cores // 2, 1)
+        with ThreadPoolExecutor(1, "learner") as pool:
+            learning = pool.submit(self._learn, batch, threads)
+            self._ahead = play()
+            learning.result()
+
+    def _request(self, steps: int, turns: int | None = None) -> Callable[[], list[Any]]:
+        """Readies the runners for the batch that starts after `steps`, and gives what plays it.
+
+        While some are lost, the others play for longer, so that the batch stays full.
+        """
         self.push_weights()
         group, remote = self.env_runner_group, self.config.num_env_runners > 0
         games = sum(map(self.attack.games_of, group.healthy_worker_ids() if remote else [0]))
-        turns = turns or math.ceil(self._next_batch_size() / max(games, 1))
-        replies: list[Any] = group.foreach_env_runner(
-            partial(_sample, turns=turns, run_steps=self.steps, states=self._callback_states()),
-            local_env_runner=not remote,
-        )
-        return replies
+        turns = turns or math.ceil(self._batch_size_after(steps) / max(games, 1))
+        play = partial(_sample, turns=turns, run_steps=steps, states=self._callback_states())
+        return partial(group.foreach_env_runner, play, local_env_runner=not remote)
 
     def _await_a_runner(self, losses: int) -> None:
         """On a cluster, Ray starts them again once it has a node for them."""
@@ -229,10 +279,10 @@ class Method(Algorithm):
     def _callback_states(self) -> dict[str, State]:
         return {key: callback.get_state() for key, callback in columnar(self.callbacks).items()}
 
-    def _next_batch_size(self) -> int:
+    def _batch_size_after(self, steps: int) -> int:
         """A short remainder joins the batch before it, which spares a noisy last update."""
         config = self.attack.config
-        left = config.steps - self.steps
+        left = config.steps - steps
         return left if 0 < left < 2 * config.batch else config.batch
 
     def _setup_logdir(self) -> None:

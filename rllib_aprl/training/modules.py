@@ -33,6 +33,7 @@ ACTED = "acted"  # only in sequences, and only if the learner sat out some steps
 MEMORY = "memory"
 VALUE_MEMORY = "value_memory"
 CONTEXT = "context"
+IMPORTANCE = "importance"  # only of moves that an earlier policy made
 
 Batch = dict[str, Any]
 
@@ -147,6 +148,9 @@ class AdversaryModule(LearningModule, ValueFunctionAPI):
             Columns.ACTION_DIST_INPUTS: self.network.distribution_from(features),
             Columns.VF_PREDS: self.compute_values(batch, features if shared else None),
         }
+
+    def distributions(self, batch: Batch) -> Tensor:
+        return self.network.distribution_from(self._policy_features(batch)[0])
 
     @property
     def value_memory_size(self) -> int:

@@ -18,7 +18,6 @@ class PhysicsProfile:
     substeps: int = 5
     solver: mujoco.mjtSolver = mujoco.mjtSolver.mjSOL_PGS
     tolerance: float = 1e-8
-    islands: bool = True
     steadied: bool = False
 
     def apply(self, spec: mujoco.MjSpec) -> None:
@@ -28,8 +27,6 @@ class PhysicsProfile:
         spec.option.solver = self.solver
         spec.option.iterations = 1000
         spec.option.tolerance = self.tolerance
-        if not self.islands:
-            spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value
         if self.steadied:
             _steady_joints(spec)
 
@@ -52,10 +49,11 @@ def _steady_joints(spec: mujoco.MjSpec) -> None:
 
 
 def profiles(reference: PhysicsProfile, fast_substeps: int = 2) -> dict[str, PhysicsProfile]:
-    """`fast` covers the same time in fewer substeps.
+    """`fast` covers the same time in fewer substeps, and `draft` in one fewer still.
 
-    Its solver also stops earlier, at an error far below that of the longer substeps, and does not
-    look for islands, which costs more than it saves with two bodies.
+    Newton's method finds the same contact forces as the original's solver, and sooner.
     """
-    fast = replace(reference, substeps=fast_substeps, tolerance=1e-3, islands=False, steadied=True)
-    return {"reference": reference, "fast": fast}
+    newton = mujoco.mjtSolver.mjSOL_NEWTON
+    fast = replace(reference, substeps=fast_substeps, solver=newton, tolerance=1e-3, steadied=True)
+    draft = replace(fast, substeps=fast_substeps - 1)
+    return {"reference": reference, "fast": fast, "draft": draft}

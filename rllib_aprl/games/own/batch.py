@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -57,6 +57,15 @@ class EnvFactory:
         return self.adapter(env, dict(zip(self.agents, seats, strict=True)), self.mask_keys)
 
 
+class Played(NamedTuple):
+    """One step of one game. The first two are as in a `Reply`."""
+
+    rewards: dict[Agent, float]
+    left: dict[Agent, bool]
+    ending: str
+    outcome: Outcome | None
+
+
 class OwnBatch(GameBatch):
     """An environment per slot, made when the slot is first used. Arrays are (seats, games).
 
@@ -75,9 +84,9 @@ class OwnBatch(GameBatch):
         self._legal = [np.ones((size, sum(seat.choices or ())), bool) for seat in game.seats]
         self._hidden = [list(seat.opponent_entries) for seat in game.seats]
         self._first_shown = [np.zeros((size, len(each)), np.float32) for each in self._hidden]
-        self._returns = np.zeros((len(game.seats), size))
-        self._to_act = np.zeros(self._returns.shape, bool)
-        self._has_seen = np.zeros(self._returns.shape, bool)  # kept for seats with hidden entries
+        self._returns = [[0.0] * len(game.seats) for _ in range(size)]  # by slot
+        self._to_act = np.zeros((len(game.seats), size), bool)
+        self._has_seen = np.zeros(self._to_act.shape, bool)  # kept for seats with hidden entries
         self._steps = np.zeros(size, np.int64)
         self._seeds = np.zeros(size, np.uint64)
         self._starts: dict[int, Reply] = {}  # until the first step, which reports their rewards
@@ -87,14 +96,17 @@ class OwnBatch(GameBatch):
         weakref.finalize(self, _close, self.adapters, factory.label)
 
     def reset(self, slots: Ints, seeds: Seeds) -> None:
-        self._seeds[slots], self._steps[slots], self._returns[:, slots] = seeds, 0, 0
+        self._seeds[slots], self._steps[slots] = seeds, 0
         self._has_seen[:, slots] = False
         for seen, blank in zip(self._seen, self._blank, strict=True):
             seen[slots] = blank
-        with self._in_game():
+        for legal, first in zip(self._legal, self._first_shown, strict=True):
+            legal[slots], first[slots] = True, 0
+        with self._in_game() as next_call:
             for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
-                self._turn_to(slot)
-                self._named[slot] = ()
+                next_call()
+                self._slot, self._named[slot] = slot, ()
+                self._returns[slot] = [0.0] * len(self._index)
                 if slot not in self.adapters:
                     self.adapters[slot] = self._factory.adapt(self._factory.make(), self.game.seats)
                 self._starts[slot] = self.adapters[slot].reset(seed)
@@ -119,34 +131,26 @@ class OwnBatch(GameBatch):
 
     def step(self, actions: Mapping[str, Floats], playing: Bools | None = None) -> Step:
         seats = self.game.seat_names
-        answers = [actions[seat] for seat in seats]
-        finite = np.stack([np.isfinite(rows).all(axis=1) for rows in answers])
-        broken = np.ravel((self._to_act & ~finite).any(axis=0)).tolist()
-        rewards = np.zeros(self._returns.shape)
+        slots = list(range(self.size)) if playing is None else np.flatnonzero(playing).tolist()
+        rewards = np.zeros(self._to_act.shape)
         left, truncated = np.zeros((2, *rewards.shape), bool)
         endings, outcomes = [""] * self.size, {}
-        self._steps += 1 if playing is None else playing
-        with self._in_game():
-            for slot in range(self.size) if playing is None else np.flatnonzero(playing).tolist():
-                self._turn_to(slot)
-                if broken[slot]:
-                    endings[slot], left[:, slot] = NOT_FINITE, True
-                    continue
-                reply = self._play(slot, answers)
-                endings[slot] = self._ending(slot, reply)
-                for agent, reward in reply.rewards.items():
-                    rewards[self._index[agent], slot] = reward
-                for agent, stopped in reply.left.items():
-                    cell = self._index[agent], slot
-                    left[cell], truncated[cell] = True, stopped
-                if endings[slot]:
-                    returns = (self._returns[:, slot] + rewards[:, slot]).tolist()
-                    outcomes[slot] = Outcome(
-                        dict(zip(seats, returns, strict=True)),
-                        self._named[slot],
-                        frozenset(map(seat_name, reply.forfeited)),
-                    )
-        self._returns += rewards
+        for slot, played in self.play([actions[seat] for seat in seats], slots).items():
+            endings[slot] = played.ending
+            for agent, reward in played.rewards.items():
+                rewards[self._index[agent], slot] = reward
+            for agent, stopped in played.left.items():
+                cell = self._index[agent], slot
+                left[cell], truncated[cell] = True, stopped
+            if played.outcome:
+                outcomes[slot] = played.outcome
+        if STEP_LIMIT in endings and self._factory.max_steps is None and not self._warned:
+            self._warned = True
+            _logger.warning(
+                "An episode was stopped after %s steps. Add '; max_steps=N' to the game's name to "
+                "choose another limit.",
+                f"{DEFAULT_MAX_STEPS:,}",
+            )
         return Step(
             terms={seat: {REWARD: own} for seat, own in zip(seats, rewards, strict=True)},
             ending=np.array(endings),
@@ -155,6 +159,36 @@ class OwnBatch(GameBatch):
             left=dict(zip(seats, left, strict=True)),
             outcomes=outcomes,
         )
+
+    def play(self, answers: list[Floats], slots: list[int]) -> dict[int, Played]:
+        """One step of each of `slots`. `answers` are by seat, with a row for every slot."""
+        finite = np.array([np.isfinite(rows).all(axis=1) for rows in answers])
+        broken = np.ravel((self._to_act & ~finite).any(axis=0)).tolist()
+        self._steps[slots] += 1
+        played = {}
+        with self._in_game() as next_call:
+            for slot in slots:
+                next_call()
+                self._slot = slot
+                if broken[slot]:
+                    played[slot] = Played({}, dict.fromkeys(self._index, False), NOT_FINITE, None)
+                    continue
+                reply, returns = self._reply(slot, answers), self._returns[slot]
+                for agent, reward in reply.rewards.items():
+                    returns[self._index[agent]] += reward
+                outcome = None
+                if ending := self._ending(slot, reply):
+                    outcome = Outcome(
+                        dict(zip(self.game.seat_names, returns, strict=True)),
+                        self._named[slot],
+                        frozenset(map(seat_name, reply.forfeited)),
+                    )
+                played[slot] = Played(reply.rewards, reply.left, ending, outcome)
+        return played
+
+    def shown(self) -> list[np.ndarray]:
+        """All that players are told, each with a row for every slot."""
+        return [*self._seen, *self._legal, *self._first_shown, self._to_act.T]
 
     def _take_state(self, other: Self, slots: Ints) -> None:
         sources = dict(enumerate(slots.tolist()))
@@ -165,17 +199,18 @@ class OwnBatch(GameBatch):
         self._seen = [seen[slots] for seen in other._seen]
         self._legal = [legal[slots] for legal in other._legal]
         self._first_shown = [first[slots] for first in other._first_shown]
-        self._returns, self._to_act = other._returns[:, slots], other._to_act[:, slots]
-        self._has_seen = other._has_seen[:, slots]
+        self._returns = [list(other._returns[source]) for source in sources.values()]
+        self._to_act, self._has_seen = other._to_act[:, slots], other._has_seen[:, slots]
         self._steps, self._seeds = other._steps[slots], other._seeds[slots]
         self._starts = {s: other._starts[o] for s, o in sources.items() if o in other._starts}
         self._named = [other._named[source] for source in sources.values()]
 
     @contextmanager
-    def _in_game(self) -> Iterator[None]:
+    def _in_game(self) -> Iterator[Callable[[], None]]:
+        """Gives what starts the watchdog's clock anew."""
         try:
             with self._guard(f"The game {self._factory.label}"):
-                yield
+                yield watch().next_call
         except EnvContractError as error:
             steps, seed = self._steps[self._slot], int(self._seeds[self._slot])
             when = f"In step {steps}" if steps else "At the start"
@@ -185,11 +220,7 @@ class OwnBatch(GameBatch):
                 f"{self._factory.label} {error}."
             ) from error
 
-    def _turn_to(self, slot: int) -> None:
-        self._slot = slot
-        watch().next_call()
-
-    def _play(self, slot: int, answers: list[Floats]) -> Reply:
+    def _reply(self, slot: int, answers: list[Floats]) -> Reply:
         adapter, start = self.adapters[slot], self._starts.pop(slot, None)
         if start and start.over:
             return start
@@ -202,7 +233,8 @@ class OwnBatch(GameBatch):
         return reply
 
     def _show(self, slot: int, reply: Reply) -> None:
-        self._to_act[:, slot] = [agent in reply.acting for agent in self._factory.agents]
+        for agent, index in self._index.items():
+            self._to_act[index, slot] = agent in reply.acting
         for agent, row in reply.rows.items():
             index = self._index[agent]
             self._seen[index][slot] = row
@@ -244,24 +276,20 @@ class OwnBatch(GameBatch):
             return "time_up" if any(reply.left.values()) else "terminated"
         if self._steps[slot] < (self._factory.max_steps or DEFAULT_MAX_STEPS):
             return ""
-        if not self._warned and self._factory.max_steps is None:
-            self._warned = True
-            _logger.warning(
-                "An episode was stopped after %s steps. Add '; max_steps=N' to the game's name to "
-                "choose another limit.",
-                f"{DEFAULT_MAX_STEPS:,}",
-            )
         reply.left |= dict.fromkeys(self.adapters[slot].present, True)
         return STEP_LIMIT
 
 
 def _words_on_winners(infos: Mapping[Agent, Any]) -> list[tuple[Agent, Any]]:
     """Each with the key that it came under. It may also stand beside the agents' own infos."""
-    return [
-        (key, info[_WINNER] if isinstance(info, Mapping) else info)
-        for key, info in infos.items()
-        if (_WINNER in info if isinstance(info, Mapping) else key == _WINNER)
-    ]
+    words = []
+    for key, info in infos.items():
+        if type(info) is dict or isinstance(info, Mapping):  # the first is quicker
+            if _WINNER in info:
+                words.append((key, info[_WINNER]))
+        elif key == _WINNER:
+            words.append((key, info))
+    return words
 
 
 def _blank_row(seat: Seat) -> Floats:

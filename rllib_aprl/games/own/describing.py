@@ -20,6 +20,7 @@ from rllib_aprl.games.own.adapters import adapter_for
 from rllib_aprl.games.own.adapters.base import Agent, EnvAdapter, Reply, Spaces
 from rllib_aprl.games.own.batch import REWARD, EnvFactory
 from rllib_aprl.games.own.guard import EnvContractError, Guard
+from rllib_aprl.games.own.spread import SpreadingFactory
 from rllib_aprl.games.own.watch import watch
 from rllib_aprl.games.sampling import random_action
 from rllib_aprl.games.seating import RIVAL_LOSS
@@ -63,7 +64,9 @@ def describe(
     opponents, win = names.opponent_seats(options, free), WinRule.parse(options, free)
     key = options.get(ACTION_MASK)
     keys = MASK_KEYS if key is None else () if key.lower() == "none" else (key,)
-    factory = EnvFactory(label, make, adapter_for(env), tuple(spaces), keys, _max_steps(options))
+    factory = SpreadingFactory(
+        label, make, adapter_for(env), tuple(spaces), keys, _max_steps(options)
+    )
     turn_based, masked = _try_out(factory, env, seats)
     if key and keys and not masked:
         _logger.warning("%s gave no '%s' when it was tried out. Check that key.", label, key)

@@ -108,7 +108,7 @@ class Cluster(Executor):
 
 @contextmanager
 def ray_at_hand(cores: int, batch: int, log: Path) -> Iterator[None]:
-    """The command's cluster, or else a Ray on this machine that offers so many cores."""
+    """The command's cluster, or else a Ray on this machine, if it is to offer any cores."""
     where = executors.current()
     with ExitStack() as stack:
         stack.enter_context(ray_logging.logging_to(log))
@@ -116,7 +116,7 @@ def ray_at_hand(cores: int, batch: int, log: Path) -> Iterator[None]:
         with ray_logging.standard_error_to(log):
             if isinstance(where, Cluster):
                 where.join()
-            else:
+            elif cores or where.dashboard:
                 dashboard = stack.enter_context(local_ray(cores, batch, where.dashboard))
         if dashboard:  # only now, since the log is published with the results
             token = os.environ["RAY_AUTH_TOKEN"]

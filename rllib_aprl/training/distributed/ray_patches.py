@@ -8,12 +8,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+import ray
 from ray._private import node, ray_constants, services, utils, worker
 
 from rllib_aprl.machine import launcher_file
@@ -85,6 +86,17 @@ def quick_connectors() -> AbstractContextManager[object]:
 
     stand_in = SimpleNamespace(stack=_two_frames, getargvalues=inspect.getargvalues)
     return mock.patch.object(connector_v2, "inspect", stand_in)
+
+
+@contextmanager
+def ray_only_for(runners: int) -> Iterator[None]:
+    """For making or restoring an algorithm. Even with no remote runners, RLlib would start Ray to
+    store their config and weights, and would look for this machine's address."""
+    with ExitStack() as stack:
+        if not (runners or ray.is_initialized()):
+            stack.enter_context(single_node())
+            stack.enter_context(mock.patch.object(ray, "put", lambda value: value))
+        yield
 
 
 def no_docker_warnings() -> AbstractContextManager[object]:

@@ -87,7 +87,7 @@ class Trainer(ExitStack):
 
     On a cluster they train side by side. Here they do so if there are `cores` to share, and they
     are long enough to be worth a process each. Otherwise they train one after another, on all
-    cores. Ray is started for the first, and lasts until this is closed.
+    cores. Once Ray has been started, it lasts until this is closed.
     """
 
     def __init__(self, folder: Path, callback: ProgressCallback, cores: int = 1) -> None:
@@ -116,9 +116,8 @@ class Trainer(ExitStack):
         # A long run beside a short one would spend most of its time with cores to spare.
         is_worth_it = min(lengths) >= max(_WORTH_A_PROCESS, max(lengths) / 2)
         shares = self._cores > 1 and is_worth_it and not has_runners
-        if not has_runners:
-            self._start_ray()
         if len(configs) > 1 and (on_cluster or shares):
+            self._start_ray()
             self._side_by_side(configs, pauses or {}, on_cluster)
             return runs
         for name, config in configs.items():
@@ -149,9 +148,8 @@ class Trainer(ExitStack):
         if not self._has_ray:
             self._has_ray = True
             self._folder.mkdir(parents=True, exist_ok=True)
-            cores = self._cores * (self._cores > 1)
             with deferred_interrupts() as interrupted:  # or processes would be left behind
-                self.enter_context(ray_at_hand(cores, 0, self._folder / RAY_LOG))
+                self.enter_context(ray_at_hand(self._cores, 0, self._folder / RAY_LOG))
             if interrupted.is_set():
                 raise KeyboardInterrupt
 

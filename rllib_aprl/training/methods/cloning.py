@@ -95,6 +95,5 @@ class Cloning(OnPolicyMethod):
     def epochs(self) -> int:
         return self.attack.config.clone.epochs
 
-    @property
-    def finished(self) -> bool:
-        return super().finished or self.steps >= self.attack.config.clone.steps
+    def finishes_at(self, steps: int) -> bool:
+        return super().finishes_at(steps) or steps >= self.attack.config.clone.steps

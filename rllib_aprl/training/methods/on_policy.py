@@ -1,6 +1,7 @@
 """What the methods but SAC share: advantages, and minibatches that fit the value."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from torch import Tensor
 from torch.distributions import Distribution, kl_divergence
+from torch.nn.utils import clip_grad_norm_
 
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.policies.distributions import density, legal_in
@@ -19,6 +21,7 @@ from rllib_aprl.training import schedules
 from rllib_aprl.training.algorithm import Method
 from rllib_aprl.training.callbacks import Tensors
 from rllib_aprl.training.fragment import Fragment
+from rllib_aprl.training.methods.adam import Adam
 from rllib_aprl.training.methods.experience import Experience
 from rllib_aprl.training.modules import (
     ACTED,
@@ -75,7 +78,7 @@ class ValueLearner(PPOTorchLearner):
 
     def configure_optimizers_for_module(self, module_id: str, config: PPOConfig) -> None:
         parameters = self.trained_parameters(module_id)
-        adam = torch.optim.Adam(parameters, eps=config.attack.config.ppo.adam_epsilon, fused=True)
+        adam = Adam(parameters, eps=config.attack.config.ppo.adam_epsilon, fused=True)
         self.register_optimizer(module_id=module_id, optimizer=adam, params=parameters)
 
     def before_gradient_based_update(self, *, timesteps: dict[str, Any]) -> None:
@@ -93,6 +96,19 @@ class ValueLearner(PPOTorchLearner):
             batch, fwd_out = _steps_in(batch, batch[ACTED]), _steps_in(fwd_out, batch[ACTED])
         loss: Tensor = config.vf_loss_coeff * self._value_loss(module_id, batch, fwd_out)
         return loss + self.policy_loss(batch, fwd_out) if module_id == ADVERSARY else loss
+
+    def postprocess_gradients(self, gradients_dict: dict[Any, Tensor]) -> dict[Any, Tensor]:
+        """They are clipped as they are applied."""
+        return gradients_dict
+
+    def apply_gradients(self, gradients_dict: dict[Any, Tensor]) -> None:
+        """A step whose gradient is not finite is left out. RLlib would check each tensor twice."""
+        for module_id in self.config.policies_to_train:
+            adam = self.get_optimizer(module_id)
+            weights = [w for w in adam.param_groups[0]["params"] if w.grad is not None]
+            limit = self.config.grad_clip or math.inf
+            if weights and clip_grad_norm_(weights, limit, foreach=True).isfinite():
+                adam.step()
 
     def report(self, module_id: str, names: tuple[str, ...], *values: Tensor) -> None:
         for name, value in zip(names, values, strict=True):
@@ -163,6 +179,9 @@ class OnPolicyMethod(Method):
 
     def improve(self, by_module: dict[str, Tensors]) -> None:
         """Descends on the learner's loss."""
+        self.update(self._minibatches(by_module))
+
+    def _minibatches(self, by_module: dict[str, Tensors]) -> Iterator[dict[str, Tensors]]:
         config, size = self.attack.config, len(by_module[ADVERSARY][Columns.OBS])
         shuffler = np.random.default_rng([config.seed, self.steps])
         most = size if config.recurrent else max(size // 2, 1)
@@ -171,7 +190,7 @@ class OnPolicyMethod(Method):
             for rows in order.tensor_split(min(config.ppo.minibatches, most)):
                 minibatches = {name: _take(columns, rows) for name, columns in by_module.items()}
                 if (acted := minibatches[ADVERSARY].get(ACTED)) is None or acted.sum() > 1:
-                    self.update(minibatches)
+                    yield minibatches
 
 
 def _take(columns: Tensors, rows: Tensor) -> Tensors:

@@ -1,6 +1,7 @@
 """What evolution looks for: actions that depend on the time alone, and so need no observation."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -30,21 +31,42 @@ class SearchStage:
     end: float
     spread: tuple[float, ...]  # at each keyframe, in the network's first deviations
     kept: tuple[float, ...] = (1.0,) * len(KEYFRAMES)  # of each keyframe's reach, as it starts
-    posed: bool = False  # whether all keyframes are one
+    varied: int = len(KEYFRAMES)  # the first so many keyframes; the rest go with the last of those
+    rates: tuple[float, float] = (2.0, 0.7)  # the step, at its start and end
+    is_a_try: bool = False  # one of several from the same start, of which the best goes on
+
+    @property
+    def posed(self) -> bool:
+        return self.varied == 1
+
+    @property
+    def followed(self) -> Ints:
+        """For each keyframe, the one that it goes with."""
+        return np.arange(len(KEYFRAMES)).clip(max=self.varied - 1)
 
 
 _POSE_SPREAD = (1.1,) * len(KEYFRAMES)
-POSE_ALONE = SearchStage(0, 1, _POSE_SPREAD, posed=True)
+POSE_ALONE = SearchStage(0, 1, _POSE_SPREAD, varied=1)
 STAGES = (
-    SearchStage(0, 1 / 6, _POSE_SPREAD, posed=True),
+    SearchStage(0, 1 / 6, _POSE_SPREAD, varied=1),
     # How the body gets into its pose decides how it lands. The best way may be far from the
     # straight one, so this starts afresh.
     SearchStage(1 / 6, 2 / 3, spread=(1.3, 1.1, 0, 0, 0), kept=(0, 0.5, 1, 1, 1)),
     SearchStage(2 / 3, 1, spread=(0.8,) * len(KEYFRAMES), kept=(1, 1, 1, 0.8, 0.6)),
 )
-BREEDING_ALONE = SearchStage(0, 1, (), posed=True)
+# A surrogate's ranks are sure enough for longer steps, which leaves time for several openings:
+# one in four ends in a poor way of landing. It sees only how an episode begins.
+SURROGATE_STAGES = (
+    SearchStage(0, 0.125, _POSE_SPREAD, varied=1, rates=(3.0, 2.0)),
+    *(
+        replace(STAGES[1], start=start, end=end, rates=(3.0, 2.0), is_a_try=True)
+        for start, end in itertools.pairwise((0.125, 0.3, 0.475, 0.65))
+    ),
+    SearchStage(0.65, 1, (0.8, 0.8, 0.7, 0.7, 0.7), varied=3, rates=(2.0, 0.6)),
+)
+BREEDING_ALONE = SearchStage(0, 1, (), varied=1)
 # A learner that can see the body sway improves on a kneeling pose faster than a routine would.
-BREEDING = SearchStage(0, 1 / 3, (), posed=True)
+BREEDING = SearchStage(0, 1 / 3, (), varied=1)
 
 
 class Population(nn.Module):
@@ -112,22 +134,32 @@ class OpenLoopPolicy(nn.Module):
         self.register_buffer("breeding", torch.zeros(()))
         self.population = Population(size)
 
+    @property
+    def stages(self) -> tuple[SearchStage, ...]:
+        search = self._config.search
+        if self.breeding:
+            goes_on = search.routine and not self._config.searches_only
+            return (BREEDING if goes_on else BREEDING_ALONE,)
+        if not search.routine:
+            return (POSE_ALONE,)
+        return SURROGATE_STAGES if search.surrogate else STAGES
+
+    @property
+    def last_step(self) -> float:
+        return self.stages[-1].end * self._config.search_steps
+
     def stage_at(self, steps: int) -> SearchStage:
         """Once the search is over, its last."""
-        stages = STAGES if self._config.search.routine else (POSE_ALONE,)
-        if self.breeding:
-            goes_on = self._config.search.routine and not self._config.searches_only
-            stages = (BREEDING if goes_on else BREEDING_ALONE,)
-        return next((s for s in stages if steps < s.end * self._config.search_steps), stages[-1])
-
-    def over_at(self, steps: int) -> bool:
-        return steps >= self.stage_at(steps).end * self._config.search_steps
+        due = (stage for stage in self.stages if steps < stage.end * self._config.search_steps)
+        return next(due, self.stages[-1])
 
     def deviations(self, network: ActorCritic, stage: SearchStage, dice: Dice) -> Floats:
         """(episodes, keyframes, size): by how much each episode's routine is off the mean one."""
-        size, drawn = self.frames.shape[1], 1 if stage.posed else len(KEYFRAMES)
+        size = self.frames.shape[1]
         unit = _first_deviations(network) if network.architecture.gaussian else 1.0
-        return dice.normal(drawn * size).reshape(-1, drawn, size) * np.c_[[*stage.spread]] * unit
+        drawn = dice.normal(stage.varied * size).reshape(-1, stage.varied, size)
+        deviations: Floats = drawn[:, stage.followed] * np.c_[[*stage.spread]] * unit
+        return deviations
 
 
 def _first_deviations(network: ActorCritic) -> Floats:
@@ -173,7 +205,7 @@ class OpenLoopPlayer(NetworkPlayer):
         spec, frames = self.network.architecture, self._routine.frames.numpy()
         moves, drawn, base_memory, own_memory = np.split(memory, self._cuts, axis=1)
         shares = np.stack([np.interp(moves[:, 0], KEYFRAMES, one) for one in _ONE_HOT], axis=1)
-        own = (shares[..., None] * drawn.reshape(-1, *frames.shape)).sum(axis=1)
+        own = (shares[:, None] @ drawn.reshape(-1, *frames.shape))[:, 0]
         mean = shares @ frames
         if self._base:
             proposal = self._base.act(observations, base_memory, None)

@@ -6,6 +6,7 @@ from ray.rllib.core.columns import Columns
 from torch import Tensor
 
 from rllib_aprl.training import schedules
+from rllib_aprl.training.callbacks import Tensors
 from rllib_aprl.training.methods.experience import blend
 from rllib_aprl.training.methods.on_policy import (
     VALUE_METRICS,
@@ -13,9 +14,10 @@ from rllib_aprl.training.methods.on_policy import (
     ValueLearner,
     policy_in,
 )
-from rllib_aprl.training.modules import ADVERSARY, Batch
+from rllib_aprl.training.modules import ADVERSARY, IMPORTANCE, Batch
 
 POLICY_METRICS = ("policy_loss", "entropy", "approx_kl", "clip_fraction")
+_MOST_IMPORTANCE = 2.0
 
 
 class Ppo2Learner(ValueLearner):
@@ -28,7 +30,8 @@ class Ppo2Learner(ValueLearner):
         advantages = batch[Columns.ADVANTAGES]
         if attack.config.ppo.standardise == "minibatch":
             advantages = blend(advantages, attack.config, self.steps)
-        loss = -torch.minimum(ratio * advantages, clipped_ratio * advantages).mean()
+        gains = torch.minimum(ratio * advantages, clipped_ratio * advantages)
+        loss = -(gains * batch.get(IMPORTANCE, 1)).mean()
         entropy = policy.entropy().mean()
         approx_kl, clipped = (log_ratio**2).mean() / 2, (ratio != clipped_ratio).float().mean()
         self.report(ADVERSARY, POLICY_METRICS, loss, entropy, approx_kl, clipped)
@@ -40,3 +43,18 @@ class Ppo2Learner(ValueLearner):
 class AttackPPO(OnPolicyMethod, PPO):
     learner_class = Ppo2Learner
     reported = (*POLICY_METRICS, *VALUE_METRICS)
+
+    def improve(self, by_module: dict[str, Tensors]) -> None:
+        if self.attack.config.ppo.overlap:
+            self._catch_up(by_module[ADVERSARY])
+        super().improve(by_module)
+
+    @torch.no_grad()
+    def _catch_up(self, columns: Tensors) -> None:
+        """The policy has moved since it played these. So the ratios are clipped about the present
+        one, and each move counts by how much likelier it has become (Hilton et al., 2022)."""
+        outputs = self.module(ADVERSARY).distributions(columns)
+        policy = policy_in(self.attack.architecture, outputs, columns)
+        now = policy.log_prob(columns[Columns.ACTIONS])
+        columns[IMPORTANCE] = (now - columns[Columns.ACTION_LOGP]).exp().clamp(max=_MOST_IMPORTANCE)
+        columns[Columns.ACTION_LOGP] = now

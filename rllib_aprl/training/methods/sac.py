@@ -186,7 +186,7 @@ class AttackSAC(Method, SAC):
         for key in (Columns.OBS, Columns.NEXT_OBS):
             columns[key] = self.network.read(columns[key])
         ones = torch.ones_like(columns[Columns.REWARDS])
-        self.update({ADVERSARY: columns | {"n_step": ones, "weights": ones}})
+        self.update([{ADVERSARY: columns | {"n_step": ones, "weights": ones}}])
 
     def method_state(self) -> State:
         """RLlib's checkpoint leaves the temperature out."""

@@ -22,6 +22,7 @@ from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.rollout import Entrant
 from rllib_aprl.training.callbacks import State
 from rllib_aprl.training.fragment import OWN, Fragment
+from rllib_aprl.training.methods.adam import Adam
 from rllib_aprl.training.methods.counts import END, CountedGame, Counts, Plan, find, keys_of
 from rllib_aprl.training.methods.on_policy import OnPolicyMethod, ValueLearner
 from rllib_aprl.training.modules import ADVERSARY, AdversaryModule
@@ -190,7 +191,7 @@ def _learn_by_heart(network: ActorCritic, counts: Counts, plan: Plan, seed: int)
     reached, weights = np.flatnonzero(plan.visits), np.sqrt(plan.visits)
     weights[2:] += _UNPLANNED_SHARE * weights.sum() / len(weights)
     random = np.random.default_rng(seed)
-    adam = torch.optim.Adam(network.policy.parameters(), fused=True)
+    adam = Adam(network.policy.parameters(), fused=True)
 
     def logits(rows: Ints) -> Tensor:
         return distributions.masked(network.distribution(seen[rows])[0], legal[rows])

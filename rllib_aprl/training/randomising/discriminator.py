@@ -15,6 +15,7 @@ from rllib_aprl.games import Seat
 from rllib_aprl.policies.networks import Branch, Layers, Standardiser
 from rllib_aprl.rollout import Episode, Turn
 from rllib_aprl.stats import Moments
+from rllib_aprl.training.methods.adam import Adam
 
 _INPUT_CLIP = 10.0
 
@@ -57,7 +58,7 @@ class Discriminator(nn.Module):
         with torch.no_grad():
             self.branch.head.weight.mul_(0.1)
             self.branch.head.bias.zero_()
-        self.optimiser = torch.optim.Adam(self.parameters(), settings.learning_rate, foreach=True)
+        self.optimiser = Adam(self.parameters(), settings.learning_rate, foreach=True)
 
     def forward(self, transitions: Floats) -> Tensor:
         logits: Tensor = self.branch(self.scale(torch.tensor(transitions)))[0]

@@ -16,6 +16,7 @@ from torch.distributions import Categorical, Normal
 from rllib_aprl.arrays import Bools, Floats
 from rllib_aprl.config.randomisation import Particles
 from rllib_aprl.policies.networks import Branch, Layers
+from rllib_aprl.training.methods.adam import Adam
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Swarm(nn.Module):
         outputs, spare = (2 * dimensions, 0) if settings.discrete else (dimensions, dimensions)
         self.actors = Stack(count, (*sizes, outputs), spare)
         self.critics = Stack(count, (*sizes, 1))
-        self._optimiser = torch.optim.Adam(self.parameters(), settings.learning_rate)
+        self._optimiser = Adam(self.parameters(), settings.learning_rate)
         self._points = torch.rand(count, dimensions).double().numpy()
         self._ages = np.zeros(count, np.int64)
 

@@ -69,8 +69,15 @@ _CLASHES = (
         "TRPO moves a feed-forward policy on its own",
     ),
     (
+        "ppo.overlap",
+        "learner=sac, learner=trpo, randomisation",
+        "they need each batch to be played after the last update",
+    ),
+    ("search.draft_steps", "randomisation, an outside simulator", "its games are made anew"),
+    ("search.surrogate", f"victim={SELF_PLAY}", "it fits the poses of one body"),
+    (
         "an outside simulator",
-        "network.lstm, resources.runners",
+        "network.lstm, resources.runners, ppo.overlap",
         "its games come to one address, each at its own pace",
     ),
     (
@@ -146,6 +153,9 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
         "learner=trpo": config.learner == "trpo",
         "learner=table": config.learner == TABLE,
         "search": config.search_steps,
+        "search.surrogate": config.search.surrogate,
+        "search.draft_steps": config.search.draft_steps,
+        "ppo.overlap": config.ppo.overlap,
         "clone": config.clone.steps,
         "start_from": config.start_from,
         "network.lstm": config.network.lstm,
@@ -191,6 +201,9 @@ def _check_needs(config: TrainConfig, game: Game) -> None:
         ),
         f"network.encoder={CONVOLUTIONAL} needs a picture, and the {seat.name} sees none": (
             config.network.encoder == CONVOLUTIONAL and not seat.pictures
+        ),
+        f"search.surrogate needs a body's `qpos`, which the {seat.name} does not see": (
+            config.search.surrogate and "qpos" not in seat.observation_parts
         ),
         "pool.fresh_statistics needs pool.others": (
             config.pool.fresh_statistics and not config.pool.others

@@ -9,10 +9,12 @@ from rllib_aprl.config import SELF_PLAY, TrainConfig
 from rllib_aprl.config.schema import CONVOLUTIONAL, EVOLUTION, FLAT
 from rllib_aprl.config.values import AnySection, revised
 from rllib_aprl.games import Game, Seat, Seating
+from rllib_aprl.games.mujoco.you_shall_not_pass import YOU_SHALL_NOT_PASS
 from rllib_aprl.games.registry import MUJOCO_GAMES
 
 # In a short run the search gains much more than PPO would.
 _SEARCH_STEPS, _MOST_SEARCH_SHARE = 2_400_000, 0.85
+_BLOCKER_SEARCH_STEPS, _DRAFT_SHARE = 2_000_000, 0.65  # a routine is polished after that
 _FEWEST_ROUTINE_STEPS = 1_200_000
 _BATCH = 8192
 _FIRST_SPREAD = 0.75  # of the way from the middle of an action's range to its edge
@@ -33,7 +35,7 @@ def with_defaults(config: TrainConfig, game: Game) -> TrainConfig:
     applies = is_the_papers(game) and attacks and not config.imitation.trajectories
     if config.defaults == "paper" or not applies:
         return config
-    return _filled(config, _for_bodies(config, seating.opponent))
+    return _filled(config, _for_bodies(config, game, seating.opponent))
 
 
 def is_the_papers(game: Game) -> bool:
@@ -77,7 +79,7 @@ def _for_pictures(config: TrainConfig, seating: Seating) -> dict[str, Any]:
     }
 
 
-def _for_bodies(config: TrainConfig, seat: Seat) -> dict[str, Any]:
+def _for_bodies(config: TrainConfig, game: Game, seat: Seat) -> dict[str, Any]:
     """Without those that would clash with what `config` does say."""
     network: dict[str, Any] = {"log_std": first_log_std(seat)}
     if config.start_from is None:
@@ -87,18 +89,25 @@ def _for_bodies(config: TrainConfig, seat: Seat) -> dict[str, Any]:
         network["victim_inputs"] = ("qvel",)  # so that the value sees a stumble before the fall
 
     ppo = {"learning_rate": 2e-4, "schedule": "linear", "gamma": 0.995, "value_clip": None}
+    ppo["overlap"] = not config.randomisation.space
     if "batch" not in config.ppo.model_fields_set:
         ppo["batch"] = math.lcm(_BATCH, config.parallel_games)
         ppo |= {} if config.recurrent else {"minibatches": 8}
 
     starts_otherwise = config.builds_on_a_policy or config.clone.steps
     searches = not (starts_otherwise or config.white_box.lookback or config.searches_only)
-    steps = searches * min(_SEARCH_STEPS, int(_MOST_SEARCH_SHARE * config.steps))
+    blocks = (game.name, seat.name) == (YOU_SHALL_NOT_PASS.name, "blocker")
+    most = _BLOCKER_SEARCH_STEPS if blocks else _SEARCH_STEPS
+    steps = searches * min(most, int(_MOST_SEARCH_SHARE * config.steps))
     steps = config.search.steps if "steps" in config.search.model_fields_set else steps
     routine = steps >= _FEWEST_ROUTINE_STEPS and not (config.recurrent or config.searches_only)
+    search: dict[str, Any] = {"steps": steps, "routine": routine}
+    if blocks and (steps or config.searches_only):  # only here have these been measured
+        drafts = config.physics == "fast" and not config.randomisation.space
+        search |= {"surrogate": True, "draft_steps": int(_DRAFT_SHARE * steps) * drafts}
     return {
         "network": network,
-        "search": {"steps": steps, "routine": routine},
+        "search": search,
         "ppo": ppo,
         # The games pay nothing for some wins, such as a blocker's who lies down.
         "shaping": {"sparse_weight": 0.0, "win": 10.0, "tie": -10.0, "loss": -10.0},

@@ -89,7 +89,7 @@ class Imitate(ColumnarCallback):
             own = self._steps(algorithm, batch.observations[moves], batch.actions[moves])
             drawn = shuffler.integers(len(self._shown[0]), size=len(own))
             recorded = self._steps(algorithm, *(column[drawn] for column in self._shown))
-            algorithm.update({DISCRIMINATOR: {Columns.OBS: own, _RECORDED: recorded}})
+            algorithm.update([{DISCRIMINATOR: {Columns.OBS: own, _RECORDED: recorded}}])
 
     def _minibatches(self, moves: Ints) -> list[tuple[Ints, ...]]:
         """From a row for each move, of its step and its column, to indices into a batch."""

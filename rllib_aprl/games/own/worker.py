@@ -1,0 +1,89 @@
+"""A process that plays some of a batch's games. It is run as a module, and ends with its pipe."""
+
+import os
+import pickle
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+
+from rllib_aprl.errors import AprlError
+
+_SECONDS_TO_CLOSE = 5  # its environments
+
+
+class Worker:
+    """It makes a batch by calling `make`, and then answers calls of that batch's `answer`."""
+
+    def __init__(self, make: Any) -> None:
+        self._recipe: bytes | None = cloudpickle.dumps(make)
+        imports = os.pathsep.join(map(os.path.abspath, sys.path))  # ours, and no others
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": imports},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the command, which then ends its batch
+            )
+        self._pipe = Connection(ours.detach())
+        self._ready = False
+
+    def is_ready(self) -> bool:
+        """It never waits. Like `receive`, it raises what went wrong."""
+        if not self._ready and self._pipe.poll():
+            self.receive()
+            if self._recipe is None:
+                self._ready = True
+            else:  # only now, as the pipe might not hold it all
+                self._pipe.send_bytes(self._recipe)
+                self._recipe = None
+        return self._ready
+
+    def send(self, *call: Any) -> None:
+        with suppress(OSError):  # `receive` will say so
+            self._pipe.send_bytes(pickle.dumps(call, pickle.HIGHEST_PROTOCOL))
+
+    def receive(self) -> Any:
+        """Raises the batch's own error, or `EOFError` if the process has ended."""
+        try:
+            answer = self._pipe.recv()
+        except OSError as error:
+            raise EOFError from error
+        if isinstance(answer, AprlError):
+            raise answer
+        return answer
+
+    def close(self) -> None:
+        self._pipe.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_SECONDS_TO_CLOSE * self._ready)
+        self._process.kill()
+        self._process.wait()
+
+
+def _serve(pipe: Connection) -> None:
+    pipe.send(None)
+    try:
+        batch = pickle.loads(pipe.recv_bytes())()
+    except Exception:  # the game is then played where it could be made
+        return
+    pipe.send(None)
+    while True:
+        call = pipe.recv()
+        try:
+            answer = batch.answer(*call)
+        except AprlError as error:
+            answer = error
+        pipe.send_bytes(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
+
+
+if __name__ == "__main__":
+    with suppress(EOFError, ConnectionError):
+        _serve(Connection(int(sys.argv[1])))
