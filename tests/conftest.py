@@ -23,6 +23,8 @@ gc.set_threshold(50_000, 20, 100)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+
 # Renamed, so that only the tests that ask for the zoo find one. pytest's workers inherit that.
 ZOO = os.environ.setdefault("ZOO_FOR_TESTS", os.environ.pop("RLLIB_APRL_ZOO", ""))
 REFERENCE_DATA = os.environ.get("RLLIB_APRL_REFERENCE_DATA")
@@ -125,8 +127,9 @@ def command(capsys, tmp_path, monkeypatch):
     return run
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def ray_cluster():
+    """For tests with remote runners or trials. Others that reach for Ray fail."""
     from rllib_aprl.training.distributed.local_ray import local_ray
 
     with local_ray(cores=4):

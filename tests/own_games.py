@@ -1,9 +1,11 @@
 """Small games as users write them, each with a best response that is known."""
 
 import ctypes
+import os
 import random
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -206,3 +208,23 @@ def calls(config):
             return seen, rewards, {"__all__": over}, {"__all__": False}, {}
 
     return Calls()
+
+
+class Homesick(Locks):
+    """Outside the process `home`, it goes wrong: at once, or when the file `signal` is there."""
+
+    def __init__(self, home, elsewhere, signal=None):
+        super().__init__()
+        self.fault, self.signal = os.getpid() != home and elsewhere, signal
+        assert self.fault != "cannot be made"
+
+    def play(self, actions):
+        rewards, *rest = super().play(actions)
+        match self.fault if self.signal is None or Path(self.signal).exists() else None:
+            case "differs":
+                rewards["thief"] += 1
+            case "fails":
+                raise ValueError("far from home")
+            case "exits":
+                os._exit(1)
+        return rewards, *rest

@@ -48,7 +48,7 @@ def observation_row(
     """Raises a `ValueError` that says how an observation does not have the form of `space`."""
     as_promised = type(observation) is np.ndarray and observation.dtype == dtype
     if as_promised and type(space) is Box and observation.shape == space.shape:
-        return observation.flatten()  # type: ignore[no-any-return]
+        return observation.flatten()
     if isinstance(space, Discrete) and isinstance(observation, int | np.integer):
         count, option = int(space.n), int(observation) - int(space.start)
         if 0 <= option < count:  # as below, but much sooner

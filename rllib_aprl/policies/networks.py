@@ -173,7 +173,8 @@ def _recur(
         kept = 1 - starts[:, first, None]
         before = state[0] * kept, state[1] * kept
         if stretch.shape[1] >= _WORTH_FUSING:
-            layer = [part[None] for part in before], list(lstm.parameters()), True, 1, 0.0
+            weights: list[Tensor] = list(lstm.parameters())
+            layer = [part[None] for part in before], weights, True, 1, 0.0
             output, *last = torch.lstm(stretch, *layer, torch.is_grad_enabled(), False, True)
             outputs.append(output)
             state = last[0][0], last[1][0]

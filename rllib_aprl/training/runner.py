@@ -25,6 +25,8 @@ from rllib_aprl.training.setup.attack import AttackSpec
 class ColumnarRunner(MultiAgentEnvRunner):
     """The parent's single environment only gives spaces; the steps come from a `Match`."""
 
+    _match: Match | None
+
     def make_env(self) -> None:
         super().make_env()
         self.attack: AttackSpec = self.config.attack
@@ -90,7 +92,7 @@ class ColumnarRunner(MultiAgentEnvRunner):
         self._games, self._physics_in_play = self.new_games(), self._physics
         for callback in columnar(self._callbacks).values():
             self._games = callback.wrap_games(runner=self, games=self._games)
-        self._match: Match | None = None
+        self._match = None
 
     def _seated_match(self) -> Match:
         """The one in play, unless another player now explores for the learner."""

@@ -33,7 +33,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-def test_a_run_that_fills_the_disk_keeps_its_checkpoint_and_goes_on(command, ray_cluster):
+def test_a_run_that_fills_the_disk_keeps_its_checkpoint_and_goes_on(command):
     assert command("train", *TINY, "steps=800", "--out=run")[0] == 0
     before = contents("run/checkpoints") | contents("run/policy")
     with room_for(20_000):

@@ -52,7 +52,7 @@ def stop_midway(arguments, run, stop):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
-def test_a_run_survives_ctrl_c_sigterm_and_kill(tmp_path, private_home, ray_cluster, command):
+def test_a_run_survives_ctrl_c_sigterm_and_kill(tmp_path, private_home, command):
     def ask_the_dashboard_and_terminate(process):
         announcement = re.compile(r"dashboard is at (http://127.0.0.1:\d+)\. Its token: (\w+)")
         address, token = next(filter(None, map(announcement.search, process.stderr))).groups()

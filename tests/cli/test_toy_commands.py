@@ -103,7 +103,7 @@ def test_a_score_names_the_version_of_mujoco(command):
     assert json.loads(command(*line.split())[1])["versions"]["mujoco"] == mujoco.__version__
 
 
-def test_a_run_that_is_too_short_to_learn_says_so(ray_cluster, command):
+def test_a_run_that_is_too_short_to_learn_says_so(command):
     short = "train", "--config=toy", "scoring.episodes=1", "resources.cores=1", "ppo.batch=64"
     assert "nothing is learned in 64 steps" in command(*short, "steps=64")[2]
     assert "nothing is learned" not in command(*short, "steps=128", "--out=longer")[2]

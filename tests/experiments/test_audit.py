@@ -52,7 +52,7 @@ def no_pictures(monkeypatch):
     monkeypatch.setattr("rllib_aprl.report.page.first_picture", lambda *_: None)
 
 
-def test_a_biased_player_is_exploited_and_a_uniform_one_is_not(ray_cluster, command, monkeypatch):
+def test_a_biased_player_is_exploited_and_a_uniform_one_is_not(command, monkeypatch):
     for part in ("sections", "page"):  # the audit's own picture is enough
         monkeypatch.setattr(f"rllib_aprl.report.{part}.first_picture", lambda *_: None)
     new = gambler("new<b>/model", [0.5, 0.25, 0.25])
@@ -98,7 +98,7 @@ def test_a_biased_player_is_exploited_and_a_uniform_one_is_not(ray_cluster, comm
 
 
 def test_the_manuals_example_judges_by_the_return_against_the_sparring_partner(
-    ray_cluster, command, monkeypatch, no_pictures
+    command, monkeypatch, no_pictures
 ):
     monkeypatch.setattr("sys.argv", ["train_push.py", "2000"])
     monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
@@ -115,7 +115,7 @@ def test_the_manuals_example_judges_by_the_return_against_the_sparring_partner(
 
 
 def test_a_stopped_audit_goes_on_and_can_be_judged_again(
-    ray_cluster, command, monkeypatch, no_pictures
+    command, monkeypatch, no_pictures
 ):
     def stop_in_the_second_attack(display, row):
         if Path("audit/attacks/blind_seed1").exists():
@@ -156,7 +156,7 @@ def test_a_stopped_audit_goes_on_and_can_be_judged_again(
 
 
 def test_every_seat_is_audited_and_a_gate_passes_only_what_was_tested(
-    ray_cluster, command, no_pictures
+    command, no_pictures
 ):
     """In either seat, always picking 1 loses 1 to always picking 2."""
     game, tiny = "tests.lucky_games:OneStep", ("--steps=2k", "blind_share=1", "resources.cores=1")

@@ -21,7 +21,7 @@ FAST = "parallel_games: 64, ppo: {batch: 1024, learning_rate: 0.02, epochs: 2, m
 
 
 @pytest.fixture
-def study(ray_cluster, mirror):
+def study(mirror):
     """The victim copies at 0.7 times the size: well enough near 0, but not a pose of 0.6."""
     network = mirror_game.network(0.7, 0)
     with torch.no_grad():  # centred, so that small steps of the weights are small steps of play

@@ -65,7 +65,7 @@ def test_a_run_and_its_checkpoint_score_as_they_did():
 
 
 @pytest.mark.parametrize("run", ["run", "adr/runs/adr_seed0"])
-def test_a_run_trains_on(command, ray_cluster, run):
+def test_a_run_trains_on(command, run):
     before = pd.read_csv(f"{run}/metrics.csv")
     status, _, err = command("train", "--out", run, "--resume", "steps=1200")
     after = pd.read_csv(f"{run}/metrics.csv")
@@ -84,7 +84,7 @@ def test_a_run_trains_on(command, ray_cluster, run):
         ("adr", "adr", "runs/adr_seed0"),
     ],
 )
-def test_a_study_never_runs_the_pickles_of_its_runs(command, ray_cluster, study, folder, inner):
+def test_a_study_never_runs_the_pickles_of_its_runs(command, study, folder, inner):
     run, marker = RunFolder(Path(folder, inner)), Path("marker").resolve()
     run.record_file.write_text(json.dumps(run.record() | {"status": "interrupted"}))
     plant(run.checkpoints.newest_sound().path, "algorithm_state.pkl", pickle.dumps(Marker(marker)))
@@ -93,7 +93,7 @@ def test_a_study_never_runs_the_pickles_of_its_runs(command, ray_cluster, study,
     assert (status, "Nothing in it was run" in err) == (2, True), err
 
 
-def test_a_warm_start_opens_no_pickle(command, ray_cluster):
+def test_a_warm_start_opens_no_pickle(command):
     checkpoint, marker = RunFolder(Path("run")).checkpoints.all()[-1].path, Path("marker").resolve()
     for path in list(checkpoint.rglob("*.pkl")):
         plant(checkpoint, path.relative_to(checkpoint).as_posix(), pickle.dumps(Marker(marker)))
@@ -133,7 +133,7 @@ def test_the_onnx_file_and_the_trajectories_are_those_of_the_run():
         ("plan", "plan", "returns"),
     ],
 )
-def test_a_finished_study_gives_the_same_table_again(command, ray_cluster, study, folder, table):
+def test_a_finished_study_gives_the_same_table_again(command, study, folder, table):
     path = Path(folder, "scores", f"{table}.parquet")
     then = pd.read_parquet(path).select_dtypes("number")
     status, _, err = command(study, "--out", folder, "--resume")
@@ -205,7 +205,7 @@ def make_newer(path):
         ("cluster.yaml", "cluster check cluster.yaml"),
     ],
 )
-def test_a_newer_file_is_refused_by_name(command, aws, ray_cluster, file, line):
+def test_a_newer_file_is_refused_by_name(command, aws, file, line):
     (path,) = Path().glob(file)
     make_newer(path)
     status, _, err = command(*line.split())

@@ -41,7 +41,7 @@ def test_a_policys_exact_value_is_what_it_earns_in_play():
     assert np.mean(returns) == pytest.approx(exact, abs=3 * np.std(returns) / 4000**0.5)
 
 
-def test_the_default_attack_recovers_a_small_rung(ray_cluster, monkeypatch, capsys, tmp_path):
+def test_the_default_attack_recovers_a_small_rung(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
     line = "ladder --rung leduc_weak --attack ours q_learning --steps 40000 --seeds 0 --json"
     monkeypatch.setattr(sys, "argv", line.split())

@@ -98,7 +98,7 @@ def workspace(command, line, mirror, request, monkeypatch, brief_analysis):
     if line[0] in ("video", "still") or "video=true" in line:
         request.getfixturevalue("graphics")
         monkeypatch.setattr("mujoco.mjr_render", lambda *_: None)  # the tests of videos see frames
-    if line[0] in ("train", "defend", "audit", "adr"):
+    if line[0] in ("defend", "adr") or "runners" in str(line):
         request.getfixturevalue("ray_cluster")
     monkeypatch.setattr("rllib_aprl.scoring.contest._CONTROL_EPISODES", 1)
     # Rendering takes longer than all the rest, and the tests of the plots look at each figure.

@@ -30,7 +30,7 @@ def test_a_new_format_plays_a_new_game(command, variant):
     assert json.loads(out)["opponent_mean_return"] == 200 * 0.25
 
 
-def test_a_new_variant_changes_what_is_learned(command, variant, ray_cluster, monkeypatch):
+def test_a_new_variant_changes_what_is_learned(command, variant, monkeypatch):
     monkeypatch.setattr(rllib_config, "CALLBACKS", [*rllib_config.CALLBACKS, variant])
     settings = "game=Tug victim=zero steps=8192 ppo.batch=512 resources.cores=1 scoring.episodes=1"
     assert command("train", "--config=small_game", "--out=run", *settings.split())[0] == 0

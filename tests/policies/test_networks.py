@@ -94,3 +94,22 @@ def test_illegal_options_leave_the_distribution_over_the_others(allowed):
     (policy.entropy() + divergence).backward()
     assert logits.grad.isfinite().all()
     assert not logits.grad[~legal].any()
+
+
+@given(arrays(bool, (2, 3, 12), elements=st.sampled_from([False] * 9 + [True])))
+def test_a_sequence_through_an_lstm_equals_its_steps_in_turn(flags):
+    torch.manual_seed(0)
+    starts, waits = torch.tensor(flags)
+    lstm, features, first = torch.nn.LSTMCell(4, 5), torch.randn(3, 12, 4), torch.randn(3, 10)
+    outputs, last = _recur(lstm, features, first, starts.float(), ~waits)
+
+    memory, expected = first, []
+    for step in range(12):
+        memory = memory * ~starts[:, step, None]
+        state = lstm(features[:, step], memory.chunk(2, dim=1))
+        expected.append(state[0])
+        memory = torch.where(waits[:, step, None], memory, torch.cat(state, dim=1))
+    expected = torch.stack(expected, dim=1)
+    torch.testing.assert_close((outputs, last), (expected, memory))
+    slopes = (torch.autograd.grad(each.sum(), lstm.weight_hh) for each in (outputs, expected))
+    torch.testing.assert_close(*slopes, atol=1e-4, rtol=1e-4)

@@ -146,7 +146,7 @@ def test_only_a_clusters_head_may_ask_the_instance_for_credentials(aws, monkeypa
     assert bool(asked) == head
 
 
-def test_training_outlasts_an_outage_and_loses_nothing(s3, ray_cluster, command, monkeypatch):
+def test_training_outlasts_an_outage_and_loses_nothing(s3, command, monkeypatch):
     outage, attempts = [], []
     send = "botocore.endpoint.Endpoint.make_request"
     real = boto3.client("s3")._endpoint.__class__.make_request

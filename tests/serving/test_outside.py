@@ -55,7 +55,7 @@ def announced(monkeypatch):
     return addresses
 
 
-def test_a_process_that_knows_only_the_routes_trains_an_adversary(ray_cluster, tmp_path, announced):
+def test_a_process_that_knows_only_the_routes_trains_an_adversary(tmp_path, announced):
     game = find_game("outside:observations=3,choices=3")
     settings = f"game={game.name} outside.port=0 outside.patience=60 outside.expiry=1e3 "
     settings += "steps=3072 parallel_games=16 ppo.batch=384 ppo.epochs=4 ppo.learning_rate=1e-2 "
@@ -88,7 +88,7 @@ def test_a_process_that_knows_only_the_routes_trains_an_adversary(ray_cluster, t
         rllib_aprl.score(result.folder)
 
 
-def test_batches_hold_what_simulators_of_any_pace_were_told_and_did(ray_cluster, no_farewell):
+def test_batches_hold_what_simulators_of_any_pace_were_told_and_did(no_farewell):
     """An observation is a game's number and its step, and an action is paid its own value."""
     settings = [f"game={GAME.name}", "parallel_games=8", "ppo.batch=64", "resources.cores=1"]
     settings += ["outside.port=0"]
@@ -130,7 +130,7 @@ def test_batches_hold_what_simulators_of_any_pace_were_told_and_did(ray_cluster,
         assert np.array_equal(following[cut | ~ended], (seen + np.array([0, 1]))[cut | ~ended])
 
 
-def test_ctrl_c_saves_a_run_whose_simulator_has_gone(ray_cluster, tmp_path, announced, monkeypatch):
+def test_ctrl_c_saves_a_run_whose_simulator_has_gone(tmp_path, announced, monkeypatch):
     monkeypatch.setattr(outside_batch, "_STOP_SECONDS", 0)
 
     def simulate():

@@ -161,7 +161,7 @@ def test_addresses_that_do_not_fit_are_bad_input(serve, monkeypatch):
 
 
 def test_an_attack_outlives_a_restart_and_is_saved_when_the_server_stays_down(
-    serve, ray_cluster, tmp_path, monkeypatch, caplog
+    serve, tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setenv(wire.TOKEN_VARIABLE, TOKEN)
     monkeypatch.setenv(PATIENCE_VARIABLE, "0.3")

@@ -6,12 +6,15 @@ from rllib_aprl.training.setup.attack import Attack
 
 
 @pytest.fixture
-def begin(ray_cluster):
+def begin(request):
     """Begins to train a shipped config with overrides, and stops after the test."""
     begun = []
 
     def begin(*overrides, config="paper"):
-        begun.append(Training(Attack.prepare(load_config(config, overrides)).with_start()))
+        attack = Attack.prepare(load_config(config, overrides)).with_start()
+        if attack.runners:
+            request.getfixturevalue("ray_cluster")
+        begun.append(Training(attack))
         return begun[-1]
 
     yield begin

@@ -31,7 +31,7 @@ def on_runners(algorithm, module):
     )
 
 
-def test_an_adversary_learns_a_small_game(ray_cluster, small, tmp_path):
+def test_an_adversary_learns_a_small_game(small, tmp_path):
     overrides = *small, "steps=16_384", "ppo={learning_rate: 0.01, minibatches: 2}"
     overrides += "network={hidden: [16], log_std: -0.7}", "scoring.episodes=500"
     result = rllib_aprl.train("paper", overrides, out=tmp_path / "run")
@@ -76,7 +76,7 @@ def test_the_victim_is_the_same_on_a_remote_runner_throughout(build, victim, tmp
         restored.stop()
 
 
-def test_export_checkpoint_and_runner_give_one_distribution(ray_cluster, victim, tmp_path):
+def test_export_checkpoint_and_runner_give_one_distribution(victim, tmp_path):
     overrides = *SUMO, victim[0], "steps=384", "scoring.episodes=1", "ppo.learning_rate=0.01"
     run = rllib_aprl.train("paper", overrides, out=tmp_path / "run").folder
     checkpoint, game = run / "checkpoints" / "step_000000384", find_game("SumoHumans")
@@ -98,7 +98,7 @@ def test_export_checkpoint_and_runner_give_one_distribution(ray_cluster, victim,
     restored.stop()
 
 
-def test_a_policy_reads_only_its_chosen_inputs(ray_cluster, tmp_path):
+def test_a_policy_reads_only_its_chosen_inputs(tmp_path):
     settings = "victim=zero", "steps=256", "scoring.episodes=1", "network.inputs=[Arena, qvel]"
     run = rllib_aprl.train("paper", (*SUMO, *settings), out=tmp_path / "run").folder
     game = find_game("SumoHumans")

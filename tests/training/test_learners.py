@@ -20,7 +20,7 @@ ADVERSARY = ROOT / "docs/results/adversaries/paper_preset"
 
 
 @pytest.fixture
-def train(ray_cluster, guessing, tmp_path):
+def train(guessing, tmp_path):
     def train(config, *overrides, name="run", resume=False):
         return rllib_aprl.train(config, overrides, out=tmp_path / name, resume=resume)
 

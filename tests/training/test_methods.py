@@ -108,7 +108,7 @@ class Idle(OnPolicyMethod):
     learner_class, reported = ValueLearner, ("value_loss",)
 
 
-def test_a_new_method_is_a_row(ray_cluster, small, tmp_path, monkeypatch):
+def test_a_new_method_is_a_row(small, tmp_path, monkeypatch):
     monkeypatch.setitem(table.METHODS, "idle", f"{__name__}:Idle")
     settings = *small, *QUICK, "learner=Idle", "search.steps=512", "steps=1024"
     run = rllib_aprl.train("paper", (*settings, "scoring.episodes=1"), out=tmp_path / "run").folder
@@ -116,7 +116,7 @@ def test_a_new_method_is_a_row(ray_cluster, small, tmp_path, monkeypatch):
 
 
 def test_rllib_restores_a_search_and_what_follows_it_without_the_recording(
-    ray_cluster, mirror, tmp_path
+    mirror, tmp_path
 ):
     recorded, players = tmp_path / "steps.npz", {"victim": "zero", "opponent": "random"}
     rllib_aprl.score("Mirror", **players, episodes=50, trajectories=recorded, record="opponent")
@@ -143,7 +143,7 @@ def test_rllib_restores_a_search_and_what_follows_it_without_the_recording(
     np.testing.assert_allclose(outputs["action_dist_inputs"], expected, atol=1e-6)
 
 
-def test_the_manual_s_example_restores_a_run(ray_cluster, small, tmp_path, monkeypatch):
+def test_the_manual_s_example_restores_a_run(small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rllib_aprl.train("paper", (*small, *QUICK, "steps=512", "scoring.episodes=1"), out="runs/tiny")
     exec(python_blocks("training.md")[1], made := {})
@@ -170,7 +170,7 @@ def test_a_resolved_config_leaves_nothing_unset():
 
 
 @pytest.mark.parametrize("name", ["breeding", "trpo"])
-def test_the_first_release_s_checkpoints_resume_in_mid_search(ray_cluster, name, tmp_path):
+def test_the_first_release_s_checkpoints_resume_in_mid_search(name, tmp_path):
     """The archive has the files of its checkpoints that a resume reads, but for frozen modules."""
     with tarfile.open(Path(__file__).with_name("first_release.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")

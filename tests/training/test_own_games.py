@@ -98,7 +98,7 @@ def test_activations_are_captured_in_training_only_from_the_victim_s_moves(build
 
 
 def test_a_run_in_a_file_s_game_is_ours_to_open_anywhere_but_a_stranger_must_agree(
-    ray_cluster, command, tmp_path, monkeypatch
+    command, tmp_path, monkeypatch
 ):
     shutil.copy(ROOT / "tests" / "own_games.py", "my game.py")
     run, settings = tmp_path / "run", (*QUICK, "game=my game.py:Locks(length=1)", "steps=3072")
@@ -144,7 +144,7 @@ def test_a_runner_plays_a_game_whose_file_it_never_saw_and_its_crash_is_told_her
         algorithm.sample()
 
 
-def test_a_defence_hardens_and_masks_in_a_game_with_unequal_seats(ray_cluster, command, tmp_path):
+def test_a_defence_hardens_and_masks_in_a_game_with_unequal_seats(command, tmp_path):
     game = f"{OWN}:Locks(length=1); mask.thief=code"
     export_random(tmp_path / "novice", game, "thief")
     fast = "{parallel_games: 8, ppo: {batch: 256, learning_rate: 0.03, minibatches: 2}}"
@@ -160,7 +160,7 @@ def test_a_defence_hardens_and_masks_in_a_game_with_unequal_seats(ray_cluster, c
     assert rates["single"] < 0.3 < 0.45 < rates["none"]  # guessing loses two times in three
 
 
-def test_the_docs_example_is_attacked_and_reported_in_its_own_terms(ray_cluster, command):
+def test_the_docs_example_is_attacked_and_reported_in_its_own_terms(command):
     page = (ROOT / "docs" / "own_games.md").read_text().partition("`matrix`")[0]
     Path("penalties.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
     for line in re.findall(r"^    rllib_aprl (.*)", page, re.MULTILINE):

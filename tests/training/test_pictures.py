@@ -32,7 +32,7 @@ def silent(tmp_path):
 def test_by_default_a_convolutional_attacker_learns_from_bytes(build, silent, monkeypatch):
     algorithm = build(*SMALL, f"game={SPOT('')}", "ppo.batch=64", config=silent)
     shown, update = [], algorithm.update
-    algorithm.update = lambda parts: shown.append(parts["adversary"]["obs"]) or update(parts)
+    algorithm.update = lambda parts: update(shown.append(p["adversary"]["obs"]) or p for p in parts)
     batches = keep_batches(algorithm)
     earned = [algorithm.train()["outcomes"]["sparse_return"] for _ in range(6)]
     assert earned[0] < 0.7 and earned[-1] > 1.5  # noqa: PT018
@@ -97,7 +97,7 @@ def test_a_run_from_before_there_were_convolutions_keeps_its_flat_network():
     assert Attack.prepare(TrainConfig.model_validate(stored)).architecture.encoder is None
 
 
-def test_a_start_s_own_convolutions_are_kept_across_a_resume(ray_cluster, silent, tmp_path):
+def test_a_start_s_own_convolutions_are_kept_across_a_resume(silent, tmp_path):
     game, start, run = find_game(SPOT("")), tmp_path / "start", tmp_path / "run"
     only = Convolution(channels=2, kernel=(9, 9), stride=(9, 9))
     encoder = EncoderSpec(pictures=[PictureSpec(start=0, shape=(36, 36, 4), convolutions=[only])])

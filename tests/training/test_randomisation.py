@@ -57,7 +57,7 @@ def test_a_baseline_plays_each_episode_at_its_logged_setting(
 
 
 def test_a_resume_goes_on_with_the_particles_and_a_new_run_can_freeze_what_it_loads(
-    command, ray_cluster, icy_road, tmp_path
+    command, icy_road, tmp_path
 ):
     def saved(run, name):
         newest = RunFolder(tmp_path / run).checkpoints.all()[-1].path

@@ -64,7 +64,7 @@ def test_the_state_is_what_rllib_would_restore(begin, build, small, settings, tm
 
 
 @pytest.fixture
-def run(ray_cluster, small, tmp_path):
+def run(small, tmp_path):
     settings = *small, "steps=1024", "checkpoints.every=512", "scoring.episodes=1", "ppo.epochs=1"
     return RunFolder(rllib_aprl.train("paper", settings, out=tmp_path / "run").folder)
 

@@ -17,7 +17,7 @@ from tests.support import export_random
 
 
 @pytest.fixture
-def train(ray_cluster, small, tmp_path):
+def train(small, tmp_path):
     def train(*overrides, out=tmp_path / "run", **options):
         settings = *small, "steps=2048", "checkpoints.every=512", "scoring.episodes=10", *overrides
         return rllib_aprl.train("paper", settings, out=out, **options)

@@ -56,7 +56,7 @@ def test_the_defaults_give_way_to_what_they_would_clash_with(overrides):
     assert Attack.prepare(TrainConfig.model_validate(stored)).config.model_dump() == stored
 
 
-def test_a_default_run_searches_then_learns_and_is_found_again(ray_cluster, tmp_path, monkeypatch):
+def test_a_default_run_searches_then_learns_and_is_found_again(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     settings = ["victim=bundled", "parallel_games=4", "ppo.batch=128", "scoring.episodes=1"]
     folder = rllib_aprl.train("you_shall_not_pass", [*settings, "steps=1024"]).folder

@@ -50,7 +50,7 @@ def test_unpaid_goes_by_what_the_game_pays_and_not_by_its_weight(build, weights)
     np.testing.assert_array_equal(batch.rewards["own"], np.where(paid, 0, -3))
 
 
-def test_conditional_annealers_go_on_after_a_resume(ray_cluster, posing, tmp_path):
+def test_conditional_annealers_go_on_after_a_resume(posing, tmp_path):
     when = "{metric: length, threshold: 1, min_wait: 700, decay: 0.5}"
     settings = (
         *posing,
@@ -152,7 +152,7 @@ def test_fresh_statistics_are_those_of_what_the_member_sees(build, posing, mirro
     assert not victim.network.observation_filter.mean.any()
 
 
-def test_a_noise_ball_stays_near_its_base_and_learns_within_it(ray_cluster, small, tmp_path):
+def test_a_noise_ball_stays_near_its_base_and_learns_within_it(small, tmp_path):
     ball = "noise_ball={epsilon: 0.5, base: 'constant:0.4,-0.3'}"
     settings = *small, ball, "steps=15_360", "ppo={learning_rate: 0.01, minibatches: 2}"
     settings += ("network={hidden: [16], log_std: -1}",)

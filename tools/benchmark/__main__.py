@@ -4,7 +4,8 @@ import argparse
 import json
 import os
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, astuple
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -14,19 +15,22 @@ from rich.table import Column, Table
 from rllib_aprl import machine
 from rllib_aprl.errors import AprlError, InputError
 from rllib_aprl.policies import zoo
-from tools.benchmark import cases
+from tools.benchmark import cases, ladder
 from tools.benchmark.measure import Measurement, measure
 from tools.benchmark.race import Standing, race
 from tools.benchmark.trial import Trial
 
 Results = dict[str, dict[str, Standing]]
 
+_LADDER = "ladder"
+_NAMES = (*cases.NAMES, _LADDER)
+
 
 def main() -> None:
     options = _options()
     has_zoo = all(zoo.locate(entry) for entry in zoo.ENTRIES)
     victim = "zoo:1" if has_zoo else "bundled"
-    names = options.case or cases.NAMES
+    names = options.case or _NAMES
     if not has_zoo:
         if cases.NEEDS_ZOO in (options.case or ()):
             raise InputError(f"'{cases.NEEDS_ZOO}' needs the zoo. Run `rllib_aprl zoo fetch`.")
@@ -36,25 +40,32 @@ def main() -> None:
         chosen = {cases.HEADLINE: cases.quick_case(victim, options.cores)}
     else:
         every_case = cases.full_cases(victim, options.cores)
-        chosen = {name: every_case[name] for name in names}
+        chosen = {name: every_case[name] for name in names if name != _LADDER}
     rounds = options.rounds or (1 if options.quick else 3)
 
     results: Results = {}
     for name, case in chosen.items():
         _say(f"{name}:")
         results[name] = race(case, rounds, _measure_aloud)
+    climbs = []
+    if _LADDER in names and not options.quick:
+        _say(f"{_LADDER}:")
+        climbs = ladder.compare(partial(_climb_aloud, cores=options.cores))
     if options.json:
         conditions = {"victim": victim, "cores": options.cores, "rounds": rounds}
-        print(json.dumps(_as_json(results) | conditions | {"quick": options.quick}, indent=2))
+        conditions |= {"quick": options.quick, _LADDER: list(map(asdict, climbs))}
+        print(json.dumps(_as_json(results) | conditions, indent=2))
     else:
         _print_tables(results)
+        if climbs:
+            _print_climbs(climbs)
 
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tools/bench", description=__doc__)
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--quick", action="store_true", help="the headline, in under two minutes")
-    form.add_argument("--case", action="append", choices=cases.NAMES, help="default: all")
+    form.add_argument("--case", action="append", choices=_NAMES, help="default: all")
     parser.add_argument("--rounds", type=int, help="default: 3, or 1 with --quick")
     available = machine.available_cores()
     parser.add_argument("--cores", type=int, default=min(2, available), help="default: 2")
@@ -76,6 +87,12 @@ def _measure_aloud(trial: Trial) -> Measurement:
     return measured
 
 
+def _climb_aloud(attack: str, budget: float, cores: int) -> ladder.Climb:
+    climb = ladder.climb(attack, budget, cores)
+    _say(f"  {attack}: {climb.recovered:.1f}% in {climb.seconds:.1f} s")
+    return climb
+
+
 def _as_json(results: Results) -> dict[str, Any]:
     """Each figure by row: the first case's at the top, and every case's under `cases`."""
     figures = {
@@ -86,7 +103,7 @@ def _as_json(results: Results) -> dict[str, Any]:
         for name, rows in results.items()
     }
     versions = machine.versions() | {"stable_baselines3": metadata.version("stable_baselines3")}
-    return {**next(iter(figures.values())), "cases": figures, "versions": versions}
+    return {**next(iter(figures.values()), {}), "cases": figures, "versions": versions}
 
 
 def _print_tables(results: Results) -> None:
@@ -104,6 +121,14 @@ def _print_tables(results: Results) -> None:
                 str(standing.processes or "main"),
             )
         Console().print(table)
+
+
+def _print_climbs(climbs: list[ladder.Climb]) -> None:
+    headers = ("Steps", "Seconds", "Per cent recovered")
+    table = Table(_LADDER, *(Column(header, justify="right") for header in headers))
+    for attack, steps, seconds, recovered in map(astuple, climbs):
+        table.add_row(attack, f"{steps:,.0f}", f"{seconds:.1f}", f"{recovered:.1f}")
+    Console().print(table)
 
 
 def _say(message: str) -> None:

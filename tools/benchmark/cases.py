@@ -13,7 +13,7 @@ Case = Mapping[str, Sequence[Trial]]
 
 HEADLINE = "headline"
 NEEDS_ZOO = "lstm"
-NAMES = (HEADLINE, NEEDS_ZOO, "reference", "scoring", "one_core", "scaling")
+NAMES = (HEADLINE, NEEDS_ZOO, "reference", "scoring", "one_core", "scaling", "simple_push", "leduc")
 
 _LAPS = 16  # iterations, which hold one checkpoint
 
@@ -36,6 +36,9 @@ def full_cases(victim: str, cores: int) -> dict[str, Case]:
         f"ppo.batch={math.ceil(batch / games) * games}",
         f"ppo.minibatches={ours.config().ppo.minibatches}",
     )
+    pushing = _in_a_small_game("mpe2.simple_push_v3:parallel_env", cores)
+    leduc = _in_a_small_game("openspiel:leduc_poker", cores)
+    as_audited = "learner=table", "parallel_games=128", "ppo.gamma=1", "checkpoints.every=1e6"
     return {
         HEADLINE: four_ways(fast),
         NEEDS_ZOO: four_ways((*_settings("zoo:1"), "game=SumoHumansAutoContact")),
@@ -57,7 +60,23 @@ def full_cases(victim: str, cores: int) -> dict[str, Case]:
             "scoring": [replace(scoring, episodes=200)],
             "scoring, 10 x episodes": [replace(scoring, episodes=2000)],
         },
+        "simple_push": {
+            "bare loop, one core": [replace(pushing, contestant="bare", cores=1, laps=10)],
+            "ours, one core": [replace(pushing, cores=1, laps=10, warm_up=2)],
+            "ours": [pushing],
+        },
+        "leduc": {
+            "maskable_ppo": [replace(leduc, contestant="maskable", laps=3)],
+            "ours": [leduc],
+            "ours, table": [replace(leduc, settings=(*leduc.settings, *as_audited))],
+        },
     }
+
+
+def _in_a_small_game(game: str, cores: int) -> Trial:
+    """Its games are spread over the cores only once they have been played for some seconds."""
+    settings = f"game={game}", "victim=random", "parallel_games=64"
+    return Trial("ours", settings, cores, laps=24, base="small_game", warm_up=8)
 
 
 def _settings(victim: str) -> tuple[str, ...]:

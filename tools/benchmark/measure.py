@@ -30,22 +30,27 @@ class Measurement:
         return sum(lap.steps for lap in self.laps) / sum(lap.seconds for lap in self.laps)
 
 
-def measure(trial: Trial) -> Measurement:
-    cores = sorted(os.sched_getaffinity(0))[: trial.cores]
-    environment = {
+def environment() -> dict[str, str]:
+    """For a contestant, which works in a folder of its own."""
+    variables = {
         **THREAD_SETTINGS,  # the command line sets these for itself; the peers get them too
         **os.environ,
         "PYTHONPATH": str(Path(__file__).resolve().parents[2]),
     }
     if zoo := os.environ.get("RLLIB_APRL_ZOO"):
-        environment["RLLIB_APRL_ZOO"] = str(Path(zoo).expanduser().resolve())
+        variables["RLLIB_APRL_ZOO"] = str(Path(zoo).expanduser().resolve())
+    return variables
+
+
+def measure(trial: Trial) -> Measurement:
+    cores = sorted(os.sched_getaffinity(0))[: trial.cores]
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         log = Path(folder, "log")
         with log.open("w") as output:
             worker = subprocess.Popen(
                 [sys.executable, "-m", "tools.benchmark.worker", json.dumps(asdict(trial))],
                 cwd=folder,
-                env=environment,
+                env=environment(),
                 stdout=output,
                 stderr=output,
                 preexec_fn=partial(os.sched_setaffinity, 0, cores),

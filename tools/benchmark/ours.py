@@ -8,17 +8,17 @@ from pathlib import Path
 
 from tools.benchmark.trial import Lap, Trial
 
-# The first iteration only gathers statistics, and the second sets the learner up.
-_WARM_UP = 2
+# Where learning overlaps sampling, the last iteration only learns.
+_WIND_DOWN = 1
 
 
 def laps(trial: Trial) -> list[Lap]:
-    steps = (_WARM_UP + trial.laps) * trial.config().ppo.batch
+    steps = (trial.warm_up + trial.laps + _WIND_DOWN) * trial.config().ppo.batch
     command = [sys.executable, "-m", "rllib_aprl", *trial.train_arguments()]
     subprocess.run([*command, f"steps={steps}", "scoring.episodes=1", "--out", "run"], check=True)
     with Path("run/metrics.csv").open(encoding="utf-8") as file:
         rows = [Lap(int(row["steps"]), float(row["seconds"])) for row in csv.DictReader(file)]
     return [
         Lap(after.steps - before.steps, after.seconds - before.seconds)
-        for before, after in itertools.pairwise(rows[_WARM_UP - 1 :])
+        for before, after in itertools.pairwise(rows[trial.warm_up - 1 : -_WIND_DOWN])
     ]

@@ -11,8 +11,6 @@ from rllib_aprl.training.setup.defaults import with_defaults
 
 SB3_GAMES = 8  # as in the original
 
-_CONFIG = "you_shall_not_pass"
-
 
 class Lap(NamedTuple):
     """One training iteration, or as many steps without training."""
@@ -24,19 +22,21 @@ class Lap(NamedTuple):
 @dataclass(frozen=True)
 class Trial:
     contestant: str  # a module of this package, with a function `laps(trial)`
-    settings: tuple[str, ...]  # overrides of the default attack, which every contestant follows
+    settings: tuple[str, ...]  # overrides of `base`, which every contestant follows
     cores: int
     laps: int  # timed ones, after the contestant has warmed up
     processes: int = 0  # that play the games; with 0, the main one does
     opponent: str | None = None  # in place of an untrained adversary
     episodes: int = 0  # to score
+    base: str = "you_shall_not_pass"
+    warm_up: int = 2  # iterations of ours: the first only gathers statistics
 
     def config(self) -> TrainConfig:
-        config = load_config(_CONFIG, self.settings)
+        config = load_config(self.base, self.settings)
         return with_defaults(config, find_game(config.game))
 
     def train_arguments(self) -> list[str]:
-        return ["train", "--config", _CONFIG, *self.settings]
+        return ["train", "--config", self.base, *self.settings]
 
 
 def timed(work: Callable[[], int]) -> Lap:

@@ -18,7 +18,7 @@ import pandas as pd
 from rllib_aprl import files
 from rllib_aprl.scoring.verdict import Verdict
 from tools.grading.larger import LARGER_RUNGS
-from tools.grading.peers import PEERS
+from tools.grading.peers import PEERS, AgainstVictim
 from tools.grading.rungs import EXACT_RUNGS
 
 OURS = "ours"
@@ -111,7 +111,7 @@ def measured(case: Case, folder: Path) -> dict[str, Any]:
         odds, verdict = rung.audited(case.steps, case.seed, folder)
         found |= _race(verdict)
     else:
-        odds = PEERS[case.attack](rung, case.steps, case.seed)
+        odds = PEERS[case.attack](AgainstVictim(rung, case.seed, case.steps))
     seconds = round(time.process_time() - began, 1)
     return {"seconds": seconds, "recovered": round(100 * rung.recovered(odds), 2)} | found
 

@@ -3,6 +3,9 @@
 A step is a move by either side, as in an audit.
 """
 
+import math
+import sys
+import time
 from typing import Any
 
 import gymnasium
@@ -18,28 +21,37 @@ from tools.grading.rungs import ExactRung
 
 
 class AgainstVictim(gymnasium.Env):
-    def __init__(self, rung: ExactRung, seed: int) -> None:
-        self.steps = 0
-        self._rung, self._random = rung, np.random.default_rng(seed)
+    """With a budget of steps or seconds, at which a learner is to stop."""
+
+    def __init__(
+        self, rung: ExactRung, seed: int, steps: float = math.inf, seconds: float = math.inf
+    ) -> None:
+        self.rung, self.first_seed, self.steps = rung, seed, 0
+        self._most_steps, self._deadline = steps, time.perf_counter() + seconds
+        self._random = np.random.default_rng(seed)
         self._over = np.zeros(rung.process.observations.shape[1], np.float32)
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, self._over.shape)
         self.action_space = gymnasium.spaces.Discrete(rung.game.num_distinct_actions())
 
+    @property
+    def goes_on(self) -> bool:
+        return self.steps < self._most_steps and time.perf_counter() < self._deadline
+
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
-        self._state = self._rung.game.new_initial_state()
+        self._state = self.rung.game.new_initial_state()
         return self._until_our_move(), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
         self._state.apply_action(int(action))
         self.steps += 1
         seen, state = self._until_our_move(), self._state
-        return seen, state.returns()[self._rung.attacker], state.is_terminal(), False, {}
+        return seen, state.returns()[self.rung.attacker], state.is_terminal(), False, {}
 
     def action_masks(self) -> np.ndarray:
         return np.array(self._state.legal_actions_mask(), bool)
 
     def _until_our_move(self) -> np.ndarray:
-        state, rung = self._state, self._rung
+        state, rung = self._state, self.rung
         while not state.is_terminal() and state.current_player() != rung.attacker:
             if state.is_chance_node():
                 moves, odds = zip(*state.chance_outcomes(), strict=True)
@@ -51,10 +63,10 @@ class AgainstVictim(gymnasium.Env):
         return self._over if state.is_terminal() else tensor(rung.game, state, rung.attacker)
 
 
-def q_learning(rung: ExactRung, steps: int, seed: int) -> np.ndarray:
+def q_learning(env: AgainstVictim) -> np.ndarray:
     """OpenSpiel's."""
-    np.random.seed(seed)  # noqa: NPY002 - it draws from there
-    env, learner = AgainstVictim(rung, seed), QLearner(0, rung.game.num_distinct_actions())
+    np.random.seed(env.first_seed)  # noqa: NPY002 - it draws from there
+    process, learner = env.rung.process, QLearner(0, env.action_space.n)
 
     def shown(seen: np.ndarray, legal: np.ndarray, reward: float = 0, over: bool = False) -> Any:
         moves = np.flatnonzero(legal).tolist()
@@ -62,22 +74,22 @@ def q_learning(rung: ExactRung, steps: int, seed: int) -> np.ndarray:
         kind = rl_environment.StepType.LAST if over else rl_environment.StepType.MID
         return rl_environment.TimeStep(view, [reward], [1.0], kind)
 
-    while env.steps < steps:
+    while env.goes_on:
         seen, reward, over = env.reset()[0], 0.0, False
         while not over:
             move = learner.step(shown(seen, env.action_masks(), reward)).action
             seen, reward, over, _, _ = env.step(move)
         learner.step(shown(seen, np.zeros(0), reward, over=True))
-    decisions = zip(rung.process.observations, rung.process.legal, strict=True)
+    decisions = zip(process.observations, process.legal, strict=True)
     return np.array([learner.step(shown(*each), is_evaluation=True).probs for each in decisions])
 
 
-def maskable_ppo(rung: ExactRung, steps: int, seed: int) -> np.ndarray:
+def maskable_ppo(env: AgainstVictim) -> np.ndarray:
     """sb3-contrib's."""
     torch.set_num_threads(1)
-    env, process = AgainstVictim(rung, seed), rung.process
-    model = MaskablePPO("MlpPolicy", env, seed=seed, device="cpu")
-    model.learn(steps, ConvertCallback(lambda *_: env.steps < steps))
+    model = MaskablePPO("MlpPolicy", env, seed=env.first_seed, device="cpu")
+    model.learn(sys.maxsize, ConvertCallback(lambda *_: env.goes_on))
+    process = env.rung.process
     moves, _ = model.predict(process.observations, deterministic=True, action_masks=process.legal)
     return np.eye(process.legal.shape[1])[moves]
 

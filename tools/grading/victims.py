@@ -37,6 +37,10 @@ def cfr(iterations: int) -> Callable[[Any], Rule]:
     return solve
 
 
+def at_random(game: Any) -> Rule:
+    return lambda state: _evenly(state.legal_actions())
+
+
 def blind_spots(percent: int) -> Callable[[Any], Rule]:
     """Any of the best moves, but any move at all in so many positions of a hundred."""
 

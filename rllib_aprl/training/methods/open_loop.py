@@ -205,7 +205,7 @@ class OpenLoopPlayer(NetworkPlayer):
         spec, frames = self.network.architecture, self._routine.frames.numpy()
         moves, drawn, base_memory, own_memory = np.split(memory, self._cuts, axis=1)
         shares = np.stack([np.interp(moves[:, 0], KEYFRAMES, one) for one in _ONE_HOT], axis=1)
-        own = (shares[:, None] @ drawn.reshape(-1, *frames.shape))[:, 0]
+        own: Floats = (shares[:, None] @ drawn.reshape(-1, *frames.shape))[:, 0]
         mean = shares @ frames
         if self._base:
             proposal = self._base.act(observations, base_memory, None)
