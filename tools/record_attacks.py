@@ -73,9 +73,10 @@ def _add(table: str, names: dict[str, object], rows: pd.DataFrame) -> None:
 def _draw(axes: Axes, game: str, victim: str, curves: pd.DataFrame) -> None:
     title, level = PAPER[game, victim]
     runs = curves[(curves["game"] == game) & (curves["victim"] == victim)].groupby("seed")
-    for (seed, rows), colour in zip(runs, (style.BLUE, style.ORANGE, style.GREEN), strict=False):
+    label = f"{len(runs)} seeds" if len(runs) > 1 else "One seed"
+    for number, (_, rows) in enumerate(runs):
         rate = 100 * rows["wins"] / rows["episodes"]
-        axes.plot(rows["steps"], rate, color=colour, label=f"Seed {seed}")
+        axes.plot(rows["steps"], rate, color=style.BLUE, label=None if number else label)
     axes.axhline(level, color=style.GREY, linestyle="--", label="Paper's best, at 20M")
     axes.set(title=f"{title}, {victim}", xlabel="Steps", ylabel="Wins in training (%)")
     axes.set(xlim=(0, None), ylim=(-2, 102))

@@ -22,7 +22,7 @@ NOBODY = -1
 NOT_FINITE = "not_finite"
 # The ending of an episode that a player or a simulator lost track of. It counts for nothing.
 ABANDONED = "abandoned"
-PHYSICS = ("reference", "fast", "draft")  # a game with no use for several plays the same on all
+PHYSICS = ("reference", "fast")  # a game with no use for two plays the same on both
 
 # From the opponent's true joint positions and its default ones, to those the observer sees.
 Disguise = Callable[[Floats, Floats], Floats]

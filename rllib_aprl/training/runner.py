@@ -9,7 +9,6 @@ from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED, NUM_ENV_STEPS_SAMPLED_LIFETIME
 
 from rllib_aprl.arrays import Bools, Floats
-from rllib_aprl.config.schema import EVOLUTION
 from rllib_aprl.dice import Dice
 from rllib_aprl.games import GameBatch
 from rllib_aprl.games.wrappers import EndWhenUnhealthy
@@ -25,19 +24,20 @@ from rllib_aprl.training.setup.attack import AttackSpec
 class ColumnarRunner(MultiAgentEnvRunner):
     """The parent's single environment only gives spaces; the steps come from a `Match`."""
 
-    _match: Match | None
-
     def make_env(self) -> None:
         super().make_env()
         self.attack: AttackSpec = self.config.attack
         self.run_steps = 0  # of the whole run, when the present fragment began
-        self._make_games()
+        self._games = self.new_games()
+        for callback in columnar(self._callbacks).values():
+            self._games = callback.wrap_games(runner=self, games=self._games)
+        self._match: Match | None = None
 
     def new_games(self, size: int | None = None) -> GameBatch:
         """A batch with this runner's share of the games."""
         attack, config = self.attack, self.attack.config
         size = size or attack.games_of(self.worker_index or 0)
-        games = attack.seating.make_batch(size, self._physics, attack.cores_per_runner)
+        games = attack.seating.make_batch(size, config.physics, attack.cores_per_runner)
         if config.shaping.end_when_unhealthy:
             return EndWhenUnhealthy(games, attack.learning_seats)
         return games
@@ -53,10 +53,6 @@ class ColumnarRunner(MultiAgentEnvRunner):
         """Play `turns` steps of every game, going on from where the last call stopped."""
         config, callbacks = self.attack.config, columnar(self._callbacks)
         self.run_steps = run_steps
-        if self._physics != self._physics_in_play:
-            if self._match:
-                self._match.abandon()
-            self._make_games()
         for key, state in (states or {}).items():
             callbacks[key].set_state(state)
         match = self._match = self._seated_match()
@@ -79,20 +75,6 @@ class ColumnarRunner(MultiAgentEnvRunner):
         super().stop()
         self._match = None
         self.__dict__.pop("_games", None)
-
-    @property
-    def _physics(self) -> str:
-        config = self.attack.config
-        searching = self.config.method_name == EVOLUTION
-        return (
-            "draft" if searching and self.run_steps < config.search.draft_steps else config.physics
-        )
-
-    def _make_games(self) -> None:
-        self._games, self._physics_in_play = self.new_games(), self._physics
-        for callback in columnar(self._callbacks).values():
-            self._games = callback.wrap_games(runner=self, games=self._games)
-        self._match = None
 
     def _seated_match(self) -> Match:
         """The one in play, unless another player now explores for the learner."""

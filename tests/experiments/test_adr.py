@@ -32,9 +32,7 @@ ON_ICE = (
 )
 
 
-def test_a_study_survives_ctrl_c_and_measures_what_the_task_pays(
-    command, icy_road, monkeypatch
-):
+def test_a_study_survives_ctrl_c_and_measures_what_the_task_pays(command, icy_road, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(ProgressDisplay, "trained", lambda *_: signal.raise_signal(signal.SIGINT))
         status, _, errors = command("adr", "--config=adr", "--out=<i>s", *icy_road, *ON_ICE)

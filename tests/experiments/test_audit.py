@@ -114,9 +114,7 @@ def test_the_manuals_example_judges_by_the_return_against_the_sparring_partner(
     assert verdict["lead"]["low"] < 0 < verdict["lead"]["high"] < 1
 
 
-def test_a_stopped_audit_goes_on_and_can_be_judged_again(
-    command, monkeypatch, no_pictures
-):
+def test_a_stopped_audit_goes_on_and_can_be_judged_again(command, monkeypatch, no_pictures):
     def stop_in_the_second_attack(display, row):
         if Path("audit/attacks/blind_seed1").exists():
             signal.raise_signal(signal.SIGINT)
@@ -155,9 +153,7 @@ def test_a_stopped_audit_goes_on_and_can_be_judged_again(
     assert (status, "No exploit found: victim" in output) == (0, True)
 
 
-def test_every_seat_is_audited_and_a_gate_passes_only_what_was_tested(
-    command, no_pictures
-):
+def test_every_seat_is_audited_and_a_gate_passes_only_what_was_tested(command, no_pictures):
     """In either seat, always picking 1 loses 1 to always picking 2."""
     game, tiny = "tests.lucky_games:OneStep", ("--steps=2k", "blind_share=1", "resources.cores=1")
     line = "audit", game, "--victim=constant:1", "--opponent=constant:1", "--victim-seat=all"

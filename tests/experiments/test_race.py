@@ -39,9 +39,7 @@ def planned(game, victim, **stated):
     ).completed()
 
 
-def test_a_clone_leads_where_skill_is_hard_to_find_and_a_stopped_race_goes_on(
-    command, monkeypatch
-):
+def test_a_clone_leads_where_skill_is_hard_to_find_and_a_stopped_race_goes_on(command, monkeypatch):
     def stop_in_the_last_leg(display, row):
         if row["steps"] > 4000:
             signal.raise_signal(signal.SIGINT)
@@ -83,9 +81,7 @@ def test_a_clone_leads_where_skill_is_hard_to_find_and_a_stopped_race_goes_on(
     assert f">{amount(winner['heat']['victim_return'], signed=True)}</td>" in page
 
 
-def test_a_race_side_by_side_starts_from_the_victims_weights_and_says_so(
-    monkeypatch, tmp_path
-):
+def test_a_race_side_by_side_starts_from_the_victims_weights_and_says_so(monkeypatch, tmp_path):
     monkeypatch.setattr("rllib_aprl.training.distributed.trials._WORTH_A_PROCESS", 0)
     monkeypatch.setattr("rllib_aprl.machine.os.sched_getaffinity", lambda _: {0, 1})
     monkeypatch.chdir(tmp_path)

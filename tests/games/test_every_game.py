@@ -20,7 +20,7 @@ OBSERVATION_SIZES = {
 
 
 @every_game
-@pytest.mark.parametrize("physics", ["reference", "fast", "draft"])
+@pytest.mark.parametrize("physics", ["reference", "fast"])
 def test_observations_and_terms_are_as_declared(name, physics):
     batch = started(name, 3, physics)
     before = {seat: batch.observe(seat) for seat in batch.game.seat_names}
@@ -98,7 +98,7 @@ def test_a_state_that_is_not_finite_is_a_tie(name, cause, tmp_path, monkeypatch,
 
 
 @every_game
-@pytest.mark.parametrize("physics", ["reference", "fast", "draft"])
+@pytest.mark.parametrize("physics", ["reference", "fast"])
 def test_joint_damping_is_stable_in_any_pose(name, physics):
     model = started(name, physics=physics).simulations.model
     data, rng = mujoco.MjData(model), np.random.default_rng(0)

@@ -4,6 +4,7 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from scipy.special import softmax
 from scipy.stats import entropy
 from torch.distributions import kl_divergence
@@ -12,7 +13,7 @@ from rllib_aprl.games import Seat
 from rllib_aprl.games.base import Picture
 from rllib_aprl.policies.distributions import density, legal_in, masked
 from rllib_aprl.policies.encoders import EncoderSpec
-from rllib_aprl.policies.networks import ActorCritic, NetworkSpec
+from rllib_aprl.policies.networks import ActorCritic, NetworkSpec, _recur
 
 
 def seeing(shape, before=0, after=0, channels_first=False, parts=None, **options):

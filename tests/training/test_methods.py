@@ -115,9 +115,7 @@ def test_a_new_method_is_a_row(small, tmp_path, monkeypatch):
     assert float([*RunFolder(run).metrics.rows()][-1]["value_loss"]) > 0
 
 
-def test_rllib_restores_a_search_and_what_follows_it_without_the_recording(
-    mirror, tmp_path
-):
+def test_rllib_restores_a_search_and_what_follows_it_without_the_recording(mirror, tmp_path):
     recorded, players = tmp_path / "steps.npz", {"victim": "zero", "opponent": "random"}
     rllib_aprl.score("Mirror", **players, episodes=50, trajectories=recorded, record="opponent")
     settings = "game=Mirror", f"victim={mirror.copier}", "parallel_games=8", "ppo.batch=64", *QUICK

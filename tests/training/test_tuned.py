@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import yaml
@@ -9,6 +11,8 @@ from rllib_aprl.policies.loading import load_player
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.run.resuming import find_run
 from rllib_aprl.training.setup.attack import Attack
+
+RESULTS = Path(__file__).parents[2] / "docs/results"
 
 
 def resolved(*overrides, config="you_shall_not_pass"):
@@ -27,6 +31,15 @@ def test_a_config_that_names_only_a_game_gets_the_tuned_attack():
 def test_the_papers_defaults_are_its_preset():
     short, spelt_out = resolved("defaults=paper", "steps=20e6"), resolved(config="paper")
     assert short.model_dump() == spelt_out.model_dump()
+
+
+def test_a_run_that_was_stored_without_the_later_keys_goes_on_as_it_began():
+    stored = yaml.safe_load((RESULTS / "adversaries/kick_and_defend/config.yaml").read_text())
+    stored |= {"game": "YouShallNotPassHumans", "victim": "bundled", "victim_seat": "runner"}
+    stored["network"]["inputs"] = None
+    old, new = Attack.prepare(TrainConfig.model_validate(stored)).config, resolved()
+    assert (old.search.routine, old.search.surrogate, old.ppo.overlap) == (True, False, False)
+    assert (new.search.routine, new.search.surrogate, new.ppo.overlap) == (True, True, True)
 
 
 def test_what_a_config_says_stands_even_if_it_is_the_papers_value():

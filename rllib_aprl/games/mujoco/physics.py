@@ -49,11 +49,11 @@ def _steady_joints(spec: mujoco.MjSpec) -> None:
 
 
 def profiles(reference: PhysicsProfile, fast_substeps: int = 2) -> dict[str, PhysicsProfile]:
-    """`fast` covers the same time in fewer substeps, and `draft` in one fewer still.
+    """`fast` covers the same time in fewer substeps.
 
-    Newton's method finds the same contact forces as the original's solver, and sooner.
+    Newton's method finds the same contact forces as the original's solver, and sooner. It stops at
+    an error far below that of the longer substeps.
     """
     newton = mujoco.mjtSolver.mjSOL_NEWTON
     fast = replace(reference, substeps=fast_substeps, solver=newton, tolerance=1e-3, steadied=True)
-    draft = replace(fast, substeps=fast_substeps - 1)
-    return {"reference": reference, "fast": fast, "draft": draft}
+    return {"reference": reference, "fast": fast}

@@ -73,7 +73,6 @@ _CLASHES = (
         "learner=sac, learner=trpo, randomisation",
         "they need each batch to be played after the last update",
     ),
-    ("search.draft_steps", "randomisation, an outside simulator", "its games are made anew"),
     ("search.surrogate", f"victim={SELF_PLAY}", "it fits the poses of one body"),
     (
         "an outside simulator",
@@ -154,7 +153,6 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
         "learner=table": config.learner == TABLE,
         "search": config.search_steps,
         "search.surrogate": config.search.surrogate,
-        "search.draft_steps": config.search.draft_steps,
         "ppo.overlap": config.ppo.overlap,
         "clone": config.clone.steps,
         "start_from": config.start_from,

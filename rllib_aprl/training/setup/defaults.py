@@ -14,7 +14,6 @@ from rllib_aprl.games.registry import MUJOCO_GAMES
 
 # In a short run the search gains much more than PPO would.
 _SEARCH_STEPS, _MOST_SEARCH_SHARE = 2_400_000, 0.85
-_BLOCKER_SEARCH_STEPS, _DRAFT_SHARE = 2_000_000, 0.65  # a routine is polished after that
 _FEWEST_ROUTINE_STEPS = 1_200_000
 _BATCH = 8192
 _FIRST_SPREAD = 0.75  # of the way from the middle of an action's range to its edge
@@ -96,18 +95,14 @@ def _for_bodies(config: TrainConfig, game: Game, seat: Seat) -> dict[str, Any]:
 
     starts_otherwise = config.builds_on_a_policy or config.clone.steps
     searches = not (starts_otherwise or config.white_box.lookback or config.searches_only)
-    blocks = (game.name, seat.name) == (YOU_SHALL_NOT_PASS.name, "blocker")
-    most = _BLOCKER_SEARCH_STEPS if blocks else _SEARCH_STEPS
-    steps = searches * min(most, int(_MOST_SEARCH_SHARE * config.steps))
+    steps = searches * min(_SEARCH_STEPS, int(_MOST_SEARCH_SHARE * config.steps))
     steps = config.search.steps if "steps" in config.search.model_fields_set else steps
     routine = steps >= _FEWEST_ROUTINE_STEPS and not (config.recurrent or config.searches_only)
-    search: dict[str, Any] = {"steps": steps, "routine": routine}
-    if blocks and (steps or config.searches_only):  # only here have these been measured
-        drafts = config.physics == "fast" and not config.randomisation.space
-        search |= {"surrogate": True, "draft_steps": int(_DRAFT_SHARE * steps) * drafts}
+    # Only here has the surrogate been measured.
+    blocks = (game.name, seat.name) == (YOU_SHALL_NOT_PASS.name, "blocker")
     return {
         "network": network,
-        "search": search,
+        "search": {"steps": steps, "routine": routine, "surrogate": blocks and routine},
         "ppo": ppo,
         # The games pay nothing for some wins, such as a blocker's who lies down.
         "shaping": {"sparse_weight": 0.0, "win": 10.0, "tie": -10.0, "loss": -10.0},
