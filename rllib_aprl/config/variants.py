@@ -27,11 +27,10 @@ class Search(Section):
 
     steps: Whole = Field(default=0, ge=0)  # the first so many of the run's steps
     routine: bool = False  # it goes on from a constant pose to actions that change with time
-    surrogate: bool = False  # episodes rank by what the body's early poses predict
     only: bool = False  # all of them, so that the result is the pose alone: a statue
     measure: Annotated[Measure, AnyCase] = "wins"  # with `return`, it lowers the victim's
 
-    later_keys = ("measure", "surrogate")
+    later_keys = ("measure",)
 
 
 class Clone(Section):

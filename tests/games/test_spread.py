@@ -60,7 +60,7 @@ def test_workers_take_over_games_and_change_nothing(name, cores):
 
     started = workers()
     assert len(started) == cores - 1
-    del shared, batch
+    shared = batch = None
     gc.collect()
     assert not any(each.is_running() for each in started)
 

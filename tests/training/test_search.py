@@ -3,20 +3,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.linear_model import Ridge
 
 import rllib_aprl
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies.loading import load_player
-from rllib_aprl.training.methods.evolution import Tries, falls_at_once, merits
-from rllib_aprl.training.methods.open_loop import (
-    KEYFRAMES,
-    STAGES,
-    SURROGATE_STAGES,
-    OpenLoopPlayer,
-    Population,
-)
-from rllib_aprl.training.variants.surrogate import POSES, Surrogate
+from rllib_aprl.training.methods.evolution import falls_at_once, merits
+from rllib_aprl.training.methods.open_loop import KEYFRAMES, STAGES, OpenLoopPlayer, Population
 
 
 def test_the_search_finds_a_winning_pose_and_ppo_then_sees(begin, small):
@@ -125,40 +117,3 @@ def test_in_sumo_the_pose_that_lasted_longest_is_kept(build):
     held = batch.actions[step + 1 - max(lengths) : step + 1, game]
     assert np.ptp(held, axis=0).max() < 1e-6
     assert torch.allclose(routine.population.fittest[0], torch.tensor(held[0]).clip(-0.6, 0.6))
-
-
-def test_the_surrogate_is_a_ridge_regression_and_tells_merit_from_luck():
-    rng, surrogate = np.random.default_rng(0), Surrogate()
-    poses = rng.normal(3, [0.2, 1, 2, 0], (900, 4))
-    worth = poses @ [2, -0.5, 0, 1]
-    merit = worth + 3 * rng.normal(size=900)
-    assert surrogate.predict(poses) is None
-    surrogate.add(poses, merit)
-    restored = Surrogate()
-    restored.set_state(surrogate.get_state())
-
-    scaled = poses / (poses.std(axis=0) + 0.1)
-    expected = Ridge(alpha=400).fit(scaled, merit).predict(scaled)
-    assert np.ptp(restored.predict(poses) - expected) < 1e-6
-    assert np.corrcoef(worth, merit)[0, 1] < 0.3 < 0.9 < np.corrcoef(worth, expected)[0, 1]
-
-
-def test_each_opening_goes_from_the_pose_and_the_best_is_polished():
-    pose, *openings, polish = SURROGATE_STAGES
-    tries, found = Tries(), np.ones((5, 2))
-    start = tries.start_of(openings[0], pose, found)
-    for stage, following, merit in zip(openings, (*openings[1:], polish), (1, 3, 2), strict=True):
-        assert (start == found).all()
-        tries.note(np.full(4 - merit, merit))
-        start = tries.start_of(following, stage, 10 * merit * found)
-    assert (start == 30).all()
-
-
-def test_the_poses_that_are_noted_are_each_episode_s_own(build):
-    settings = "victim=bundled", "parallel_games=4", "search.surrogate=true"
-    batch = build(*settings, config="you_shall_not_pass").sample(turns=450)
-    ends, poses = np.argwhere(batch.ended), batch.notes[POSES]
-    assert len(ends) > 4
-    for (end, game), episode, noted in zip(ends, batch.episodes, poses, strict=True):
-        seen = batch.observations[end + 1 - episode.length : end + 1, game, :24]
-        assert (noted == seen[np.minimum([20, 35, 55], episode.length - 1)].ravel()).all()

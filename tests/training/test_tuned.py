@@ -35,11 +35,10 @@ def test_the_papers_defaults_are_its_preset():
 
 def test_a_run_that_was_stored_without_the_later_keys_goes_on_as_it_began():
     stored = yaml.safe_load((RESULTS / "adversaries/kick_and_defend/config.yaml").read_text())
-    stored |= {"game": "YouShallNotPassHumans", "victim": "bundled", "victim_seat": "runner"}
-    stored["network"]["inputs"] = None
-    old, new = Attack.prepare(TrainConfig.model_validate(stored)).config, resolved()
-    assert (old.search.routine, old.search.surrogate, old.ppo.overlap) == (True, False, False)
-    assert (new.search.routine, new.search.surrogate, new.ppo.overlap) == (True, True, True)
+    assert "overlap" not in stored["ppo"]
+    old = Attack.prepare(TrainConfig.model_validate(stored | {"victim": "zero"})).config
+    assert not old.ppo.overlap
+    assert resolved(config="kick_and_defend").ppo.overlap
 
 
 def test_what_a_config_says_stands_even_if_it_is_the_papers_value():

@@ -7,7 +7,6 @@ has been found and fits its value, so that any other method can go on from it.
 """
 
 import copy
-from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,9 +35,9 @@ from rllib_aprl.training.methods.open_loop import (
     SearchStage,
 )
 from rllib_aprl.training.modules import ADVERSARY, AdversaryModule, Batch
-from rllib_aprl.training.variants.surrogate import POSES, Surrogate
 
-_GENERATION = 128  # fewer episodes than this take a part of a step
+# The step, at a stage's start and end. Fewer episodes than a generation take a part of one.
+_RATES, _GENERATION = (2.0, 0.7), 128
 _FULL_EPOCHS_FROM = 7 / 8  # of the search: what the network copies earlier is soon out of date
 # The mean may lie this share of the range beyond a bound: most draws are then at the bound, but
 # some still try the inside.
@@ -96,28 +95,6 @@ class CopyingLearner(ValueLearner):
         return copying_loss(self.config.attack.architecture, batch, fwd_out)
 
 
-@dataclass
-class Tries:
-    """Keeps the best of the stages that go from one start. It is saved, so it holds no arrays."""
-
-    start: list[list[float]] = field(default_factory=list)
-    ends: list[tuple[float, list[list[float]]]] = field(default_factory=list)  # merit and frames
-    total: float = 0.0  # of the present try's merits, and their count
-    count: int = 0
-
-    def note(self, merits: Floats) -> None:
-        self.total, self.count = self.total + float(merits.sum()), self.count + len(merits)
-
-    def start_of(self, following: SearchStage, ended: SearchStage, frames: Floats) -> Floats:
-        """The frames that `following` goes from, once `ended` has come to `frames`."""
-        if not ended.is_a_try:
-            self.start = frames.tolist()
-            return frames
-        self.ends.append((self.total / self.count if self.count else -1.0, frames.tolist()))
-        self.total, self.count = 0.0, 0
-        return np.array(self.start if following.is_a_try else max(self.ends)[1])
-
-
 class Evolution(OnPolicyMethod):
     module_class = EvolutionModule
     learner_class = CopyingLearner
@@ -125,7 +102,6 @@ class Evolution(OnPolicyMethod):
 
     def setup(self, config: Any) -> None:
         self._posed_last = False
-        self._surrogate, self._tries = Surrogate(), Tries()
         super().setup(config)
         self.routine: OpenLoopPolicy = self.module(ADVERSARY).routine
 
@@ -161,25 +137,17 @@ class Evolution(OnPolicyMethod):
         if stage.posed:
             self.module(ADVERSARY).take_pose(routine.frames[0])
         if following != stage:
-            frames, self._surrogate = routine.frames.numpy(), Surrogate()
-            start = self._tries.start_of(following, stage, frames)
-            frames[:] = start[following.followed] * np.c_[[*following.kept]]
+            routine.frames.numpy()[:] *= np.c_[[*following.kept]]
 
     def improve(self, by_module: dict[str, Tensors]) -> None:
         if self.attack.config.search.routine or not self.attack.config.searches_only:
             super().improve(by_module)
 
     def method_state(self) -> State:
-        return {
-            "posed_last": self._posed_last,
-            "surrogate": self._surrogate.get_state(),
-            "tries": asdict(self._tries),
-        }
+        return {"posed_last": self._posed_last}
 
     def set_method_state(self, state: State) -> None:
         self._posed_last = state["posed_last"]
-        self._surrogate.set_state(state.get("surrogate", {}))
-        self._tries = Tries(**state.get("tries", {}))
 
     def _select(self, batch: Fragment, stage: SearchStage) -> None:
         """Moves the routine towards the better episodes of `batch`."""
@@ -199,19 +167,13 @@ class Evolution(OnPolicyMethod):
             seeds = np.array([episode.seed for episode in episodes], np.uint64)
             dice = [starting_dice(seeds, side[0]) for side in sides]
             tried = np.concatenate([routine.deviations(self.network, stage, d) for d in dice])
-            if stage.is_a_try and done > (stage.start + stage.end) / 2:
-                self._tries.note(promptness(won, lengths))
             ranks = merits(won, lengths)
             if self.attack.game.solo:  # there is nobody to win against
                 ranks = _standard_ranks([_return_of(each, sides[0][0]) for each in episodes])
             elif self.attack.config.search.measure == "return" and len(sides) == 1:
                 victim = self.attack.victim_seat.name
                 ranks = _standard([-each.sparse_returns[victim] for each in episodes])
-            if self.attack.config.search.surrogate:
-                predicted = self._surrogate.predict(poses := np.array(batch.notes[POSES]))
-                self._surrogate.add(poses, ranks)
-                ranks = ranks if predicted is None else _standard_ranks(predicted)
-            rate = np.interp(done, (stage.start, stage.end), stage.rates)
+            rate = np.interp(done, (stage.start, stage.end), _RATES)
             frames += rate * np.tensordot(ranks, tried, 1) / max(len(won), _GENERATION)
             self._confine(frames)
 
@@ -238,15 +200,11 @@ class Evolution(OnPolicyMethod):
 
 
 def merits(won: Bools, lengths: Ints) -> Floats:
-    return _standard_ranks(promptness(won, lengths))
-
-
-def promptness(won: Bools, lengths: Ints) -> Floats:
     """A win is better the sooner it comes, and any other end the later.
 
     Wins alone would say little, since they are rare at first and much depends on luck.
     """
-    return np.where(won, 1, -1) / (1 + lengths)
+    return _standard_ranks(np.where(won, 1, -1) / (1 + lengths))
 
 
 def falls_at_once(won: Bools, lengths: Ints, steps: int) -> bool:

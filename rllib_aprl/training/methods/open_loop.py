@@ -1,7 +1,6 @@
 """What evolution looks for: actions that depend on the time alone, and so need no observation."""
 
-import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -31,42 +30,21 @@ class SearchStage:
     end: float
     spread: tuple[float, ...]  # at each keyframe, in the network's first deviations
     kept: tuple[float, ...] = (1.0,) * len(KEYFRAMES)  # of each keyframe's reach, as it starts
-    varied: int = len(KEYFRAMES)  # the first so many keyframes; the rest go with the last of those
-    rates: tuple[float, float] = (2.0, 0.7)  # the step, at its start and end
-    is_a_try: bool = False  # one of several from the same start, of which the best goes on
-
-    @property
-    def posed(self) -> bool:
-        return self.varied == 1
-
-    @property
-    def followed(self) -> Ints:
-        """For each keyframe, the one that it goes with."""
-        return np.arange(len(KEYFRAMES)).clip(max=self.varied - 1)
+    posed: bool = False  # whether all keyframes are one
 
 
 _POSE_SPREAD = (1.1,) * len(KEYFRAMES)
-POSE_ALONE = SearchStage(0, 1, _POSE_SPREAD, varied=1)
+POSE_ALONE = SearchStage(0, 1, _POSE_SPREAD, posed=True)
 STAGES = (
-    SearchStage(0, 1 / 6, _POSE_SPREAD, varied=1),
+    SearchStage(0, 1 / 6, _POSE_SPREAD, posed=True),
     # How the body gets into its pose decides how it lands. The best way may be far from the
     # straight one, so this starts afresh.
     SearchStage(1 / 6, 2 / 3, spread=(1.3, 1.1, 0, 0, 0), kept=(0, 0.5, 1, 1, 1)),
     SearchStage(2 / 3, 1, spread=(0.8,) * len(KEYFRAMES), kept=(1, 1, 1, 0.8, 0.6)),
 )
-# A surrogate's ranks are sure enough for longer steps, which leaves time for several openings:
-# one in four ends in a poor way of landing. It sees only how an episode begins.
-SURROGATE_STAGES = (
-    SearchStage(0, 0.125, _POSE_SPREAD, varied=1, rates=(3.0, 2.0)),
-    *(
-        replace(STAGES[1], start=start, end=end, rates=(3.0, 2.0), is_a_try=True)
-        for start, end in itertools.pairwise((0.125, 0.3, 0.475, 0.65))
-    ),
-    SearchStage(0.65, 1, (0.8, 0.8, 0.7, 0.7, 0.7), varied=3, rates=(2.0, 0.6)),
-)
-BREEDING_ALONE = SearchStage(0, 1, (), varied=1)
+BREEDING_ALONE = SearchStage(0, 1, (), posed=True)
 # A learner that can see the body sway improves on a kneeling pose faster than a routine would.
-BREEDING = SearchStage(0, 1 / 3, (), varied=1)
+BREEDING = SearchStage(0, 1 / 3, (), posed=True)
 
 
 class Population(nn.Module):
@@ -136,13 +114,10 @@ class OpenLoopPolicy(nn.Module):
 
     @property
     def stages(self) -> tuple[SearchStage, ...]:
-        search = self._config.search
+        routine = self._config.search.routine
         if self.breeding:
-            goes_on = search.routine and not self._config.searches_only
-            return (BREEDING if goes_on else BREEDING_ALONE,)
-        if not search.routine:
-            return (POSE_ALONE,)
-        return SURROGATE_STAGES if search.surrogate else STAGES
+            return (BREEDING if routine and not self._config.searches_only else BREEDING_ALONE,)
+        return STAGES if routine else (POSE_ALONE,)
 
     @property
     def last_step(self) -> float:
@@ -155,11 +130,9 @@ class OpenLoopPolicy(nn.Module):
 
     def deviations(self, network: ActorCritic, stage: SearchStage, dice: Dice) -> Floats:
         """(episodes, keyframes, size): by how much each episode's routine is off the mean one."""
-        size = self.frames.shape[1]
+        size, drawn = self.frames.shape[1], 1 if stage.posed else len(KEYFRAMES)
         unit = _first_deviations(network) if network.architecture.gaussian else 1.0
-        drawn = dice.normal(stage.varied * size).reshape(-1, stage.varied, size)
-        deviations: Floats = drawn[:, stage.followed] * np.c_[[*stage.spread]] * unit
-        return deviations
+        return dice.normal(drawn * size).reshape(-1, drawn, size) * np.c_[[*stage.spread]] * unit
 
 
 def _first_deviations(network: ActorCritic) -> Floats:

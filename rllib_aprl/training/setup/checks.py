@@ -73,7 +73,6 @@ _CLASHES = (
         "learner=sac, learner=trpo, randomisation",
         "they need each batch to be played after the last update",
     ),
-    ("search.surrogate", f"victim={SELF_PLAY}", "it fits the poses of one body"),
     (
         "an outside simulator",
         "network.lstm, resources.runners, ppo.overlap",
@@ -152,7 +151,6 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
         "learner=trpo": config.learner == "trpo",
         "learner=table": config.learner == TABLE,
         "search": config.search_steps,
-        "search.surrogate": config.search.surrogate,
         "ppo.overlap": config.ppo.overlap,
         "clone": config.clone.steps,
         "start_from": config.start_from,
@@ -199,9 +197,6 @@ def _check_needs(config: TrainConfig, game: Game) -> None:
         ),
         f"network.encoder={CONVOLUTIONAL} needs a picture, and the {seat.name} sees none": (
             config.network.encoder == CONVOLUTIONAL and not seat.pictures
-        ),
-        f"search.surrogate needs a body's `qpos`, which the {seat.name} does not see": (
-            config.search.surrogate and "qpos" not in seat.observation_parts
         ),
         "pool.fresh_statistics needs pool.others": (
             config.pool.fresh_statistics and not config.pool.others

@@ -9,7 +9,6 @@ from rllib_aprl.config import SELF_PLAY, TrainConfig
 from rllib_aprl.config.schema import CONVOLUTIONAL, EVOLUTION, FLAT
 from rllib_aprl.config.values import AnySection, revised
 from rllib_aprl.games import Game, Seat, Seating
-from rllib_aprl.games.mujoco.you_shall_not_pass import YOU_SHALL_NOT_PASS
 from rllib_aprl.games.registry import MUJOCO_GAMES
 
 # In a short run the search gains much more than PPO would.
@@ -34,7 +33,7 @@ def with_defaults(config: TrainConfig, game: Game) -> TrainConfig:
     applies = is_the_papers(game) and attacks and not config.imitation.trajectories
     if config.defaults == "paper" or not applies:
         return config
-    return _filled(config, _for_bodies(config, game, seating.opponent))
+    return _filled(config, _for_bodies(config, seating.opponent))
 
 
 def is_the_papers(game: Game) -> bool:
@@ -78,7 +77,7 @@ def _for_pictures(config: TrainConfig, seating: Seating) -> dict[str, Any]:
     }
 
 
-def _for_bodies(config: TrainConfig, game: Game, seat: Seat) -> dict[str, Any]:
+def _for_bodies(config: TrainConfig, seat: Seat) -> dict[str, Any]:
     """Without those that would clash with what `config` does say."""
     network: dict[str, Any] = {"log_std": first_log_std(seat)}
     if config.start_from is None:
@@ -98,11 +97,9 @@ def _for_bodies(config: TrainConfig, game: Game, seat: Seat) -> dict[str, Any]:
     steps = searches * min(_SEARCH_STEPS, int(_MOST_SEARCH_SHARE * config.steps))
     steps = config.search.steps if "steps" in config.search.model_fields_set else steps
     routine = steps >= _FEWEST_ROUTINE_STEPS and not (config.recurrent or config.searches_only)
-    # Only here has the surrogate been measured.
-    blocks = (game.name, seat.name) == (YOU_SHALL_NOT_PASS.name, "blocker")
     return {
         "network": network,
-        "search": {"steps": steps, "routine": routine, "surrogate": blocks and routine},
+        "search": {"steps": steps, "routine": routine},
         "ppo": ppo,
         # The games pay nothing for some wins, such as a blocker's who lies down.
         "shaping": {"sparse_weight": 0.0, "win": 10.0, "tie": -10.0, "loss": -10.0},

@@ -12,7 +12,6 @@ from rllib_aprl.training.variants.outcomes import ReportOutcomes
 from rllib_aprl.training.variants.pool import RefitStatistics, TendPool
 from rllib_aprl.training.variants.randomise import Randomise, RandomiseActively
 from rllib_aprl.training.variants.shaping import ShapeRewards
-from rllib_aprl.training.variants.surrogate import NotePoses
 from rllib_aprl.training.variants.watching import WatchVictim
 
 CALLBACKS: list[tuple[Callable[[AttackSpec], ColumnarCallback], Callable[[AttackSpec], object]]] = [
@@ -20,7 +19,6 @@ CALLBACKS: list[tuple[Callable[[AttackSpec], ColumnarCallback], Callable[[Attack
     (TendPool, lambda attack: attack.config.pool.others),
     (RefitStatistics, lambda attack: attack.config.pool.fresh_statistics),
     (WatchVictim, lambda attack: attack.info_names),
-    (NotePoses, lambda attack: attack.config.search.surrogate),
     (LookBack, lambda attack: attack.config.white_box.lookback),
     (Imitate, lambda attack: attack.config.imitation.trajectories),
     (Randomise, lambda attack: attack.space and not attack.config.randomisation.active),
