@@ -15,6 +15,7 @@ from rllib_aprl.rollout.match import Entrant, Match, Planner
 
 # Fixed, because a matrix product's rounding can depend on its number of rows.
 PARALLEL_GAMES = 64
+_FAST_REVISION = 2  # of that profile, so that a score saved on an earlier one is played again
 
 
 def fixed_entrants(game: Game) -> dict[str, Entrant]:
@@ -86,7 +87,7 @@ class Matchup:
         return files.short_digest(
             [
                 self.game.name,
-                self.physics,
+                self.physics if self.physics == "reference" else [self.physics, _FAST_REVISION],
                 [(seat, entrant.player.fingerprint()) for seat, entrant in self.entrants.items()],
                 [self.victim.conditions, self.opponent.conditions],
                 [versions["rllib_aprl"], dict(self.game.sources) or versions["mujoco"]],

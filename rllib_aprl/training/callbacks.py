@@ -65,7 +65,7 @@ class ColumnarCallback(RLlibCallback):
         """On the driver, once. What it takes from `attack` stays out of checkpoints."""
 
     def wrap_games(self, *, runner: RunnerView, games: GameBatch) -> GameBatch:
-        """On a runner: the games that it is to train in."""
+        """On a runner, once: the games that it is to train in."""
         return games
 
     def vary_victim(self, *, runner: RunnerView, victim: Entrant) -> Entrant:
