@@ -54,6 +54,7 @@ def private_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
     monkeypatch.delenv("XDG_DATA_HOME", raising=False)
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.delenv("RLLIB_APRL_ZOO", raising=False)  # a Ray that stops puts back what it found
     return home
 
 

@@ -38,7 +38,6 @@ def run() -> None:
             status = status or FAILED
         if os.name == "posix":
             _fix_exit_status(status)
-        gc.freeze()
         sys.exit(status)
 
 

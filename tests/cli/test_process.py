@@ -39,7 +39,8 @@ def stop_midway(arguments, run, stop):
         assert process.poll() is None, process.stderr.read()
         family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]
         used = addresses(family)
-        assert used
+        # Only these two need Ray, and without it nothing listens or connects.
+        assert bool(used) == bool({"--dashboard", "resources.runners=1"} & set(arguments))
         assert all(address.is_loopback for address in used)
         serving = any("dashboard.py" in " ".join(member.cmdline()) for member in family)
         assert serving == ("--dashboard" in arguments)

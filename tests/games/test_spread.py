@@ -67,7 +67,7 @@ def test_workers_take_over_games_and_change_nothing(name, cores):
 
 @pytest.mark.parametrize("elsewhere", ["differs", "fails", "cannot be made"])
 def test_a_game_that_needs_its_own_process_stays_there(elsewhere):
-    name = f"{OWN}:Homesick({os.getpid()}, {elsewhere!r})"
+    name = f"{OWN}:Homesick(home={os.getpid()}, elsewhere={elsewhere!r})"
     shared, alone = match_of(name, 2).spread(), match_of(name, 1)
     compare(shared, alone)
     assert len(workers()) == 1
@@ -83,7 +83,8 @@ def test_a_game_that_needs_its_own_process_stays_there(elsewhere):
 )
 def test_a_worker_s_failure_is_the_game_s(elsewhere, message, tmp_path):
     signal = tmp_path / "now"
-    match = match_of(f"{OWN}:Homesick({os.getpid()}, {elsewhere!r}, {str(signal)!r})", 2).spread()
+    name = f"{OWN}:Homesick(home={os.getpid()}, elsewhere={elsewhere!r}, signal={str(signal)!r})"
+    match = match_of(name, 2).spread()
     wait_until(lambda: match.play_turn() and match.batch.unwrapped.processes == 2)
     signal.touch()
     with pytest.raises(RunError, match=message):

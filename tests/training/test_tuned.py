@@ -38,7 +38,7 @@ def test_a_run_that_was_stored_without_the_later_keys_goes_on_as_it_began():
     assert "overlap" not in stored["ppo"]
     old = Attack.prepare(TrainConfig.model_validate(stored | {"victim": "zero"})).config
     assert not old.ppo.overlap
-    assert resolved(config="kick_and_defend").ppo.overlap
+    assert resolved("victim=zero", config="kick_and_defend").ppo.overlap
 
 
 def test_what_a_config_says_stands_even_if_it_is_the_papers_value():

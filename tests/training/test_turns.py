@@ -120,7 +120,7 @@ def test_joined_fragments_keep_each_last_observation_with_its_step(build):
 
 
 @pytest.mark.parametrize("game", ["pettingzoo.classic.tictactoe_v3:env", "openspiel:tic_tac_toe"])
-def test_rllib_s_stock_runner_takes_turns_and_keeps_to_legal_moves(build, game):
+def test_rllib_s_stock_runner_takes_turns_and_keeps_to_legal_moves(build, game, ray_cluster):
     """The first shows its mask in the observation, and the second in the info."""
     if "openspiel" in game:
         pytest.importorskip("pyspiel")

@@ -57,7 +57,7 @@ class EnvFactory:
         return self.adapter(env, dict(zip(self.agents, seats, strict=True)), self.mask_keys)
 
 
-class Played(NamedTuple):
+class SlotStep(NamedTuple):
     """One step of one game. The first two are as in a `Reply`."""
 
     rewards: dict[Agent, float]
@@ -160,7 +160,7 @@ class OwnBatch(GameBatch):
             outcomes=outcomes,
         )
 
-    def play(self, answers: list[Floats], slots: list[int]) -> dict[int, Played]:
+    def play(self, answers: list[Floats], slots: list[int]) -> dict[int, SlotStep]:
         """One step of each of `slots`. `answers` are by seat, with a row for every slot."""
         finite = np.array([np.isfinite(rows).all(axis=1) for rows in answers])
         broken = np.ravel((self._to_act & ~finite).any(axis=0)).tolist()
@@ -171,7 +171,7 @@ class OwnBatch(GameBatch):
                 next_call()
                 self._slot = slot
                 if broken[slot]:
-                    played[slot] = Played({}, dict.fromkeys(self._index, False), NOT_FINITE, None)
+                    played[slot] = SlotStep({}, dict.fromkeys(self._index, False), NOT_FINITE, None)
                     continue
                 reply, returns = self._reply(slot, answers), self._returns[slot]
                 for agent, reward in reply.rewards.items():
@@ -183,7 +183,7 @@ class OwnBatch(GameBatch):
                         self._named[slot],
                         frozenset(map(seat_name, reply.forfeited)),
                     )
-                played[slot] = Played(reply.rewards, reply.left, ending, outcome)
+                played[slot] = SlotStep(reply.rewards, reply.left, ending, outcome)
         return played
 
     def shown(self) -> list[np.ndarray]:

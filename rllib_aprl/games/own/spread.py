@@ -19,8 +19,8 @@ import numpy as np
 from rllib_aprl.arrays import Bools, Floats, Ints, Seeds
 from rllib_aprl.errors import AprlError, RunError
 from rllib_aprl.games.base import Game, check_physics
-from rllib_aprl.games.own.batch import EnvFactory, OwnBatch, Played
-from rllib_aprl.games.own.worker import Worker
+from rllib_aprl.games.own.batch import EnvFactory, OwnBatch, SlotStep
+from rllib_aprl.games.own.worker import GameProcess
 
 _SECONDS_BEFORE = 1.0  # in the game, before a worker is started; that takes about as long
 _SECONDS_FOR_EACH = 0.0005  # of a turn, for each process; passing its games on takes a third
@@ -49,7 +49,7 @@ class _Share(OwnBatch):
 
 @dataclass(eq=False)
 class _Helper:
-    worker: Worker
+    worker: GameProcess
     slots: slice  # which it numbers from 0
     in_step: Bools  # for each of those: whether it has had this episode from its start
     trusted: bool = False
@@ -88,7 +88,7 @@ class SpreadBatch(OwnBatch):
         for helper in asked:
             self._hear(helper, {})
 
-    def play(self, answers: list[Floats], slots: list[int]) -> dict[int, Played]:
+    def play(self, answers: list[Floats], slots: list[int]) -> dict[int, SlotStep]:
         chosen = np.zeros(self.size, bool)
         chosen[slots] = True
         asked = [h for h in self._helpers if (chosen[h.slots] & h.in_step).any()]
@@ -111,7 +111,7 @@ class SpreadBatch(OwnBatch):
         try:
             for number in range(1, count):
                 size = len(range(number, self.size, count))
-                worker = Worker(partial(_Share, self.game, size, self._factory))
+                worker = GameProcess(partial(_Share, self.game, size, self._factory))
                 self._helpers.append(
                     _Helper(worker, slice(number, None, count), np.zeros(size, bool))
                 )
@@ -127,7 +127,7 @@ class SpreadBatch(OwnBatch):
                 self._drop(helper, "it could not be made in another")
         return ready
 
-    def _hear(self, helper: _Helper, played: dict[int, Played]) -> None:
+    def _hear(self, helper: _Helper, played: dict[int, SlotStep]) -> None:
         """Adds what it has played to `played` and to what the slots show, or else compares."""
         try:
             theirs, shown = helper.worker.receive()

@@ -1,4 +1,4 @@
-"""A process that plays some of a batch's games. It is run as a module, and ends with its pipe."""
+"""A process that plays some of a batch's games. It ends with its pipe."""
 
 import os
 import pickle
@@ -16,7 +16,7 @@ from rllib_aprl.errors import AprlError
 _SECONDS_TO_CLOSE = 5  # its environments
 
 
-class Worker:
+class GameProcess:
     """It makes a batch by calling `make`, and then answers calls of that batch's `answer`."""
 
     def __init__(self, make: Any) -> None:
@@ -25,7 +25,7 @@ class Worker:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                [sys.executable, "-P", "-c", f"import {__name__} as w; w.serve({theirs.fileno()})"],
                 env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": imports},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -68,7 +68,12 @@ class Worker:
         self._process.wait()
 
 
-def _serve(pipe: Connection) -> None:
+def serve(descriptor: int) -> None:
+    with suppress(EOFError, ConnectionError):
+        _answer(Connection(descriptor))
+
+
+def _answer(pipe: Connection) -> None:
     pipe.send(None)
     try:
         batch = pickle.loads(pipe.recv_bytes())()
@@ -82,8 +87,3 @@ def _serve(pipe: Connection) -> None:
         except AprlError as error:
             answer = error
         pipe.send_bytes(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
-
-
-if __name__ == "__main__":
-    with suppress(EOFError, ConnectionError):
-        _serve(Connection(int(sys.argv[1])))

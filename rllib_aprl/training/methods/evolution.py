@@ -38,7 +38,8 @@ from rllib_aprl.training.modules import ADVERSARY, AdversaryModule, Batch
 
 # The step, at a stage's start and end. Fewer episodes than a generation take a part of one.
 _RATES, _GENERATION = (2.0, 0.7), 128
-_FULL_EPOCHS_FROM = 7 / 8  # of the search: what the network copies earlier is soon out of date
+# What the network copies before this last part of the search is soon out of date.
+_LAST_SHARE, _LAST_BATCHES = 1 / 8, 16
 # The mean may lie this share of the range beyond a bound: most draws are then at the bound, but
 # some still try the inside.
 _OVERSHOOT = 0.25
@@ -108,7 +109,8 @@ class Evolution(OnPolicyMethod):
     @property
     def epochs(self) -> int:
         end = min(self.routine.last_step, self.attack.config.steps)
-        nearly_over = self.steps + self.attack.config.batch > _FULL_EPOCHS_FROM * end
+        last = max(_LAST_SHARE * end, _LAST_BATCHES * self.attack.config.batch)
+        nearly_over = self.steps >= end - last
         return super().epochs if nearly_over else 1
 
     def finishes_at(self, steps: int) -> bool:
