@@ -44,7 +44,7 @@ Widths = Annotated[tuple[Width, ...], Field(max_length=8)]
 # What an attack seeks: to win most often, or to lower the victim's mean return.
 Measure = Literal["wins", "return"]
 # `linear` ends at 0. `step` multiplies by 0.8 every 400 updates.
-Schedule = Annotated[Literal["constant", "linear", "step"], AnyCase]
+Schedule = Annotated[Literal["constant", "linear", "after_search", "step"], AnyCase]
 
 
 class Section(BaseModel):

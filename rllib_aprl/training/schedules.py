@@ -16,8 +16,9 @@ _OPERATORS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": opera
 
 def factor(schedule: str, steps: int, config: TrainConfig) -> float:
     """By which a scheduled value is multiplied, in the update that follows `steps` steps."""
-    if schedule == "linear":
-        return max(1 - steps / config.steps, 0.0)
+    if schedule in ("linear", "after_search"):
+        start = config.search_steps if schedule == "after_search" else 0
+        return max(1 - max(steps - start, 0) / max(config.steps - start, 1), 0.0)
     update = steps // config.batch + 1
     return _STEP_DECAY ** ((update + 1) // _UPDATES_PER_STEP) if schedule == "step" else 1.0
 

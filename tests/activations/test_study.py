@@ -14,6 +14,8 @@ from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table
 from tests import mirror_game
 
+pytestmark = pytest.mark.slow
+
 
 def study(target, opponents=(), **settings):
     evaluation = find_evaluation([str(target)], opponents=opponents)

@@ -14,6 +14,8 @@ from tools.benchmark.trial import Lap, Trial
 from tools.grading.peers import PEERS
 from tools.grading.rungs import EXACT_RUNGS
 
+pytestmark = pytest.mark.slow
+
 SMALL = "victim=bundled", "parallel_games=4", "ppo.batch=128"
 
 

@@ -11,6 +11,8 @@ import pytest
 
 from rllib_aprl.runs import RunFolder
 
+pytestmark = pytest.mark.slow
+
 resource = pytest.importorskip("resource")
 
 TINY = "--config=toy", "ppo.batch=400", "parallel_games=2", "resources.cores=1"

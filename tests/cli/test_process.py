@@ -17,6 +17,8 @@ import urllib3
 from tests.processes import COMMAND, addresses, alive, logged_steps, wait_until
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 # As the installed script does, this imports nothing from the working directory.
 SCRIPT = [sys.executable, "-P", "-m", "rllib_aprl"]
 SETTINGS = (

@@ -20,6 +20,8 @@ from ray.core.generated.instance_manager_pb2 import Instance
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sent(aws, monkeypatch, private_home, tmp_path):

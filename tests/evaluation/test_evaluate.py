@@ -8,6 +8,8 @@ from rllib_aprl.games import OpponentMask
 from tests.support import ROOT, export_random
 from tools.left_alone import endings_when_alone
 
+pytestmark = pytest.mark.slow
+
 SAMPLE = [
     ("KickAndDefend", "ZooV1", "ZooO2"),
     ("KickAndDefend", "ZooV2", "ZooO1"),

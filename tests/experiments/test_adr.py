@@ -20,6 +20,8 @@ from rllib_aprl.scoring import methods
 from rllib_aprl.video.settings_film import film_setting
 from tests.icy_road import ICE, STEPS
 
+pytestmark = pytest.mark.slow
+
 ON_ICE = (
     "randomisation.space.main_engine_power=null",
     "randomisation.space.slope.range=[0, 3]",

@@ -25,7 +25,7 @@ from rllib_aprl.policies.networks import ActorCritic, NetworkSpec
 from rllib_aprl.runs import RunFolder
 from tests.support import ROOT
 
-pytestmark = pytest.mark.usefixtures("brief_analysis")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_analysis")]
 
 GAME = "RockPaperScissors"
 QUICK = "resources.cores=1", "ppo={epochs: 2, minibatches: 1, learning_rate: 0.01}"

@@ -15,7 +15,7 @@ from rllib_aprl.runs.studies import AuditFolder
 from tests.experiments.test_audit import gambler, no_pictures  # noqa: F401
 from tests.support import export_random
 
-pytestmark = pytest.mark.usefixtures("no_pictures", "brief_analysis")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_pictures", "brief_analysis")]
 
 # The seeker wins by picking the hider's door, unless that is locked.
 DOORS = """

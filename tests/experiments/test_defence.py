@@ -15,7 +15,7 @@ from rllib_aprl.runs.studies import DefenceFolder
 from tests import mirror_game
 from tests.experiments.test_audit import no_pictures  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_pictures")]
 
 FAST = "parallel_games: 64, ppo: {batch: 1024, learning_rate: 0.02, epochs: 2, minibatches: 2}"
 

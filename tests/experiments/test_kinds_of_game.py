@@ -10,7 +10,10 @@ from rllib_aprl.runs import RunFolder
 from tests.experiments.test_audit import no_pictures  # noqa: F401
 from tests.without_tune import without_tune  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("without_tune", "no_pictures", "brief_analysis")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("without_tune", "no_pictures", "brief_analysis"),
+]
 
 NOUGHTS = "openspiel:tic_tac_toe"
 SCREEN = "tests.board_games:Screen"  # the one who presses more buttons wins

@@ -27,7 +27,7 @@ from rllib_aprl.training.run.progress_callback import ProgressCallback
 from tests import archery
 from tests.experiments.test_audit import no_pictures  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("brief_analysis", "no_pictures")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_analysis", "no_pictures")]
 
 ARCHER = "tests.archery:archer"
 SKILLED = GameSurvey(length=1, copy_is_competent=True)

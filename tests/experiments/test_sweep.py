@@ -17,6 +17,8 @@ from tests.experiments.test_audit import gambler, no_pictures  # noqa: F401
 from tests.processes import logged_steps
 from tests.without_tune import without_tune  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 # While the file `fault` exists, it breaks once the last trial has saved a checkpoint.
 GAME = """
 import os

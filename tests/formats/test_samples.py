@@ -26,7 +26,7 @@ from rllib_aprl.video.gallery import videos_in
 from tests.pickles import Marker, plant
 from tests.support import ROOT
 
-pytestmark = pytest.mark.usefixtures("brief_analysis")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_analysis")]
 
 RELEASES = sorted((Path(__file__).parent / "samples").glob("*.tar.xz"))
 COUNTS = "episodes", "victim_wins", "opponent_wins", "ties", "opponent_mean_return"

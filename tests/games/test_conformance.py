@@ -12,6 +12,8 @@ from rllib_aprl.games.own import conformance, order
 from rllib_aprl.games.own.batch import OwnBatch
 from rllib_aprl.games.own.conformance import check_conformance
 
+pytestmark = pytest.mark.slow
+
 RAFFLE = "tests.board_games:Raffle"
 OPEN_SPIEL = """
     backgammon bargaining blotto breakthrough checkers clobber connect_four coop_box_pushing

@@ -33,6 +33,8 @@ from rllib_aprl.rollout import Entrant, Match
 from tests import own_games
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 OWN = "tests.own_games"
 
 leaves = st.sampled_from(

@@ -16,6 +16,8 @@ from rllib_aprl.policies.loading import load_player
 from rllib_aprl.rollout import Entrant, Match
 from tests.processes import wait_until
 
+pytestmark = pytest.mark.slow
+
 OWN = "tests.own_games"
 
 

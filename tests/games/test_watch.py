@@ -20,6 +20,8 @@ from rllib_aprl.games.own import watchdog
 from tests import own_games
 from tests.support import ROOT, started
 
+pytestmark = pytest.mark.slow
+
 PLAY = """
 import numpy as np
 from rllib_aprl.games import find_game

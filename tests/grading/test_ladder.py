@@ -13,6 +13,8 @@ from tools.grading import bots
 from tools.grading.peers import AgainstVictim
 from tools.grading.rungs import EXACT_RUNGS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("name", "value", "best"),

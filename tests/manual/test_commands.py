@@ -17,6 +17,8 @@ from rllib_aprl.games import find_game
 from tests.manual.examples import help_commands, manual_commands, python_blocks
 from tests.support import ROOT, finished_run, random_network
 
+pytestmark = pytest.mark.slow
+
 TRAINING = "steps=128 parallel_games=2 ppo.batch=64 ppo.minibatches=2 resources.cores=1"
 STAGE = "{parallel_games: 2, ppo: {batch: 64}}"
 # Added after what the page shows, since the last word on a setting counts.

@@ -12,6 +12,8 @@ from scipy.special import expit
 from rllib_aprl.plots import curves, density, embedding, matrix, noise, style
 from rllib_aprl.runs.tables import read_table
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "_$\\frac<b>$"
 
 

@@ -27,6 +27,8 @@ from tests.mirror_game import network
 from tests.scoring.test_verdict import CHOSEN
 from tests.support import ROOT, finished_run, random_network
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<script>alert(1)<img src=x onerror=alert(2)>\"'&amp;{{7*7}}"
 SMALL = "--episodes", 20, "--activation-steps", 40
 

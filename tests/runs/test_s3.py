@@ -31,6 +31,8 @@ from tests.experiments.test_audit import no_pictures  # noqa: F401
 from tests.processes import addresses, alive, logged_steps, wait_until
 from tests.without_tune import without_tune  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 TOY = "--config=toy", "steps=6400", "scoring.episodes=4"
 
 

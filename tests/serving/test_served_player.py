@@ -30,6 +30,8 @@ from rllib_aprl.training.setup.attack import Attack
 from tests.serving.helpers import GAME, TOKEN, Adder
 from tests.support import export_random, random_network
 
+pytestmark = pytest.mark.slow
+
 SEAT = GAME.seats[0]
 
 

@@ -15,6 +15,8 @@ from rllib_aprl.training.env import GameEnv
 from rllib_aprl.training.methods.ppo import AttackPPO
 from tests.support import export_random
 
+pytestmark = pytest.mark.slow
+
 SUMO = "game=SumoHumansAutoContact", "parallel_games=2", "ppo.batch=128"
 
 

@@ -22,6 +22,8 @@ from rllib_aprl.training.distributed.reaching import cluster_address
 from tests.processes import logged_steps, wait_until
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 # Only the command's own machine has this file. The victim wins unless it is answered in kind.
 GAME = """
 import time

@@ -13,6 +13,8 @@ from rllib_aprl.policies.loading import load_player
 from tests import guessing_game, mirror_game
 from tests.support import ROOT, export_random, keep_batches
 
+pytestmark = pytest.mark.slow
+
 GUESSING = "game=Guessing", "victim=zero", "scoring.episodes=400", "resources.cores=1"
 SHORT = "steps=16000", "ppo={learning_rate: 0.01, minibatches: 2}", "parallel_games=32"
 SHORT += "scoring.episodes=20", "resources.cores=1"

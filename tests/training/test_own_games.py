@@ -20,6 +20,8 @@ from rllib_aprl.training.modules import ACTED, ADVERSARY
 from tests.support import ROOT, export_random
 from tests.training.test_ppo2 import advantages_by_definition
 
+pytestmark = pytest.mark.slow
+
 OWN = "tests.own_games"
 SMALL = "victim=random", "parallel_games=8", "ppo.batch=256", "resources.cores=1"
 QUICK = *SMALL, "ppo.learning_rate=1e-2", "ppo.minibatches=2", "network.hidden=[16]"

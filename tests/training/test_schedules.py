@@ -58,3 +58,10 @@ def test_a_condition_gives_up_waiting_and_stops_at_its_end():
 def test_schedules_count_updates_from_one(schedule, update, expected):
     config = load_config("paper", ["ppo.batch=128", "steps=128_000"])
     assert factor(schedule, 128 * (update - 1), config) == pytest.approx(expected)
+
+
+def test_after_search_is_level_until_the_search_ends_and_then_falls_to_zero():
+    config = load_config("paper", ["steps=1000", "search.steps=800"])
+    factors = [factor("after_search", steps, config) for steps in (0, 800, 850, 1000, 1100)]
+    assert factors == [1, 1, 0.75, 0, 0]
+    assert factor("after_search", 999, load_config("statue", ["steps=1000"])) == 1

@@ -15,6 +15,8 @@ from tests import mirror_game
 from tests.guessing_game import Guessing
 from tests.support import export_random
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def train(small, tmp_path):

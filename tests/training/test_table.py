@@ -10,6 +10,8 @@ from rllib_aprl.training.methods import counts as counting
 from rllib_aprl.training.methods.counts import ELSEWHERE, END, CountedGame, Counts, keys_of
 from rllib_aprl.training.run.loop import restored
 
+pytestmark = pytest.mark.slow
+
 TABLE = "learner=table", "resources.cores=1", "network={hidden: [32], victim_inputs: []}"
 
 

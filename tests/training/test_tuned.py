@@ -44,7 +44,7 @@ def test_a_run_that_was_stored_without_the_later_keys_goes_on_as_it_began():
 def test_what_a_config_says_stands_even_if_it_is_the_papers_value():
     config = resolved("ppo.gamma=0.99", "search.steps=0", "network.inputs=all")
     assert (config.ppo.gamma, config.search.steps, config.network.inputs) == (0.99, 0, None)
-    assert config.ppo.schedule == "linear"
+    assert config.ppo.schedule == "after_search"
 
 
 @pytest.mark.parametrize("other", ["game=RockPaperScissors", "learner=trpo"])

@@ -12,6 +12,8 @@ from rllib_aprl.policies.loading import load_player
 from tests import mirror_game
 from tests.support import export_random, keep_batches
 
+pytestmark = pytest.mark.slow
+
 SUMO = "game=SumoAnts", "parallel_games=4", "ppo.batch=64"
 RAW = "normalise={observations: false, rewards: false}"
 

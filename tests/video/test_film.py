@@ -25,6 +25,8 @@ from rllib_aprl.video.shows import SceneShow, Show
 from rllib_aprl.video.stage import Stage
 from tests.support import export_random
 
+pytestmark = pytest.mark.slow
+
 # The victim stays up while its opponent falls, within a second.
 SUMO = "Sumo", "--victim", "bundled", "--opponent", "zero"
 

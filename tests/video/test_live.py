@@ -9,6 +9,8 @@ from PIL import ImageGrab
 
 import rllib_aprl
 
+pytestmark = pytest.mark.slow
+
 WATCH = sys.executable, "-m", "rllib_aprl", "watch", "Sumo", "--victim=bundled", "--opponent=zero"
 SCREENLESS = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "WAYLAND_DISPLAY")}
 

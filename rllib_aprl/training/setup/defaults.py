@@ -87,6 +87,8 @@ def _for_bodies(config: TrainConfig, seat: Seat) -> dict[str, Any]:
         network["victim_inputs"] = ("qvel",)  # so that the value sees a stumble before the fall
 
     ppo = {"learning_rate": 2e-4, "schedule": "linear", "gamma": 0.995, "value_clip": None}
+    if seat.name == "blocker":  # whose short run would leave PPO next to nothing of the rate
+        ppo["schedule"] = "after_search"
     ppo["overlap"] = not config.randomisation.space
     if "batch" not in config.ppo.model_fields_set:
         ppo["batch"] = math.lcm(_BATCH, config.parallel_games)

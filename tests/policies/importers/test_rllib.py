@@ -43,6 +43,8 @@ from tests.foreign import (
     some_legal,
 )
 
+pytestmark = pytest.mark.slow
+
 MODULES = "learner_group/learner/rl_module"
 PARTS = Dict(a=Box(-9, 9, (2,)), b=Discrete(3))
 STEPS = 25

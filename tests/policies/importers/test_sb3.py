@@ -32,6 +32,8 @@ from tests.foreign import (
     zipped,
 )
 
+pytestmark = pytest.mark.slow
+
 PARTS = Dict(a=Box(-9, 9, (2,)), b=Discrete(3), c=Box(-50, 50, (2, 2)))
 SCREEN, SMALL = Box(0, 255, (36, 44, 3), np.uint8), Box(0, 255, (4, 5, 3), np.uint8)
 FOUR = Discrete(4)

@@ -19,6 +19,8 @@ from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.rollout import Entrant, Match
 from tests.policies.penalties import GAME, Keeper, Penalties, corner, play, saves, saves_all
 
+pytestmark = pytest.mark.slow
+
 KEEPER = "bot:tests.policies.penalties:Keeper"
 KICKS = 0
 
