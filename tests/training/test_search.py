@@ -1,3 +1,6 @@
+import itertools
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +11,14 @@ import rllib_aprl
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.training.methods.evolution import falls_at_once, merits
-from rllib_aprl.training.methods.open_loop import KEYFRAMES, STAGES, OpenLoopPlayer, Population
+from rllib_aprl.training.methods.open_loop import (
+    KEYFRAMES,
+    OPENING,
+    STAGES,
+    OpenLoopPlayer,
+    Population,
+    Restart,
+)
 
 
 def test_the_search_finds_a_winning_pose_and_ppo_then_sees(begin, small):
@@ -117,3 +127,24 @@ def test_in_sumo_the_pose_that_lasted_longest_is_kept(build):
     held = batch.actions[step + 1 - max(lengths) : step + 1, game]
     assert np.ptp(held, axis=0).max() < 1e-6
     assert torch.allclose(routine.population.fittest[0], torch.tensor(held[0]).clip(-0.6, 0.6))
+
+
+@pytest.mark.parametrize(
+    ("wins", "openings"),
+    [
+        ([40, 55, 56, 50, 65, 75], [3, 4, 0, 1, 2, 3]),  # the second is the better
+        ([40, 55, 56, 40, 50, 52], [3, 4, 0, 1, 2, 5]),
+        ([40, 55, 62, 40, 50, 52], [3, 4, 5, 6, 7, 8]),  # it was still gaining
+        ([40, 75, 75, 40, 50, 52], [3, 4, 5, 6, 7, 8]),
+    ],
+)
+def test_an_opening_that_stalls_begins_again_and_the_better_goes_on(wins, openings):
+    restart, frames, seen = Restart(), np.full((5, 1), 2.0), []
+    shares = np.linspace(OPENING.start, OPENING.end, 7) + 1e-6
+    for share_won, (before, after) in zip(wins, itertools.pairwise(shares), strict=True):
+        frames[0] += 1
+        restart.follow(frames, np.arange(1000) < 10 * share_won, before, after)
+        restart = Restart(**asdict(restart))
+        seen.append(frames[0, 0])
+    assert seen == openings
+    assert (frames[2:] == 2).all()

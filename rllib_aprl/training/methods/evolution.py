@@ -7,6 +7,7 @@ has been found and fits its value, so that any other method can go on from it.
 """
 
 import copy
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,11 @@ from rllib_aprl.training.methods.on_policy import (
     copying_loss,
 )
 from rllib_aprl.training.methods.open_loop import (
+    OPENING,
     PARENTS,
     OpenLoopPlayer,
     OpenLoopPolicy,
+    Restart,
     SearchStage,
 )
 from rllib_aprl.training.modules import ADVERSARY, AdversaryModule, Batch
@@ -102,7 +105,7 @@ class Evolution(OnPolicyMethod):
     reported = VALUE_METRICS
 
     def setup(self, config: Any) -> None:
-        self._posed_last = False
+        self._posed_last, self._restart = False, Restart()
         super().setup(config)
         self.routine: OpenLoopPolicy = self.module(ADVERSARY).routine
 
@@ -146,10 +149,11 @@ class Evolution(OnPolicyMethod):
             super().improve(by_module)
 
     def method_state(self) -> State:
-        return {"posed_last": self._posed_last}
+        return {"posed_last": self._posed_last, "restart": asdict(self._restart)}
 
     def set_method_state(self, state: State) -> None:
         self._posed_last = state["posed_last"]
+        self._restart = Restart(**state.get("restart", {}))
 
     def _select(self, batch: Fragment, stage: SearchStage) -> None:
         """Moves the routine towards the better episodes of `batch`."""
@@ -169,15 +173,21 @@ class Evolution(OnPolicyMethod):
             seeds = np.array([episode.seed for episode in episodes], np.uint64)
             dice = [starting_dice(seeds, side[0]) for side in sides]
             tried = np.concatenate([routine.deviations(self.network, stage, d) for d in dice])
+            by_wins = not self.attack.game.solo and self.attack.config.search.measure == "wins"
             ranks = merits(won, lengths)
             if self.attack.game.solo:  # there is nobody to win against
                 ranks = _standard_ranks([_return_of(each, sides[0][0]) for each in episodes])
             elif self.attack.config.search.measure == "return" and len(sides) == 1:
                 victim = self.attack.victim_seat.name
                 ranks = _standard([-each.sparse_returns[victim] for each in episodes])
-            rate = np.interp(done, (stage.start, stage.end), _RATES)
+            restarted = stage == OPENING and self._restart.first
+            start = (stage.start + stage.end) / 2 if restarted else stage.start
+            rate = np.interp(done, (start, stage.end), _RATES)
             frames += rate * np.tensordot(ranks, tried, 1) / max(len(won), _GENERATION)
             self._confine(frames)
+            if stage == OPENING and by_wins and len(sides) == 1:
+                after = (self.steps + batch.game_steps) / self.attack.config.search_steps
+                self._restart.follow(frames, won, done, after)
 
     def _may_breed(self, done: float) -> bool:
         """Breeding takes the actions of a body for its pose, which they are only in this case."""

@@ -1,6 +1,6 @@
 """What evolution looks for: actions that depend on the time alone, and so need no observation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ PARENTS = 16
 # The first generation has no parents, and surveys all poses. Spreads are as for a `SearchStage`.
 _SURVEY_EPISODES, _SURVEY_SPREAD = 3000, 1.1
 _GENERATION_EPISODES, _MUTATION_SPREAD = 256, 0.4
+# An opening has stalled if its wins have gained less than this over a sixth of it, and are few.
+_LEAST_GAIN, _GOOD_ENOUGH, _ENOUGH_EPISODES = 0.03, 2 / 3, 500
 
 
 @dataclass(frozen=True)
@@ -35,16 +37,45 @@ class SearchStage:
 
 _POSE_SPREAD = (1.1,) * len(KEYFRAMES)
 POSE_ALONE = SearchStage(0, 1, _POSE_SPREAD, posed=True)
+# How the body gets into its pose decides how it lands. The best way may be far from the straight
+# one, so this starts afresh.
+OPENING = SearchStage(1 / 6, 2 / 3, spread=(1.3, 1.1, 0, 0, 0), kept=(0, 0.5, 1, 1, 1))
 STAGES = (
     SearchStage(0, 1 / 6, _POSE_SPREAD, posed=True),
-    # How the body gets into its pose decides how it lands. The best way may be far from the
-    # straight one, so this starts afresh.
-    SearchStage(1 / 6, 2 / 3, spread=(1.3, 1.1, 0, 0, 0), kept=(0, 0.5, 1, 1, 1)),
+    OPENING,
     SearchStage(2 / 3, 1, spread=(0.8,) * len(KEYFRAMES), kept=(1, 1, 1, 0.8, 0.6)),
 )
 BREEDING_ALONE = SearchStage(0, 1, (), posed=True)
 # A learner that can see the body sway improves on a kneeling pose faster than a routine would.
 BREEDING = SearchStage(0, 1 / 3, (), posed=True)
+
+
+@dataclass
+class Restart:
+    """Which way of landing an opening heads for is luck, and it cannot leave a poor one.
+
+    So one that has stalled by half-way begins again, and the better of the two goes on. This is
+    saved, so it holds no arrays.
+    """
+
+    tallies: list[list[int]] = field(default_factory=lambda: [[0, 0] for _ in range(6)])
+    first: list[list[float]] = field(default_factory=list)  # the frames that were given up
+
+    def follow(self, frames: Floats, won: Bools, before: float, after: float) -> None:
+        """Is told of each batch of the opening, and the shares of the search at its two ends."""
+        sixth, following = (
+            int(6 * (done - OPENING.start) / (OPENING.end - OPENING.start))
+            for done in (before, after)
+        )
+        tally = self.tallies[min(sixth, 5)]
+        tally[:] = tally[0] + int(won.sum()), tally[1] + len(won)
+        rates = [wins / max(episodes, 1) for wins, episodes in self.tallies]
+        if sixth < 3 <= following and self.tallies[2][1] >= _ENOUGH_EPISODES:
+            if rates[2] < min(rates[1] + _LEAST_GAIN, _GOOD_ENOUGH):
+                self.first = frames.tolist()
+                frames[:] = frames[-1] * np.c_[[*OPENING.kept]]
+        elif after >= OPENING.end and self.first and rates[2] > rates[5]:
+            frames[:] = self.first
 
 
 class Population(nn.Module):
