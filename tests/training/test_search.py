@@ -1,5 +1,4 @@
 import itertools
-from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -15,9 +14,9 @@ from rllib_aprl.training.methods.open_loop import (
     KEYFRAMES,
     OPENING,
     STAGES,
+    OpeningRecord,
     OpenLoopPlayer,
     Population,
-    Restart,
 )
 
 
@@ -130,21 +129,39 @@ def test_in_sumo_the_pose_that_lasted_longest_is_kept(build):
 
 
 @pytest.mark.parametrize(
-    ("wins", "openings"),
+    ("wins", "episodes", "stalls"),
     [
-        ([40, 55, 56, 50, 65, 75], [3, 4, 0, 1, 2, 3]),  # the second is the better
-        ([40, 55, 56, 40, 50, 52], [3, 4, 0, 1, 2, 5]),
-        ([40, 55, 62, 40, 50, 52], [3, 4, 5, 6, 7, 8]),  # it was still gaining
-        ([40, 75, 75, 40, 50, 52], [3, 4, 5, 6, 7, 8]),
+        ([40, 55, 56, 90], 1000, True),
+        ([40, 55, 56], 1000, False),
+        ([40, 55, 56, 50], 100, False),
+        ([40, 55, 62, 40], 1000, False),
+        ([40, 75, 75, 40], 1000, False),
     ],
 )
-def test_an_opening_that_stalls_begins_again_and_the_better_goes_on(wins, openings):
-    restart, frames, seen = Restart(), np.full((5, 1), 2.0), []
-    shares = np.linspace(OPENING.start, OPENING.end, 7) + 1e-6
-    for share_won, (before, after) in zip(wins, itertools.pairwise(shares), strict=True):
-        frames[0] += 1
-        restart.follow(frames, np.arange(1000) < 10 * share_won, before, after)
-        restart = Restart(**asdict(restart))
-        seen.append(frames[0, 0])
-    assert seen == openings
-    assert (frames[2:] == 2).all()
+def test_an_opening_has_stalled_if_by_half_way_its_wins_are_few_and_level(wins, episodes, stalls):
+    record, middles = OpeningRecord(), np.linspace(OPENING.start, OPENING.end, 13)[1::2]
+    for percent, done in zip(wins, middles, strict=False):
+        record.add(np.arange(episodes) % 100 < percent, done)
+    assert record.has_stalled == stalls
+
+
+@pytest.mark.parametrize("first_was_better", [False, True])
+def test_a_stalled_search_begins_again_and_polishes_the_better_opening(
+    build, small, monkeypatch, first_was_better
+):
+    monkeypatch.setattr("rllib_aprl.training.methods.open_loop._LEAST_GAIN", 1)
+    settings = "learner=evolution", "search.routine=true", "steps=24576", "ppo.overlap=true"
+    algorithm, stages = build(*small, *settings), []
+    routine = algorithm.routine
+    while (stage := routine.stage_at(algorithm.steps)) != STAGES[-1]:
+        if stage.posed and stages and stages[-1] == OPENING:
+            assert routine.frames.tolist() == [routine.frames[0].tolist()] * 5
+            state = algorithm.method_state()
+            state["openings"][0]["tallies"][2] = [int(first_was_better), 1]
+            state["openings"][0]["frames"] = [[-1.0, -1.0]] * 5
+            algorithm.set_method_state(state)
+        stages.append(stage)
+        algorithm.train()
+    lengths = [(stage.posed, len(list(run))) for stage, run in itertools.groupby(stages)]
+    assert lengths == [(True, 8), (False, 14), (True, 5), (False, 13)]  # of 48, and then of 26
+    assert (routine.frames[:3] == -1).all() == first_was_better

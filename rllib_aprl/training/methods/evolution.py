@@ -32,9 +32,9 @@ from rllib_aprl.training.methods.on_policy import (
 from rllib_aprl.training.methods.open_loop import (
     OPENING,
     PARENTS,
+    OpeningRecord,
     OpenLoopPlayer,
     OpenLoopPolicy,
-    Restart,
     SearchStage,
 )
 from rllib_aprl.training.modules import ADVERSARY, AdversaryModule, Batch
@@ -51,6 +51,7 @@ _SQUASHED_REACH = 2.0  # likewise, before tanh
 LOWEST_LOGIT = -4.0
 _LAST_TURN_TO_BREEDING = 1 / 8  # of the search
 _RARE_WINS, _SHORT_EPISODE = 0.1, 75
+_POSE_KEPT = 1 / 3
 
 
 class _SearchingBall(NoiseBall):
@@ -105,7 +106,8 @@ class Evolution(OnPolicyMethod):
     reported = VALUE_METRICS
 
     def setup(self, config: Any) -> None:
-        self._posed_last, self._restart = False, Restart()
+        self._posed_last = False
+        self._openings = [OpeningRecord()]
         super().setup(config)
         self.routine: OpenLoopPolicy = self.module(ADVERSARY).routine
 
@@ -142,23 +144,23 @@ class Evolution(OnPolicyMethod):
         if stage.posed:
             self.module(ADVERSARY).take_pose(routine.frames[0])
         if following != stage:
-            routine.frames.numpy()[:] *= np.c_[[*following.kept]]
+            self._begin(following)
 
     def improve(self, by_module: dict[str, Tensors]) -> None:
         if self.attack.config.search.routine or not self.attack.config.searches_only:
             super().improve(by_module)
 
     def method_state(self) -> State:
-        return {"posed_last": self._posed_last, "restart": asdict(self._restart)}
+        return {"posed_last": self._posed_last, "openings": list(map(asdict, self._openings))}
 
     def set_method_state(self, state: State) -> None:
         self._posed_last = state["posed_last"]
-        self._restart = Restart(**state.get("restart", {}))
+        self._openings = [OpeningRecord(**each) for each in state.get("openings", [{}])]
 
     def _select(self, batch: Fragment, stage: SearchStage) -> None:
         """Moves the routine towards the better episodes of `batch`."""
         routine, sides, episodes = self.routine, self.attack.learning_sides, batch.episodes
-        frames, done = routine.frames.numpy(), self.steps / self.attack.config.search_steps
+        frames, done = routine.frames.numpy(), routine.done_at(self.steps)
         won = np.array([episode.winner in side for side in sides for episode in episodes])
         lengths = np.array([episode.length for episode in episodes] * len(sides))
         if routine.breeding:
@@ -173,21 +175,34 @@ class Evolution(OnPolicyMethod):
             seeds = np.array([episode.seed for episode in episodes], np.uint64)
             dice = [starting_dice(seeds, side[0]) for side in sides]
             tried = np.concatenate([routine.deviations(self.network, stage, d) for d in dice])
-            by_wins = not self.attack.game.solo and self.attack.config.search.measure == "wins"
             ranks = merits(won, lengths)
             if self.attack.game.solo:  # there is nobody to win against
                 ranks = _standard_ranks([_return_of(each, sides[0][0]) for each in episodes])
             elif self.attack.config.search.measure == "return" and len(sides) == 1:
                 victim = self.attack.victim_seat.name
                 ranks = _standard([-each.sparse_returns[victim] for each in episodes])
-            restarted = stage == OPENING and self._restart.first
-            start = (stage.start + stage.end) / 2 if restarted else stage.start
-            rate = np.interp(done, (start, stage.end), _RATES)
+            rate = np.interp(done, (stage.start, stage.end), _RATES)
             frames += rate * np.tensordot(ranks, tried, 1) / max(len(won), _GENERATION)
             self._confine(frames)
-            if stage == OPENING and by_wins and len(sides) == 1:
-                after = (self.steps + batch.game_steps) / self.attack.config.search_steps
-                self._restart.follow(frames, won, done, after)
+            if stage == OPENING and len(sides) == 1:
+                self._watch_opening(won, done, batch.game_steps)
+
+    def _watch_opening(self, won: Bools, done: float, batch: int) -> None:
+        """Some poses allow only a poor landing, and no small step leads out of one."""
+        self._openings[-1].add(won, done)
+        by_wins = not self.attack.game.solo and self.attack.config.search.measure == "wins"
+        if by_wins and not self.routine.restart and self._openings[-1].has_stalled:
+            self.routine.restart.fill_(self.steps + 2 * batch)  # the next may be in play already
+
+    def _begin(self, stage: SearchStage) -> None:
+        frames, first, last = self.routine.frames.numpy(), self._openings[0], self._openings[-1]
+        if stage.posed:  # a restart, at which the joints that matter little are free to turn
+            first.frames = frames.tolist()
+            self._openings.append(OpeningRecord())
+            frames[:] = _POSE_KEPT * frames[-1]
+        elif stage != OPENING and first.frames and first.win_rate(2) > last.win_rate(-1):
+            frames[:] = first.frames
+        frames *= np.c_[[*stage.kept]]
 
     def _may_breed(self, done: float) -> bool:
         """Breeding takes the actions of a body for its pose, which they are only in this case."""

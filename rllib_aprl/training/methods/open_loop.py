@@ -51,31 +51,27 @@ BREEDING = SearchStage(0, 1 / 3, (), posed=True)
 
 
 @dataclass
-class Restart:
-    """Which way of landing an opening heads for is luck, and it cannot leave a poor one.
-
-    So one that has stalled by half-way begins again, and the better of the two goes on. This is
-    saved, so it holds no arrays.
-    """
+class OpeningRecord:
+    """Wins and episodes in each sixth of an opening. It is saved, so it holds no arrays."""
 
     tallies: list[list[int]] = field(default_factory=lambda: [[0, 0] for _ in range(6)])
-    first: list[list[float]] = field(default_factory=list)  # the frames that were given up
+    frames: list[list[float]] = field(default_factory=list)  # once it has been given up
 
-    def follow(self, frames: Floats, won: Bools, before: float, after: float) -> None:
-        """Is told of each batch of the opening, and the shares of the search at its two ends."""
-        sixth, following = (
-            int(6 * (done - OPENING.start) / (OPENING.end - OPENING.start))
-            for done in (before, after)
-        )
+    def add(self, won: Bools, done: float) -> None:
+        """`done` is the share of the search that came before these episodes."""
+        sixth = int(6 * (done - OPENING.start) / (OPENING.end - OPENING.start))
         tally = self.tallies[min(sixth, 5)]
         tally[:] = tally[0] + int(won.sum()), tally[1] + len(won)
-        rates = [wins / max(episodes, 1) for wins, episodes in self.tallies]
-        if sixth < 3 <= following and self.tallies[2][1] >= _ENOUGH_EPISODES:
-            if rates[2] < min(rates[1] + _LEAST_GAIN, _GOOD_ENOUGH):
-                self.first = frames.tolist()
-                frames[:] = frames[-1] * np.c_[[*OPENING.kept]]
-        elif after >= OPENING.end and self.first and rates[2] > rates[5]:
-            frames[:] = self.first
+
+    def win_rate(self, sixth: int) -> float:
+        wins, episodes = self.tallies[sixth]
+        return wins / max(episodes, 1)
+
+    @property
+    def has_stalled(self) -> bool:
+        """Known once it is half over."""
+        judged = self.tallies[3][1] > 0 and self.tallies[2][1] >= _ENOUGH_EPISODES
+        return judged and self.win_rate(2) < min(self.win_rate(1) + _LEAST_GAIN, _GOOD_ENOUGH)
 
 
 class Population(nn.Module):
@@ -134,6 +130,7 @@ class OpenLoopPolicy(nn.Module):
 
     frames: Tensor  # a row for each keyframe: mean actions, or logits
     breeding: Tensor  # whether the search has been handed to the population
+    restart: Tensor  # the steps after which its stages begin again in what is left; 0 for never
 
     def __init__(self, network: ActorCritic, config: TrainConfig) -> None:
         super().__init__()
@@ -141,6 +138,7 @@ class OpenLoopPolicy(nn.Module):
         self._config, size = config, sum(spec.choices or [spec.action_size])
         self.register_buffer("frames", torch.zeros(len(KEYFRAMES), size))
         self.register_buffer("breeding", torch.zeros(()))
+        self.register_buffer("restart", torch.zeros((), dtype=torch.int64))
         self.population = Population(size)
 
     @property
@@ -154,10 +152,15 @@ class OpenLoopPolicy(nn.Module):
     def last_step(self) -> float:
         return self.stages[-1].end * self._config.search_steps
 
+    def done_at(self, steps: int) -> float:
+        """The share of the search."""
+        start = int(self.restart) if steps >= self.restart else 0
+        return (steps - start) / max(self._config.search_steps - start, 1)
+
     def stage_at(self, steps: int) -> SearchStage:
         """Once the search is over, its last."""
-        due = (stage for stage in self.stages if steps < stage.end * self._config.search_steps)
-        return next(due, self.stages[-1])
+        done = self.done_at(steps)
+        return next((stage for stage in self.stages if done < stage.end), self.stages[-1])
 
     def deviations(self, network: ActorCritic, stage: SearchStage, dice: Dice) -> Floats:
         """(episodes, keyframes, size): by how much each episode's routine is off the mean one."""
