@@ -2,6 +2,8 @@
 
 import gc
 import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -14,7 +16,8 @@ from rllib_aprl.games import Seating, find_game
 from rllib_aprl.games.own import spread
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.rollout import Entrant, Match
-from tests.processes import wait_until
+from tests.processes import alive, wait_until
+from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -81,7 +84,7 @@ def test_a_game_that_needs_its_own_process_stays_there(elsewhere):
 
 @pytest.mark.parametrize(
     ("elsewhere", "message"),
-    [("fails", r"In step \d of an episode.*far from home"), ("exits", "ended its process")],
+    [("fails", r"In step \d of an episode.*far from home"), ("exits", "was ended with status 1")],
 )
 def test_a_worker_s_failure_is_the_game_s(elsewhere, message, tmp_path):
     signal = tmp_path / "now"
@@ -99,3 +102,18 @@ def test_no_worker_is_started_unless_it_is_allowed_and_pays(monkeypatch):
     monkeypatch.setattr(spread, "_SECONDS_FOR_EACH", threading.TIMEOUT_MAX)
     cheap.play_turn()
     assert not workers()
+
+
+def test_a_worker_that_hangs_ends_with_the_command():
+    script = """
+import functools, os, time
+from rllib_aprl.games.own.worker import GameProcess
+worker = GameProcess(functools.partial(time.sleep, 600))
+while worker._recipe:
+    worker.is_ready()
+print(worker._process.pid, flush=True)
+os._exit(0)
+"""
+    shown = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT)
+    orphan = psutil.Process(int(shown))
+    wait_until(lambda: not alive(orphan), seconds=30)

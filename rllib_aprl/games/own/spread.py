@@ -137,7 +137,10 @@ class SpreadBatch(OwnBatch):
                 return
             if isinstance(error, AprlError):
                 raise
-            raise RunError(f"The game {self._factory.label} ended its process.") from None
+            raise RunError(
+                f"A further process that played {self._factory.label} was ended "
+                f"{helper.worker.ending()}."
+            ) from None
         slots, rows = range(self.size)[helper.slots], helper.in_step
         theirs = {slots[number]: each for number, each in theirs.items()}
         pairs = [(own[helper.slots], their) for own, their in zip(self.shown(), shown, strict=True)]

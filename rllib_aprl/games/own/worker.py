@@ -5,6 +5,8 @@ import pickle
 import socket
 import subprocess
 import sys
+import threading
+import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -25,7 +27,12 @@ class GameProcess:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"import {__name__} as w; w.serve({theirs.fileno()})"],
+                [
+                    sys.executable,
+                    "-P",
+                    "-c",
+                    f"import {__name__} as w; w.serve({theirs.fileno()}, {os.getpid()})",
+                ],
                 env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": imports},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -60,6 +67,12 @@ class GameProcess:
             raise answer
         return answer
 
+    def ending(self) -> str:
+        """How it ended, once its pipe has."""
+        self.close()
+        status = self._process.returncode
+        return f"with status {status}" if status >= 0 else f"by signal {-status}"
+
     def close(self) -> None:
         self._pipe.close()
         with suppress(subprocess.TimeoutExpired):
@@ -68,9 +81,18 @@ class GameProcess:
         self._process.wait()
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, parent: int) -> None:
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     with suppress(EOFError, ConnectionError):
         _answer(Connection(descriptor))
+
+
+def _end_with(parent: int) -> None:
+    """A game that hangs would not notice that the pipe has closed."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    time.sleep(_SECONDS_TO_CLOSE)
+    os._exit(1)
 
 
 def _answer(pipe: Connection) -> None:

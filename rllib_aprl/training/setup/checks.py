@@ -71,7 +71,7 @@ _CLASHES = (
     (
         "ppo.overlap",
         "learner=sac, learner=trpo, randomisation",
-        "they need each batch to be played after the last update",
+        "each batch has to be played after the last update",
     ),
     (
         "an outside simulator",
