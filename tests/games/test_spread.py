@@ -26,6 +26,7 @@ OWN = "tests.own_games"
 
 @pytest.fixture(autouse=True)
 def worth_it_at_once(monkeypatch):
+    gc.collect()  # an earlier test's error may hold its batch, and so its workers
     monkeypatch.setattr(spread, "_SECONDS_BEFORE", 0)
     monkeypatch.setattr(spread, "_SECONDS_FOR_EACH", 1e-9)
 
