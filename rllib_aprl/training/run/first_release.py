@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from rllib_aprl import files
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.loading import flatten
@@ -24,6 +26,9 @@ _FIRST_CALLBACKS = {
 def upgrade(state: dict[str, Any], config: TrainConfig) -> None:
     """In place, from version 1, in which the search was a part of PPO and TRPO."""
     own, learning = state[OWN_STATE], state["learner_group"]["learner"]
+    weights = learning["rl_module"]["adversary"]
+    if "routine.frames" in weights:  # some of version 2 lack it too
+        weights.setdefault("routine.restart", np.zeros((), np.int64))
     if "format_version" in own:
         return
     searching = own.get("posed_last") or own["steps"] < config.search_steps
@@ -31,7 +36,6 @@ def upgrade(state: dict[str, Any], config: TrainConfig) -> None:
     own["callbacks"] = {_FIRST_CALLBACKS.get(k, k): saved for k, saved in own["callbacks"].items()}
     if curriculum := own["callbacks"].get("randomisation", {}).get("curriculum"):
         curriculum["discriminator"] = curriculum.pop("judge")
-    weights = learning["rl_module"]["adversary"]
     for key in [key for key in weights if key.startswith("routine.brood.")]:
         weights[key.replace("brood", "population")] = weights.pop(key)
     if searching and config.learner == "trpo":  # it held the value's weights alone
