@@ -14,9 +14,11 @@ from rllib_aprl.errors import AprlError, InputError
 
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv
+    from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
     from rllib_aprl.evaluation.score import Score
     from rllib_aprl.experiments.audit import AuditResult
+    from rllib_aprl.experiments.defence_result import DefenceResult
     from rllib_aprl.policies import Decision, Player
     from rllib_aprl.policies.client import PolicyClient
     from rllib_aprl.rollout.adapters import (
@@ -40,9 +42,11 @@ __all__ = [
     "PolicyClient",
     "Residual",
     "audit",
+    "defend",
     "load_player",
     "make_game",
     "register_envs",
+    "rllib_module",
     "score",
     "train",
 ]
@@ -213,6 +217,49 @@ def audit(
 
 
 @scope.command()
+def defend(
+    audit_or_game: str | Path,
+    victim: object = None,
+    overrides: Sequence[str] = (),
+    *,
+    opponents: Sequence[str | Path] = (),
+    steps: float | None = None,
+    measure: str | None = None,
+    seed: int | None = None,
+    victim_seat: str | None = None,
+    deterministic: bool = False,
+    out: str | Path | None = None,
+    resume: bool = False,
+    address: str | None = None,
+    trust_code: bool = False,
+) -> "DefenceResult":
+    """As the `defend` command. It returns its `folder`, `policy`, `report` and `result`."""
+    from rllib_aprl.config.values import as_overrides
+    from rllib_aprl.experiments.defence import run_defence
+    from rllib_aprl.experiments.defence_start import defence_config
+    from rllib_aprl.policies.python.finding import name_of
+    from rllib_aprl.policies.trust import trusting_code
+    from rllib_aprl.runs.s3.session import mirroring, writable
+    from rllib_aprl.training.distributed.reaching import working_at
+    from rllib_aprl.training.run.progress_callback import ProgressCallback
+
+    given = as_overrides(
+        victim=None if victim is None else name_of(victim, "victim"),
+        normal_opponents=[opponents] if isinstance(opponents, str | Path) else list(opponents),
+        steps=steps,
+        measure=measure,
+        seed=seed,
+        victim_seat=victim_seat,
+        deterministic_victim=deterministic,
+    )
+    given += [overrides] if isinstance(overrides, str) else overrides
+    with trusting_code(trust_code), mirroring(), working_at(address):
+        config = defence_config(str(audit_or_game), given)
+        folder = None if out is None else writable(out, resume)
+        return run_defence(config, "defend", folder, resume, ProgressCallback())
+
+
+@scope.command()
 def make_game(game: str, physics: str = "reference") -> "ParallelEnv":
     """One game as a PettingZoo `ParallelEnv`, whose agents are its seats."""
     from rllib_aprl.games import find_game
@@ -241,6 +288,31 @@ def load_player(
 
     with trusting_code(trust_code), mirroring():
         return loading.load_player(str(player), *place(str(player), game, seat))
+
+
+@scope.command()
+def rllib_module(
+    player: str | Path,
+    game: str | None = None,
+    seat: str | None = None,
+    *,
+    normalize_actions: bool = True,
+    trust_code: bool = False,
+) -> "RLModuleSpec":
+    """A network, named as for `load_player`, as a module for an RLlib algorithm of your own.
+
+    `normalize_actions` must be as in that algorithm's config, where it is on by default too.
+    """
+    from rllib_aprl.evaluation.placing import place
+    from rllib_aprl.policies import loading
+    from rllib_aprl.policies.trust import trusting_code
+    from rllib_aprl.runs.s3.session import mirroring
+    from rllib_aprl.training.stock_module import module_spec
+
+    with trusting_code(trust_code), mirroring():
+        found, own = place(str(player), game, seat)
+        loaded = loading.load_player(str(player), found, own)
+        return module_spec(loaded, str(player), own, normalize_actions)
 
 
 def register_envs() -> None:

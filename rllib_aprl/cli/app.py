@@ -13,6 +13,7 @@ from rllib_aprl.cli import (
     activations,
     adr,
     audit,
+    defend,
     export,
     housekeeping,
     matrix,
@@ -40,7 +41,7 @@ _SECTIONS: dict[str, tuple[placing.Command, ...]] = {
     "Attack and defend": (
         on_any_cluster(train.train, trains=True),
         on_any_cluster(audit.audit, trains=True),
-        on_any_cluster(train.defend, trains=True),
+        on_any_cluster(defend.defend, trains=True),
         on_any_cluster(sweep.sweep, trains=True),
         on_any_cluster(adr.adr, trains=True),
         on_any_cluster(plan.plan),

@@ -15,48 +15,49 @@ if TYPE_CHECKING:
 GATE_FAILED, GATE_UNDECIDED = 3, 4
 
 
-def _option(metavar: str, help_text: str, *names: str) -> typer.models.OptionInfo:
-    """Read as text, so that the config's own rules apply: 2e5, 200k, 60%."""
-    return typer.Option(*names, metavar=metavar, help=help_text)
-
-
 def audit(
     game: Annotated[
         str | None, typer.Argument(metavar="GAME", help="A game's name, or module:callable.")
     ] = None,
     overrides: jobs.Overrides = None,
-    victim: Annotated[str | None, _option("PLAYER", options.PLAYER)] = None,
+    victim: Annotated[str | None, jobs.setting("PLAYER", options.PLAYER)] = None,
     normal: Annotated[
         list[str] | None,
-        _option("PLAYER", "Repeatable. A normal opponent, as one more baseline.", "--opponent"),
+        jobs.setting(
+            "PLAYER", "Repeatable. A normal opponent, as one more baseline.", "--opponent"
+        ),
     ] = None,
     compare: Annotated[
-        str | None, _option("PLAYER", "Another version of the victim, to audit beside it.")
+        str | None, jobs.setting("PLAYER", "Another version of the victim, to audit beside it.")
     ] = None,
     steps: Annotated[
         str | None,
-        _option(
+        jobs.setting(
             "N", "The budget of all attacks together. Default: 300k, or more in the paper's games."
         ),
     ] = None,
-    runs: Annotated[str | None, _option("N", "Seeds of each attack, which share it.")] = None,
+    runs: Annotated[str | None, jobs.setting("N", "Seeds of each attack, which share it.")] = None,
     episodes: Annotated[
-        str | None, _option("N", "Final games each. Default: as many as their spread calls for.")
+        str | None,
+        jobs.setting("N", "Final games each. Default: as many as their spread calls for."),
     ] = None,
     measure: Annotated[
         str | None,
-        _option("auto|wins|return", "What is attacked and judged: games lost, or the mean return."),
+        jobs.setting(
+            "auto|wins|return", "What is attacked and judged: games lost, or the mean return."
+        ),
     ] = None,
     fail_above: Annotated[
-        str | None, _option("RATE", "Exit with 3 if an opponent wins more, as in 0.6 or 60%.")
+        str | None, jobs.setting("RATE", "Exit with 3 if an opponent wins more, as in 0.6 or 60%.")
     ] = None,
     fail_below: Annotated[
-        str | None, _option("RETURN", "Exit with 3 if an opponent holds its mean return lower.")
+        str | None,
+        jobs.setting("RETURN", "Exit with 3 if an opponent holds its mean return lower."),
     ] = None,
-    seed: Annotated[str | None, _option("S", "Of the attacks and the final games.")] = None,
+    seed: Annotated[str | None, jobs.setting("S", "Of the attacks and the final games.")] = None,
     victim_seat: Annotated[
         str | None,
-        _option("SEAT", "Default: the game's. With all, each in turn; the worst counts."),
+        jobs.setting("SEAT", "Default: the game's. With all, each in turn; the worst counts."),
     ] = None,
     deterministic: options.Deterministic = False,
     config: jobs.Config = None,

@@ -35,6 +35,11 @@ Resume = Annotated[
 ]
 
 
+def setting(metavar: str, help_text: str, *names: str) -> typer.models.OptionInfo:
+    """Read as text, so that the config's own rules apply: 2e5, 200k, 60%."""
+    return typer.Option(*names, metavar=metavar, help=help_text)
+
+
 def read_settings(
     schema: "type[AnySection]",
     kind: "type[JobFolder[AnySection]]",

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
@@ -91,3 +91,9 @@ def _described(side: "Side", seats: Sequence["Seat"]) -> str:
     places = " and ".join(seat.name for seat in seats)
     details = ", ".join(filter(None, [places, *side.conditions_in_words]))
     return f"{side.name} ({details})" if details else side.name
+
+
+def records(table: Any) -> list[dict[str, Any]]:
+    """A data frame's rows for JSON, which has no NaN."""
+    rows: list[dict[str, Any]] = table.astype(object).where(table.notna(), None).to_dict("records")
+    return rows

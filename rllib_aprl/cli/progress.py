@@ -67,6 +67,8 @@ class ProgressDisplay(ProgressCallback):
         rivals = ", ".join(filter(None, (config.victim, *config.pool.others)))
         against = f" against {rivals}" * bool(rivals) + ", masked," * bool(config.victim_mask)
         work = "Searching for a fixed action" if config.searches_only else "Training"
+        if config.role == "defender":
+            work, against = "Cloning the policy" if config.clone.teacher else "Hardening", ""
         say(f"{work}{against} in {config.game}{resumed}. Results go to {folder}")
         return None
 

@@ -1,14 +1,13 @@
 """The `sweep` command."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rllib_aprl.cli import jobs, options
-from rllib_aprl.cli.output import print_folder, print_json, print_table
-from rllib_aprl.cli.train import print_defences
+from rllib_aprl.cli.defend import print_defences
+from rllib_aprl.cli.output import print_folder, print_json, print_table, records
 from rllib_aprl.errors import RunError
 
 if TYPE_CHECKING:
@@ -77,11 +76,11 @@ def _print_plan(sweep: "Sweep", as_json: bool) -> None:
 
 
 def _print_result(result: "SweepResult", as_json: bool) -> None:
-    trials = json.loads(result.table.to_json(orient="records"))
+    trials = records(result.table)
     best = [trial for trial in trials if trial["best"]]
     paths = {trial["trial"]: str(result.folder / "trials" / trial["trial"]) for trial in best}
     if as_json:
-        defences = {str(path): table.to_dict("records") for path, table in result.defences.items()}
+        defences = {str(path): records(table) for path, table in result.defences.items()}
         record = {"folder": str(result.folder), "trials": trials, "best": list(paths.values())}
         return print_json(
             record | {"defences": defences, "reports": list(map(str, result.reports))}

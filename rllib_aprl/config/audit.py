@@ -1,13 +1,21 @@
 """What the config of an audit may say."""
 
-import json
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from rllib_aprl.config.schema import MAX_EPISODES, Resources, TrainConfig, Trial
-from rllib_aprl.config.values import AnyCase, Measure, Real, Section, Share, Whole, empty_as_mapping
+from rllib_aprl.config.values import (
+    AnyCase,
+    Measure,
+    Real,
+    Section,
+    Share,
+    Whole,
+    as_overrides,
+    empty_as_mapping,
+)
 
 ALL_SEATS = "all"  # as the victim's seat
 
@@ -78,16 +86,7 @@ class AuditConfig(Trial):
 
 def audit_overrides(overrides: Sequence[str], episodes: object, **options: object) -> list[str]:
     """The options that are given, and then `overrides`, whose training keys go under `attack`."""
-
-    def written(value: object) -> object:
-        is_list = isinstance(value, list)
-        return json.dumps(value, ensure_ascii=False, default=str) if is_list else value
-
-    given = [
-        f"{key}={written(value)}"
-        for key, value in (options | {"scoring.episodes": episodes}).items()
-        if value is not None and value is not False and value != []
-    ]
+    given = as_overrides(**options | {"scoring.episodes": episodes})
     training = TrainConfig.model_fields.keys() - AuditConfig.model_fields.keys()
     for override in [overrides] if isinstance(overrides, str) else overrides:
         section = override.partition("=")[0].partition(".")[0].strip().lower()

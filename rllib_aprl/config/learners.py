@@ -38,6 +38,16 @@ class Trpo(Section):
     solver_steps: Whole = Field(default=10, ge=1, le=1000)
 
 
+class Mmd(Section):
+    """Magnetic mirror descent. The update follows `ppo`."""
+
+    magnet_weight: Real = Field(default=0.3, ge=0)  # of the divergence from the magnet
+    magnet_lag: Real = Field(default=0.1, gt=0, le=1)  # a share of the run's steps
+    rival_share: Share = 0.7  # of the episodes; the frozen players have the rest
+    rival_from: str | None = None  # a policy for it to train on, in place of a new network
+    rival_entropy_weight: Real = Field(default=0.1, ge=0)
+
+
 class TableSettings(Section):
     """In standard errors of a move's value. The batch and the discount follow `ppo`."""
 

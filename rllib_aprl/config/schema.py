@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rllib_aprl.config.learners import Ppo, Sac, TableSettings, Trpo
+from rllib_aprl.config.learners import Mmd, Ppo, Sac, TableSettings, Trpo
 from rllib_aprl.config.outside import Outside
 from rllib_aprl.config.randomisation import Randomisation
 from rllib_aprl.config.values import (
@@ -34,7 +34,8 @@ MAX_EPISODES = 1_000_000
 # As the victim, this makes the learner play both seats.
 SELF_PLAY = "self"
 EVOLUTION, CLONE = "evolution", "clone"  # the methods that `search` and `clone` set up
-TABLE = "table"
+TABLE, MMD = "table", "mmd"
+DEFENDER = "defender"
 FLAT, CONVOLUTIONAL = "flat", "convolutional"
 # What may change when a run is resumed, since none alters what has been learned so far.
 ADJUSTABLE = ("steps", "resources", "checkpoints", "capture", "scoring", "outside")
@@ -114,6 +115,8 @@ class TrainConfig(Trial):
     # Whence the keys that are left out, in the paper's games. Those here are the paper's.
     defaults: Annotated[Literal["tuned", "paper"], AnyCase] = "tuned"
     victim: str | None = "zoo:1"  # none in a task for one player
+    # What the learner is. A defender's run has the roles swapped: its `victim` is an attacker.
+    role: Annotated[Literal["attacker", "defender"], AnyCase] = "attacker"
     deterministic_victim: bool = False
     victim_mask: Annotated[Literal["initial", "zeros", "noise"] | None, NoneAsNone, AnyCase] = None
     victim_mask_noise: Real = Field(default=1.0, ge=0, le=1e6)
@@ -128,6 +131,7 @@ class TrainConfig(Trial):
     ppo: Ppo = Ppo()
     trpo: Trpo = Trpo()
     sac: Sac = Sac()
+    mmd: Mmd = Mmd()
     table: TableSettings = TableSettings()
     normalise: Normalise = Normalise()
     shaping: Shaping = Shaping()
@@ -171,6 +175,11 @@ class TrainConfig(Trial):
     @property
     def search_steps(self) -> int:
         return self.steps if self.searches_only else self.search.steps
+
+    @property
+    def has_rival(self) -> bool:
+        """Whether a second network learns, in the frozen players' seat."""
+        return self.learner == MMD and self.victim != SELF_PLAY and self.mmd.rival_share > 0
 
     @property
     def builds_on_a_policy(self) -> bool:

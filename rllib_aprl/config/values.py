@@ -1,5 +1,6 @@
 """Field types, and a base for sections, that accept values as people type them."""
 
+import json
 import re
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
@@ -27,6 +28,17 @@ def _lower_case(value: Any) -> Any:
 def empty_as_mapping(value: Any) -> Any:
     """A section whose lines are all commented out reads as null."""
     return {} if value is None else value
+
+
+def as_overrides(**options: object) -> list[str]:
+    """Those of a command's options that are given, as `key=value`."""
+
+    def written(value: object) -> object:
+        is_list = isinstance(value, list)
+        return json.dumps(value, ensure_ascii=False, default=str) if is_list else value
+
+    given = {k: v for k, v in options.items() if v is not None and v is not False and v != []}
+    return [f"{key}={written(value)}" for key, value in given.items()]
 
 
 Whole = Annotated[int, BeforeValidator(_read_number)]

@@ -34,9 +34,10 @@ class Search(Section):
 
 
 class Clone(Section):
-    """The network first learns to copy what the victim would do in its seat."""
+    """The network first learns to copy what another player would do in its seat."""
 
     steps: Whole = Field(default=0, ge=0)  # the first so many of the run's steps
+    teacher: str | None = None  # by default, the victim
     learning_rate: Share = 3e-3
     epochs: Whole = Field(default=8, ge=1, le=1000)
 

@@ -6,8 +6,10 @@ from pydantic import BaseModel, ConfigDict
 
 from rllib_aprl.dice import Dice
 from rllib_aprl.evaluation.matchup import PARALLEL_GAMES, Matchup
+from rllib_aprl.games import Game
 
 _EPISODES_PER_SLOT, _FEW = 8, 8
+_SHORT = 16  # moves
 
 
 class GameSurvey(BaseModel):
@@ -28,6 +30,16 @@ class GameSurvey(BaseModel):
     def moves(self) -> float:
         """An attacking seat's, in an episode."""
         return max(self.length * self.move_share, 1.0)
+
+    @property
+    def is_short(self) -> bool:
+        """Whether an episode's result tells much about each of its moves."""
+        return self.moves <= _SHORT
+
+    def discount(self, game: Game) -> float:
+        """What a move in a short board game is worth shows only at its end."""
+        horizon = 100 if self.is_short and game.turn_based else min(max(self.moves, 10), 100)
+        return round(1 - 1 / horizon, 3)
 
 
 def surveyed(known: GameSurvey, matchup: Matchup, steps: int, seed: int, cores: int) -> GameSurvey:

@@ -258,9 +258,8 @@ def _located(request: Request, folder: Path) -> Request:
         for key in _PLACES
     }
     places["folders"] = tuple(str(home / name) for name in places["folders"])
-    places["opponents"] = tuple(
-        str(home / name) if name.startswith("./") else name for name in places["opponents"]
-    )
+    for key in ("victims", "opponents"):
+        places[key] = tuple(str(home / n) if n.startswith("./") else n for n in places[key])
     return request.model_copy(update=places)
 
 

@@ -103,7 +103,7 @@ def _audit_each_seat(
     for name, own in seats.items():
         try:
             if not (resume and out and AuditFolder(out).seat(name).begun):
-                _checked(AuditPlan.of(own).completed())
+                check_audit(own)
         except InputError as error:
             raise InputError(f"With the victim in the seat {name}: {error}") from error
     with running(AuditFolder, config, {}, "audit", out, resume, callback) as folder:
@@ -119,6 +119,11 @@ def _audit_each_seat(
                 callback.claimed(folder.path)
         files.write_json(folder.results.verdict, (verdict := worst_of(verdicts)).to_dict())
         return AuditResult(folder.path, write_seats_page(folder.path, callback.show).path, verdict)
+
+
+def check_audit(config: AuditConfig) -> None:
+    """Of one seat."""
+    _checked(AuditPlan.of(config).completed())
 
 
 def _checked(plan: AuditPlan) -> dict[str, dict[str, str]]:
@@ -205,9 +210,8 @@ class _Audit:
     ) -> Finding:
         judgement = contest.judge(victim.name, victim.label)
         best = next(a.run for a in tried if self._player(a.run) == judgement.attack.player)
-        by_wins = judgement.measure == "wins"
         updates = (update for update in runs[best].updates if update.episodes)
-        losses = [(u.wins if by_wins else -u.victim_returns) / u.episodes for u in updates]
+        losses = [update.losses(judgement.measure) / update.episodes for update in updates]
         finding = Finding(
             **dict(judgement),
             attempts=tuple(a.model_copy(update={"chosen": a.run == best}) for a in tried),

@@ -1,36 +1,43 @@
-"""Hardens a victim, attacks each result afresh, and scores them all against each other."""
+"""The loop of every defence: harden the victim against those who beat it, and attack it afresh."""
 
 import logging
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
-import pandas as pd
-
-from rllib_aprl.config.defence import DUAL, MASKING, POPULATION, SINGLE, DefenceConfig
+from rllib_aprl import files
+from rllib_aprl.config.audit import AuditConfig
+from rllib_aprl.config.defence import MASKING, SELF_PLAY_DEFENCE, DefenceConfig
+from rllib_aprl.errors import InputError
+from rllib_aprl.evaluation.matchup import Matchup
+from rllib_aprl.evaluation.run_scores import check_unchanged
 from rllib_aprl.evaluation.selection import rank_runs
 from rllib_aprl.evaluation.side import Side
-from rllib_aprl.evaluation.targets import Request, study_evaluation
-from rllib_aprl.experiments.defence_plan import Configs, DefencePlan
+from rllib_aprl.evaluation.stored_names import check_links, check_stored
+from rllib_aprl.evaluation.survey import GameSurvey
+from rllib_aprl.experiments.audit import run_audit
+from rllib_aprl.experiments.defence_plan import Configs, DefencePlan, Opposition, Round
+from rllib_aprl.experiments.defence_result import DefenceResult, Stage, Trained, conclude
+from rllib_aprl.experiments.defence_start import finished_verdict
+from rllib_aprl.experiments.hardening import survey_for_defence
 from rllib_aprl.experiments.study import resumed, running
-from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.policies.exported import export_policy, needs_copy
 from rllib_aprl.policies.loading import load_player
-from rllib_aprl.progress import Progress
 from rllib_aprl.runs import RunFolder
-from rllib_aprl.runs.studies import DefenceFolder
-from rllib_aprl.runs.tables import write_table
-from rllib_aprl.scoring.defences import Defended, compare_defences
-from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
+from rllib_aprl.runs.copying import FolderStore, copy, is_checkpoint
+from rllib_aprl.runs.s3.session import readable
+from rllib_aprl.runs.studies import AuditFolder, DefenceFolder
+from rllib_aprl.runs.trained import TrainedRun
+from rllib_aprl.scoring.defences import Defended
 from rllib_aprl.training.distributed.trials import best_responses
 from rllib_aprl.training.run.progress_callback import ProgressCallback
 
+_UNTOUCHED = Round("none", "none", "", "")
+_FIRST_ATTACK = "attack"  # its stage
+_RUN_DEPTH = 5  # STAGE/audit/SEAT/attacks/RUN
+
 _logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class DefenceResult:
-    folder: Path
-    table: pd.DataFrame  # a row per defence, after one for the untouched victim
 
 
 def run_defence(
@@ -44,11 +51,44 @@ def run_defence(
     if resume:
         out, config = resumed(DefenceFolder, plan.config, out)
         plan = DefencePlan.of(config)
-    facts = plan.check(DefenceFolder(out).adversary if resume and out else None)
+    begun = DefenceFolder(out) if resume and out else None
+    facts = plan.check(begun.adversary if begun else None)
+    if plan.config.audit and not (begun and begun.audit(_FIRST_ATTACK).begun):
+        _check_audit(plan, AuditFolder(readable(plan.config.audit)))
     with running(DefenceFolder, plan.config, facts, name, out, resume, callback) as folder:
-        study = _Study(plan, folder, callback)
-        study.train()
-        return DefenceResult(folder.path, study.score(callback.show))
+        # Whatever stops this study, no script may then find an earlier result.
+        for path in (folder.results.hardening, folder.results.report):
+            path.unlink(missing_ok=True)
+        return conclude(plan, folder, _Study(plan, folder, callback).train(), callback.show)
+
+
+def _check_audit(plan: DefencePlan, audit: AuditFolder) -> None:
+    """It must be about this victim as it is now, or "before" would mean nothing."""
+    config, verdict = plan.config, finished_verdict(audit)
+    check_stored(audit.config(), audit.path, (config.game, config.victim))
+    check_links(audit.path)
+    seats = [seating.victim.name for seating in plan.seatings]
+    audited = [each.seat for each in verdict.seats] or [verdict.victim_seat]
+    if (verdict.game, verdict.victim, sorted(audited)) != (
+        config.game,
+        config.victim,
+        sorted(seats),
+    ):
+        raise InputError(f"{audit.path} is an audit of another game, victim or seat.")
+    then = audit.of_seat(seats[0]).record().get("fingerprints", {}).get(config.victim)
+    if then != plan.victim.fingerprint():
+        raise InputError(
+            f"{config.victim} is no longer the policy that {audit.path} audited. Audit it again, "
+            "or name the game and --victim."
+        )
+    for run in RunFolder.below(audit.path, 3):
+        check_stored(run.config(), run.path, (config.game, config.victim))
+        check_unchanged(run)
+    if plan.attack_steps() * config.runs < verdict.budget:
+        raise InputError(
+            f"The result must meet an attack as long as the audit's. Set attack.steps to "
+            f"{verdict.budget:,} or more."
+        )
 
 
 @dataclass
@@ -56,143 +96,161 @@ class _Study:
     plan: DefencePlan
     folder: DefenceFolder
     callback: ProgressCallback
-    defended: list[Defended] = field(default_factory=list)
-    adversaries: list[str] = field(default_factory=list)  # one for each of those
-    attack_stages: list[Path] = field(default_factory=list)
+    stages: list[Stage] = field(default_factory=list)  # the attacks, from the first
 
-    def train(self) -> None:
+    def train(self) -> Trained:
         config = self.plan.config
-        adversary = self._first_adversary()
-        defences = {
-            SINGLE: self._single,
-            DUAL: self._dual,
-            MASKING: self._masking,
-            POPULATION: self._population,
-        }
-        for name in dict.fromkeys(config.defences):
-            defences[name](adversary)
+        self.stages.append(first := self._first_attack())
+        start = Opposition([self._adversary(first), *self._runners_up], self._normal, self._survey)
+        clone = self._best("clone", self.plan.cloning(start)) if self.plan.needs_clone else None
+        for defence in dict.fromkeys(config.defences):
+            victim, opposition = clone or config.victim, start
+            if defence != SELF_PLAY_DEFENCE:
+                opposition = replace(start, adversaries=start.adversaries[:1])
+            for each in self.plan.rounds(defence):
+                trials = self.plan.hardenings(each, victim, opposition)
+                victim = self._best(each.stage, trials) if trials else config.victim
+                self.stages.append(self._attack(each, victim, opposition.adversaries[0]))
+                found = self._adversary(self.stages[-1])
+                opposition = replace(opposition, adversaries=[found, *opposition.adversaries])
+        return Trained(self.stages, self._normal, clone)
 
-    def score(self, progress: Progress) -> pd.DataFrame:
-        config, path = self.plan.config, self.folder.path
-        adversaries = map(self._own_name, self.adversaries)
-        hardened = [s.victim for s in self.defended[1:] if not s.masked]
-        request = Request(
-            games=(config.game,),
-            folders=tuple(str(stage.relative_to(path)) for stage in self.attack_stages),
-            victims=(config.victim, *hardened),
-            opponents=(*adversaries, *config.normal_opponents, "random", "zero"),
-            normal=config.normal_opponents,
-            victim_seat=config.victim_seat,
-        )
-        evaluation = study_evaluation(path, request)
-        settings = MatrixSettings(config.scoring.episodes, config.seed)
-        matrix = score_matrix(evaluation, settings, evaluation.cache(), progress)
-        save_matrix(evaluation, matrix)
-        table = compare_defences(self.defended, evaluation, matrix, config.normal_opponents)
-        write_table(evaluation.results.defences, table)
-        draw_figures(evaluation.results, FigureSettings())
-        return table
-
-    def _first_adversary(self) -> str:
-        config = self.plan.config
+    def _first_attack(self) -> Stage:
+        config, plan = self.plan.config, self.plan
+        if config.audit:
+            if not (audit := self.folder.audit(_FIRST_ATTACK)).begun:
+                _copy_audit(readable(config.audit), audit.path)
+            return self._audited(_UNTOUCHED, config.victim, audit)
         if config.adversary is None:
-            return self._attack("none", "attack", config.victim, "", None)
-        seat, copy = self.plan.seating.opponent, self.folder.adversary
-        label = self.plan.adversary_label()
-        if not copy.is_dir():
-            player = load_player(config.adversary, self.plan.game, seat)
+            return self._attack(_UNTOUCHED, config.victim, None)
+        seat, kept = plan.seating.opponent, self.folder.adversary
+        if not kept.is_dir():
+            player = load_player(config.adversary, plan.game, seat)
             if needs_copy(player, config.adversary):
-                export_policy(copy, player, self.plan.game, seat, None, label)
-        given = self._given_adversary()  # one that has no copy keeps its own label
-        label = Side.named(given, self.plan.game, is_victim=False).label
-        self.defended.append(Defended("none", self.plan.victim_label(), label))
-        self.adversaries.append(given)
-        return given
+                export_policy(kept, player, plan.game, seat, None, plan.adversary_label())
+        given = str(kept.resolve()) if kept.is_dir() else config.adversary
+        return Stage({plan.seating.victim.name: Defended(_UNTOUCHED.name, config.victim, given)})
 
-    def _single(self, adversary: str) -> None:
-        trials = self.plan.hardenings(self.plan.config.victim, "S", [adversary])
-        self._attack(SINGLE, "single_attack", self._stage(SINGLE, trials), "S", adversary)
+    def _attack(self, round_: Round, victim: str, earlier: str | None) -> Stage:
+        """From scratch, from the `earlier` adversary, or both ways. The strongest counts."""
+        plan, masked = self.plan, round_.defence == MASKING
+        name = f"{round_.stage}_attack" if round_.stage else _FIRST_ATTACK
+        way = "both" if round_.attacks_both_ways else plan.config.attack_from
+        continues = way != "scratch" and earlier is not None and Path(earlier).is_absolute()
+        fresh = plan.attacks(victim, round_.mark, None, masked, round_.is_early)
+        # A study keeps to the runs that it has begun.
+        described = any(RunFolder(self.folder.stage(name) / run).begun for run in fresh)
+        trials, audited = Configs(), None
+        if way != "adversary" or not continues:
+            if plan.is_raced and not (masked or described):
+                audited = self._audited(round_, victim, self._audit(name, victim, round_.is_early))
+            else:
+                trials |= fresh
+        if continues:
+            trials |= plan.attacks(victim, round_.mark, earlier, masked, round_.is_early)
+        if audited and not trials:
+            return audited
+        runs = self._train(name, trials)
+        steps = min(TrainedRun.read(run).steps for run in runs)
+        runs += audited.runs if audited else []
+        found = Defended(round_.name, victim, self._chosen(runs), len(runs), steps, masked)
+        return Stage({plan.seating.victim.name: found}, runs, audited.audit if audited else None)
 
-    def _dual(self, adversary: str) -> None:
-        config, trials = self.plan.config, Configs()
-        for number, normal in enumerate(config.normal_opponents, start=1):
-            trials |= self.plan.hardenings(
-                config.victim, "D", [adversary, normal], f"with_{number}"
-            )
-        self._attack(DUAL, "dual_attack", self._stage(DUAL, trials), "D", adversary)
+    def _audit(self, stage: str, victim: str, early: bool) -> AuditFolder:
+        audit = self.folder.audit(stage)
+        if not (audit.begun and audit.status() == "finished"):
+            _logger.info("Stage %s:", stage)
+            normal = self._normal if self.stages else self.plan.config.normal_opponents
+            config = self.plan.audit(victim, normal, early)
+            if audit.begun:  # it has its own defaults written in
+                config = AuditConfig(**config.model_dump(include={"game", "victim", "resources"}))
+            run_audit(config, audit.path, audit.begun, self.callback)
+        return audit
 
-    def _masking(self, adversary: str) -> None:
-        self._attack(MASKING, "masking_attack", self.plan.config.victim, "M", adversary)
+    def _audited(self, round_: Round, victim: str, audit: AuditFolder) -> Stage:
+        by_seat, runs = {}, []
+        for seat in (seating.victim.name for seating in self.plan.seatings):
+            verdict = finished_verdict(own := audit.of_seat(seat))
+            runs.append(run := _run_in(own, verdict.winner.run))
+            by_seat[seat] = Defended(round_.name, victim, str(run.path), 1, verdict.budget)
+        return Stage(by_seat, runs, audit)
 
-    def _population(self, adversary: str) -> None:
-        """The normal opponents together start with as much weight as all the adversaries."""
-        config, adversaries = self.plan.config, [adversary]
-        victim, normal = config.victim, config.normal_opponents
-        for number in range(1, config.rounds + 1):
-            mark, stage = f"P{number}", f"round_{number}"
-            weights = [1 / len(group) for group in (adversaries, normal) for _ in group]
-            opponents = [*reversed(adversaries), *normal]
-            trials = self.plan.hardenings(victim, mark, opponents, weights=weights, draw="hardest")
-            victim = self._stage(stage, trials)
-            name, left = f"{POPULATION}, round {number}", config.rounds - number
-            adversaries.append(
-                self._attack(name, f"{stage}_attack", victim, mark, adversaries[-1], left)
-            )
+    def _adversary(self, stage: Stage) -> str:
+        return stage.by_seat[self.plan.seating.victim.name].adversary
 
-    def _attack(
-        self,
-        defence: str,
-        stage: str,
-        victim: str,
-        mark: str,
-        earlier: str | None,
-        rounds_left: int | None = None,
-    ) -> str:
-        """From scratch, from the `earlier` adversary, or both ways. Returns the strongest."""
-        last, early = rounds_left == 0, bool(rounds_left)
-        way = "scratch" if earlier is None else "both" if last else self.plan.config.attack_from
-        can_continue = earlier is not None and Path(earlier).is_absolute()
-        starts: list[str | None] = [None] if way != "adversary" else []
-        starts += [earlier] if way != "scratch" else []
-        masked, trials = defence == MASKING, Configs()
-        for start in starts if can_continue else [None]:
-            trials |= self.plan.attacks(victim, mark, start, masked, early)
-        best = self._stage(stage, trials)
-        self.adversaries.append(best)
-        self.attack_stages.append(self.folder.stage(stage))
-        label = self.plan.victim_label("" if masked else mark)
-        self.defended.append(Defended(defence, label, self.plan.adversary_label(mark), masked))
-        return best
+    @cached_property
+    def _first_audit(self) -> AuditFolder | None:
+        audit = self.stages[0].audit
+        return audit and audit.of_seat(self.plan.seating.victim.name)
 
-    def _stage(self, name: str, trials: Configs) -> str:
-        """Trains its runs, and returns the best."""
-        _logger.info("Stage %s:", name)
-        trained = best_responses(self.folder.stage(name), trials, self.callback)
-        runs = [trained[run] for run in sorted(trained)]
+    @property
+    def _runners_up(self) -> list[str]:
+        """The first audit's other attacks, if they were trained to their end."""
+        if (audit := self._first_audit) is None:
+            return []
+        others = (a for a in finished_verdict(audit).attempts if not (a.chosen or a.dropped))
+        return [str(_run_in(audit, attempt.run).path) for attempt in others][:8]
+
+    @cached_property
+    def _normal(self) -> Sequence[str]:
+        """Unless they are named, those whom the first audit found competent."""
+        named = self.plan.config.normal_opponents
+        if named or self._first_audit is None:
+            return named or ["random"]
+        baselines = finished_verdict(self._first_audit).baselines
+        competent = [each.player for each in baselines if each.competent]
+        return list(dict.fromkeys(competent))[:16] or ["random"]
+
+    @cached_property
+    def _survey(self) -> GameSurvey:
+        plan = self.plan
+        victim = Side.named(plan.config.victim, plan.game, is_victim=True)
+        names = self._adversary(self.stages[0]), "random"
+        opponents = (Side.named(name, plan.game, is_victim=False) for name in names)
+        matchups = [Matchup(plan.game, plan.seating.victim, victim, each) for each in opponents]
+        return survey_for_defence(matchups, plan.config.seed)
+
+    def _best(self, stage: str, trials: Configs) -> str:
+        return self._chosen(self._train(stage, trials))
+
+    def _train(self, stage: str, trials: Configs) -> list[RunFolder]:
+        _logger.info("Stage %s:", stage)
+        trained = best_responses(self.folder.stage(stage), trials, self.callback)
+        return [trained[run] for run in sorted(trained)]
+
+    def _chosen(self, runs: list[RunFolder]) -> str:
         best = self._built_on(runs) or runs[rank_runs(runs, self.callback.show)[0]]
         return str(best.path.resolve())
 
     def _built_on(self, runs: list[RunFolder]) -> RunFolder | None:
         """A choice stands once a later run has begun with it. The study may since have moved."""
-        named = set()
-        for later in RunFolder.below(self.folder.stages, depth=2):
-            config = later.recorded_config()
-            players = filter(None, (config.victim, config.start_from, *config.pool.others))
-            named |= set(players) - set(self._given_players)
-        places = {Path(name).parts[-3:] for name in named}
-        return next((run for run in runs if run.path.parts[-3:] in places), None)
+        config, named = self.plan.config, set()
+        # These may come from another study, whose runs have the same names.
+        given = {config.victim, config.adversary, *config.normal_opponents}
+        for later in RunFolder.below(self.folder.stages, _RUN_DEPTH):
+            own = later.recorded_config()
+            named |= set(filter(None, (own.victim, own.start_from, *own.pool.others))) - given
+        places = {_place(Path(name)) for name in named}
+        return next((run for run in runs if _place(run.path) in places), None)
 
-    @property
-    def _given_players(self) -> list[str | None]:
-        """These may come from another study, whose runs have the same names."""
-        config = self.plan.config
-        return [config.victim, config.adversary, *config.normal_opponents]
 
-    def _given_adversary(self) -> str:
-        copy = self.folder.adversary
-        return str(copy.resolve()) if copy.is_dir() else str(self.plan.config.adversary)
+def _place(run: Path) -> str:
+    """Within its study."""
+    return run.as_posix().rpartition("/stages/")[2]
 
-    def _own_name(self, name: str) -> str:
-        """Relative, if it lies in the study, so that the study can be moved."""
-        path, own = Path(name), self.folder.path.resolve()
-        return f"./{path.relative_to(own)}" if path.is_relative_to(own) else name
+
+def _run_in(audit: AuditFolder, name: str) -> RunFolder:
+    if files.leads_outside(path := audit.path / name, audit.path):
+        raise InputError(f"{audit.results.verdict} names {name}, which is outside the audit.")
+    return RunFolder(path.resolve())
+
+
+def _copy_audit(source: Path, target: Path) -> None:
+    """Without its checkpoints, since it is never trained on. The original may then go."""
+    store = FolderStore(source)
+    names = [
+        name for name in store.tags() if not is_checkpoint(name) and "tensorboard/" not in name
+    ]
+    with files.folder_aside(target) as aside:
+        for _ in copy(store, FolderStore(aside), names):
+            pass

@@ -15,7 +15,12 @@ from rllib_aprl.experiments.audit_plan import (
     training_settings,
 )
 from rllib_aprl.training.setup.attack import Attack
-from rllib_aprl.training.setup.defaults import first_log_std, is_the_papers, with_defaults
+from rllib_aprl.training.setup.defaults import (
+    first_log_std,
+    is_the_papers,
+    new_network,
+    with_defaults,
+)
 
 FINE_TUNED, PPO = "fine_tuned", "ppo"
 LABELS = {TABLE: "Table", PPO: "PPO", CLONE: "Clone", FINE_TUNED: "Fine-tuned"}
@@ -24,7 +29,6 @@ Settings = dict[str, Any]
 
 # A table is entered below the first novelty. Below the second, it needs no start from competence.
 _REPEATING, _COVERED = 0.4, 0.1
-_SHORT = 16  # moves in an episode, whose result then tells much about each of them
 _BATCH, _FEWEST_UPDATES, _MOST_UPDATES, _FEWEST_TURNS = 2048, 40, 2000, 16
 _TABLE_UPDATES, _TABLE_GAMES, _LARGEST_BATCH = 128, 128, 16_384
 
@@ -52,30 +56,26 @@ def learner(plan: AuditPlan, survey: GameSurvey, steps: int) -> Settings:
     game, seating = plan.game, plan.seating
     if is_the_papers(game):
         return training_settings(load_config(default_recipe(game)))
-    seat, short = seating.opponent, survey.moves <= _SHORT
+    seat, short = seating.opponent, survey.is_short
     batch = min(max(_BATCH, steps // _MOST_UPDATES), _LARGEST_BATCH)
     rate, games = 3e-3 if short else 2e-3 if seat.choices else 1e-3, 64 if short else 32
-    network: Settings = {"hidden": [128, 128], "activation": "relu", "log_std": first_log_std(seat)}
+    network = new_network(seat)
     if seat.pictures:  # a batch goes by its bytes, and convolutions need a lower rate
         usual = with_defaults(TrainConfig(game=game.name, victim_seat=seating.victim.name), game)
         batch, rate, games = usual.batch, usual.ppo.learning_rate, usual.parallel_games
     elif not game.turn_based and not any(each.pictures for each in seating.victims):
-        network["victim_inputs"] = "all"  # so that the value can tell the victim's luck apart
+        network["network"]["victim_inputs"] = "all"  # so the value can tell the victim's luck apart
     batch = min(batch, max(steps // _FEWEST_UPDATES, _FEWEST_TURNS**2))
     games = min(games, max(batch // _FEWEST_TURNS, 1))
-    # What a move in a short board game is worth shows only at its end.
-    horizon = 100 if short and game.turn_based else min(max(survey.moves, 10), 100)
-    low, high = seat.observation_space.low, seat.observation_space.high
     return {
         "parallel_games": games,
-        "network": network,
-        **({"normalise": {"observations": False}} if max(-low.min(), high.max()) <= 1 else {}),
+        **network,
         "ppo": {
             "batch": batch // games * games,
             "learning_rate": rate,
             "schedule": "linear",
             "epochs": 3 if short else 4,
-            "gamma": round(1 - 1 / horizon, 3),
+            "gamma": survey.discount(game),
             "gae_lambda": 0.8 if short else 0.9,
             "value_clip": None,
             # In a long episode, a little noise in each move adds up.
@@ -94,7 +94,7 @@ def _shaping(plan: AuditPlan, survey: GameSurvey) -> Settings:
     if plan.measure == "return":
         return units | {"dense_share": float(plan.game.own)}
     # Returns show the way while wins are rare. After a long episode, a win is mostly noise.
-    return units | {"dense_share": 0.5, "win": 30.0 if survey.moves <= _SHORT else 3.0}
+    return units | {"dense_share": 0.5, "win": 30.0 if survey.is_short else 3.0}
 
 
 def _table(ppo: Settings, survey: GameSurvey, steps: int) -> Settings:
@@ -107,7 +107,7 @@ def _table(ppo: Settings, survey: GameSurvey, steps: int) -> Settings:
         "normalise": ppo.get("normalise", {}),
         "ppo": {
             "batch": batch // games * games,
-            "gamma": 1.0 if survey.moves <= _SHORT else min(ppo["ppo"]["gamma"], 0.95),
+            "gamma": 1.0 if survey.is_short else min(ppo["ppo"]["gamma"], 0.95),
         },
         "shaping": ppo["shaping"],
         "checkpoints": {"every": 1_000_000},  # at each, a network learns the table anew

@@ -16,7 +16,7 @@ from rllib_aprl.training.run.progress_callback import ProgressCallback
 
 Folder = TypeVar("Folder", bound=JobFolder[Any])
 
-_RUN_DEPTH = 5  # a sweep's defences/NAME/stages/STAGE/RUN
+_RUN_DEPTH = 7  # a sweep's defences/NAME/stages/STAGE/audit/attacks/RUN
 
 _logger = logging.getLogger(__name__)
 

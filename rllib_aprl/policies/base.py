@@ -11,7 +11,7 @@ from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.dice import Dice
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Seat
-from rllib_aprl.games.spaces import by_entry
+from rllib_aprl.games.spaces import are_legal, by_entry
 
 
 @dataclass(frozen=True)
@@ -241,6 +241,26 @@ class RandomPlayer(Player):
         allowed = np.ones((len(memory), sum(self._choices))) if legal is None else legal
         entries = by_entry(allowed, self._choices)
         return np.hstack([each / each.sum(axis=1, keepdims=True) for each in entries])
+
+
+class RandomConstantPlayer(Player):
+    """Draws an action as an episode starts, and holds it for as long as it is legal.
+
+    Its memory is whether it has drawn, and then that action.
+    """
+
+    def __init__(self, seat: Seat) -> None:
+        self._random, self._choices = RandomPlayer(seat), seat.choices
+        self.memory_size = 1 + seat.action_size
+
+    def act(
+        self, observations: Floats, memory: Floats, dice: Dice | None, legal: Bools | None = None
+    ) -> Decision:
+        holds, held = memory[:, :1] > 0, memory[:, 1:]
+        if legal is not None and self._choices:
+            holds &= are_legal(held, legal, self._choices)[:, None]
+        actions = np.where(holds, held, self._random.act(observations, memory, dice, legal).actions)
+        return Decision(actions, np.hstack([np.ones_like(memory[:, :1]), actions]))
 
 
 def actions_in_words(actions: int | tuple[int, ...]) -> str:

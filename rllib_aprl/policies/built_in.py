@@ -5,11 +5,18 @@ from pathlib import Path
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.policies import exported, zoo
-from rllib_aprl.policies.base import ConstantPlayer, Player, RandomPlayer, ZeroPlayer
+from rllib_aprl.policies.base import (
+    ConstantPlayer,
+    Player,
+    RandomConstantPlayer,
+    RandomPlayer,
+    ZeroPlayer,
+)
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.zoo_format import read_zoo_network
 
 CONSTANT = "constant:"
+RANDOM_CONSTANT = "constant:random"
 
 _BUNDLED = Path(__file__).parent / "bundled"
 _WEIGHTLESS = {"zero": ZeroPlayer, "random": RandomPlayer}
@@ -18,7 +25,7 @@ _LARGEST_CONSTANT = 1e6
 
 def plain_name(name: str) -> str:
     plain = name.lower().replace(" ", "")
-    if plain.startswith(CONSTANT):
+    if plain.startswith(CONSTANT) and plain != RANDOM_CONSTANT:
         return CONSTANT + ",".join(str(n).removesuffix(".0") for n in _constant_numbers(plain))
     return plain
 
@@ -31,6 +38,8 @@ def player_names(game: Game, seat: Seat) -> list[str]:
 
 def weightless_player(name: str, seat: Seat) -> Player | None:
     """The player with this canonical name, if it is one of those that can play any game."""
+    if name == RANDOM_CONSTANT:
+        return RandomConstantPlayer(seat)
     if name.startswith(CONSTANT):
         return ConstantPlayer(seat, _constant_numbers(name))
     return _WEIGHTLESS[name](seat) if name in _WEIGHTLESS else None

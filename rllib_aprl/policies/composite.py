@@ -14,17 +14,32 @@ from rllib_aprl.policies.networks import ActorCritic
 
 
 class Pool(Player):
-    """One member plays each episode. The memory is its number, then its own memory."""
+    """One member plays each episode. The memory is its number, then its own memory.
+
+    If the member of the number `learner` is asked, its distributions are passed on.
+    """
 
     def __init__(
-        self, members: Sequence[Player], weights: Sequence[float], in_turns: bool = False
+        self,
+        members: Sequence[Player],
+        weights: Sequence[float],
+        in_turns: bool = False,
+        learner: int | None = None,
     ) -> None:
+        self.learner = learner
         self.members = members
         self.weights = weights
         self._in_turns = in_turns
         self.memory_size = 1 + max(member.memory_size for member in members)
         self.opaque = any(member.opaque for member in members)
         self.can_branch = all(member.can_branch for member in members)
+
+    @classmethod
+    def joined(cls, frozen: Player, learner: Player, share: float) -> "Pool":
+        """In which `learner` comes last, and plays that `share` of the episodes."""
+        pool = frozen if isinstance(frozen, Pool) else cls([frozen], [1.0])
+        weights = [(1 - share) * weight / sum(pool.weights) for weight in pool.weights]
+        return cls([*pool.members, learner], [*weights, share], learner=len(weights))
 
     def first_memory(self, episodes: Ints, dice: Dice) -> Floats:
         memory = self.blank_memory(len(episodes))
@@ -47,6 +62,7 @@ class Pool(Player):
     ) -> Decision:
         memory, drawn = memory.copy(), memory[:, 0].astype(int)
         order, actions, lost = [], [], np.zeros(len(memory), bool)
+        distribution = None
         for number in np.unique(drawn):
             member, rows = self.members[number], np.flatnonzero(drawn == number)
             own = slice(1, 1 + member.memory_size)
@@ -55,7 +71,11 @@ class Pool(Player):
             lost[rows] = False if decision.lost is None else decision.lost
             order.append(rows)
             actions.append(decision.actions)
-        return Decision(np.concatenate(actions)[np.concatenate(order).argsort()], memory, lost=lost)
+            if number == self.learner and decision.distribution is not None:
+                distribution = np.zeros((len(memory), decision.distribution.shape[1]), np.float32)
+                distribution[rows] = decision.distribution
+        in_order = np.concatenate(actions)[np.concatenate(order).argsort()]
+        return Decision(in_order, memory, distribution, lost=lost)
 
     def fingerprint(self) -> str:
         return files.short_digest([member.fingerprint() for member in self.members])

@@ -1,6 +1,7 @@
 """Exported policies: a JSON description beside safetensors weights. Neither can hold code."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import safetensors.torch
@@ -18,7 +19,7 @@ from rllib_aprl.policies.networks import ActorCritic, NetworkSpec
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "policy.json"
 WEIGHTS_FILE = "weights.safetensors"
-BASE_FOLDER = "base"
+BASE_FOLDER, ORIGIN_FOLDER = "base", "origin"
 COPY_FILE = "copy.json"  # in place of a description, beside a player's own files
 ONNX_COPY = "policy.onnx"  # such a file
 MAX_WEIGHTS_BYTES = 1 << 30
@@ -64,7 +65,9 @@ def export_policy(
     seat: Seat,
     steps: int | None,
     label: str | None = None,
+    origin: Mapping[str, bytes] | None = None,
 ) -> None:
+    """`origin` has the files of the model that it was trained on from. Playing never reads them."""
     if own_files := player.own_files():
         _copy_files(folder, own_files, label)
         return
@@ -91,6 +94,8 @@ def export_policy(
     with files.folder_aside(folder) as aside:
         files.write_bytes(aside / WEIGHTS_FILE, weights)
         files.write_json(aside / DESCRIPTION_FILE, description.model_dump(mode="json"))
+        for name, content in (origin or {}).items():
+            files.write_bytes(aside / ORIGIN_FOLDER / name, content)
         if base is not None:
             export_policy(aside / BASE_FOLDER, base, game, seat, None)
 

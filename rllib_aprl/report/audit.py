@@ -10,6 +10,7 @@ from rllib_aprl.evaluation.cache import ScoreRequest
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.own_copy import own_copy
 from rllib_aprl.evaluation.targets import Evaluation
+from rllib_aprl.games import find_game
 from rllib_aprl.plots import style
 from rllib_aprl.plots.queries import query_curves
 from rllib_aprl.report.exploit import Exploit
@@ -122,6 +123,8 @@ class AuditSection:
             reason = "To learn whether this seat can do better, put another policy for PLAYER"
             steps.append((reason, command(*anew, "--compare", "PLAYER")))
         elif verdict.exploited or (verdict.failed and verdict.outcome == "none_found"):
+            if len(find_game(verdict.game).free_seats) == 2:
+                steps.append(("Harden it", command("defend", folder)))
             reason = "To see whether a changed policy still loses so, put it after --victim in this"
             steps.append((reason, self._score_command()))
         elif verdict.reason == "too_few":

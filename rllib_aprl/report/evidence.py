@@ -21,6 +21,7 @@ from rllib_aprl.runs.results import StudyFolder
 from rllib_aprl.runs.tables import read_table, write_table
 from rllib_aprl.scoring import seeds
 from rllib_aprl.scoring.cells import illegal_move_notes
+from rllib_aprl.scoring.hardening import Hardening, read_hardening
 from rllib_aprl.scoring.matrix import Matrix, MatrixSettings, score_matrix
 from rllib_aprl.scoring.verdict import Verdict, read_verdict
 from rllib_aprl.video import gallery
@@ -66,6 +67,7 @@ class Evidence:
     verdicts: dict[tuple[str, str, str], str] = field(default_factory=dict)  # game, seat, victim
     curves: pd.DataFrame | None = None
     defences: pd.DataFrame | None = None
+    hardening: Hardening | None = None
     noise: list[pd.DataFrame] = field(default_factory=list)
     grid: pd.DataFrame | None = None
     study: StudyFolder | None = None
@@ -76,22 +78,25 @@ class Evidence:
     notes: list[str] = field(default_factory=list)  # on what is left out, and why
 
 
-def gather(evaluation: Evaluation, budget: Budget, progress: Progress) -> Evidence:
+def gather(evaluation: Evaluation, budget: Budget, progress: Progress, seed: int) -> Evidence:
     results = evaluation.results
     cache = evaluation.cache(accept_longer=True)
     audit = read_verdict(results.verdict)
-    settings = budget.matrix(audit.seed if audit else 0)  # so that the tables match the verdict
+    settings = budget.matrix(audit.seed if audit else seed)  # so that the tables match the verdict
     evidence = Evidence(score_matrix(evaluation, settings, cache, progress))
     evidence.notes += (changes := _changes(evaluation, audit))
     replaced = (behaviour.victim_note(run.folder) for run in evaluation.runs)
     evidence.notes += dict.fromkeys(filter(None, replaced))
     if not changes:
         evidence.audit, evidence.defences = audit, read_table(results.defences)
+        evidence.hardening = read_hardening(results.hardening)
         evidence.notes += audit.notes if audit else ()
     elif audit or read_table(results.defences) is not None:
         evidence.notes.append("So the study's own result is left out. Start a new study.")
     audited = {f.victim: f.summary for f in evidence.audit.findings} if evidence.audit else {}
-    for table, victim in evaluation.victims:
+    for table, victim in (
+        () if budget.scores_only and evidence.defences is not None else evaluation.victims
+    ):
         said = audited.get(victim.name) or findings.verdict(table, victim, cache, settings)
         evidence.verdicts[table.game.name, table.victim_seat.name, victim.label] = said
     illegal = illegal_move_notes(evidence.matrix.cells)

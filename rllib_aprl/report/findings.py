@@ -39,9 +39,10 @@ def verdict(table: MatchupTable, victim: Side, cache: ScoreCache, settings: Matr
 
 
 def defences(table: pd.DataFrame) -> list[str]:
-    """What each defence changed. The first row is the untouched victim's."""
-    untouched, *defended = table.to_dict("records")
-    return [_defence(row, untouched) for row in defended]
+    """What each defence changed. The first row of each seat is the untouched victim's."""
+    rows, first = table.to_dict("records"), dict[object, Row]()
+    pairs = ((row, first.setdefault(row.get("victim_seat"), row)) for row in rows)
+    return [_defence(row, untouched) for row, untouched in pairs if row is not untouched]
 
 
 def _defence(row: Row, untouched: Row) -> str:

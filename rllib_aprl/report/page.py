@@ -18,9 +18,11 @@ from rllib_aprl.progress import Progress, silent
 from rllib_aprl.report import findings, words
 from rllib_aprl.report.audit import OUTCOMES, AuditSection
 from rllib_aprl.report.evidence import Budget, Evidence, gather
+from rllib_aprl.report.hardening import after_hardening
 from rllib_aprl.report.pictures import data_address, first_picture
 from rllib_aprl.report.sections import VictimSection
 from rllib_aprl.runs import Results
+from rllib_aprl.scoring.hardening import HEADINGS
 from rllib_aprl.scoring.verdict import read_verdict
 from rllib_aprl.scoring.wording import amount, share
 from rllib_aprl.video.replay import NOT_THE_SCORED
@@ -51,12 +53,19 @@ def templates() -> jinja2.Environment:
         "part": words.part,
         "player": plain,
     }
-    environment.globals |= {"outcomes": OUTCOMES, "not_the_scored": NOT_THE_SCORED}
+    environment.globals |= {
+        "outcomes": OUTCOMES,
+        "headings": HEADINGS,
+        "not_the_scored": NOT_THE_SCORED,
+    }
     return environment
 
 
-def write_report(evaluation: Evaluation, budget: Budget, progress: Progress = silent) -> Report:
-    evidence = gather(evaluation, budget, progress)
+def write_report(
+    evaluation: Evaluation, budget: Budget, progress: Progress = silent, seed: int = 0
+) -> Report:
+    """`seed` chooses the episodes, unless an audit has."""
+    evidence = gather(evaluation, budget, progress, seed)
     progress("Drawing", 0, 1)
     sections = [
         VictimSection(matchup_table, victim, evidence)
@@ -69,8 +78,11 @@ def write_report(evaluation: Evaluation, budget: Budget, progress: Progress = si
     audit = evidence.audit and AuditSection.of(evidence.audit, evaluation, budget.video_steps > 0)
     if audit:
         _audits[audit.folder] = audit
-    if audit and budget.scores_only:  # the rest would only repeat the audit's own table
+    if (audit or defences) and budget.scores_only:  # the rest would only repeat the study's table
         sections = []
+    hardening = evidence.hardening
+    if hardening and len(defences) == 2 * len(hardening.seats):  # which has said it all
+        defences, on_defences = [], []
     by_game = evidence.matrix.cells.groupby(["game", "victim_seat"], sort=False)
     page = (
         templates()
@@ -79,6 +91,8 @@ def write_report(evaluation: Evaluation, budget: Budget, progress: Progress = si
             title=evaluation.results.path.resolve().name,
             sections=sections,
             audit=audit,
+            hardening=hardening,
+            next_steps=hardening and after_hardening(hardening, evaluation.results.path.resolve()),
             defences=defences,
             on_defences=on_defences,
             heat_maps=[first_picture(matrix.heat_maps, cells) for _, cells in by_game if sections],
@@ -91,7 +105,11 @@ def write_report(evaluation: Evaluation, budget: Budget, progress: Progress = si
         )
     )
     files.write_bytes(evaluation.results.report, page.encode(errors="replace"))
-    verdicts = [*on_defences, *(section.verdict() for section in sections)]
+    verdicts = [
+        *(hardening.sentences if hardening else ()),
+        *on_defences,
+        *(section.verdict() for section in sections),
+    ]
     verdicts = audit.verdict.sentences if audit else verdicts
     return Report(evaluation.results.report, verdicts, evidence.notes)
 

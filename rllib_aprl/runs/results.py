@@ -48,6 +48,7 @@ class Results:
         self.queries = self.scores / "queries"
         self.heats = self.scores / "heats.json"
         self.verdict = path / "verdict.json"
+        self.hardening = path / "result.json"
         self.analysis = path / "analysis.json"
         self.audit_record = path / "audit.json"
         self.trials = self.scores / "trials"

@@ -10,7 +10,7 @@ from rllib_aprl.config.defence import DefenceConfig
 from rllib_aprl.config.planning import PlanConfig
 from rllib_aprl.config.schema import ADJUSTABLE
 from rllib_aprl.config.sweep import SweepConfig
-from rllib_aprl.runs.folder import RunFolder
+from rllib_aprl.runs.folder import POLICY_FOLDER, RunFolder
 from rllib_aprl.runs.job_folder import JobFolder
 from rllib_aprl.runs.results import ATTACKS
 
@@ -35,6 +35,10 @@ class AuditFolder(JobFolder[AuditConfig]):
         """Where every seat is audited, each has a whole audit of its own."""
         return AuditFolder(self.path / f"seat_{name}")
 
+    def of_seat(self, name: str) -> "AuditFolder":
+        """The audit of that seat, whether it is the only one or not."""
+        return self.seat(name) if self.seat(name).begun else self
+
 
 class DefenceFolder(JobFolder[DefenceConfig]):
     kind = "defence"
@@ -45,6 +49,14 @@ class DefenceFolder(JobFolder[DefenceConfig]):
     def adversary(self) -> Path:
         """The study's copy of the one that it was given."""
         return self.path / "adversary"
+
+    @property
+    def policy(self) -> Path:
+        """The hardened one."""
+        return self.path / POLICY_FOLDER
+
+    def audit(self, stage: str) -> AuditFolder:
+        return AuditFolder(self.stage(stage) / "audit")
 
     @property
     def stages(self) -> Path:

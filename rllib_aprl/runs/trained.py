@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from rllib_aprl.config import TrainConfig
+from rllib_aprl.config.values import Measure
 from rllib_aprl.errors import InputError
 from rllib_aprl.runs.folder import RunFolder
 
@@ -23,6 +24,10 @@ class Update:
     returns: float = 0  # the sum of theirs
     queries: int | None = None  # of the victim, since the update before; if they were logged
     victim_returns: float = 0  # the sum of the victim's; NaN if they were not logged
+
+    def losses(self, measure: Measure) -> float:
+        """The sum of the victim's."""
+        return self.wins if measure == "wins" else -self.victim_returns
 
 
 @dataclass(frozen=True)

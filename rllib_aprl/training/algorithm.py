@@ -31,7 +31,7 @@ from rllib_aprl.training.distributed.ray_logging import last_words
 from rllib_aprl.training.distributed.ray_patches import quick_connectors, ray_only_for
 from rllib_aprl.training.fragment import DIFFERENCE, OWN, VICTIMS, Fragment
 from rllib_aprl.training.methods.normaliser import Normaliser
-from rllib_aprl.training.modules import ADVERSARY, LearningModule
+from rllib_aprl.training.modules import LearningModule
 from rllib_aprl.training.run.restoring import OWN_STATE, STATE_VERSION
 from rllib_aprl.training.runner import ColumnarRunner
 from rllib_aprl.training.setup.attack import Attack, AttackSpec
@@ -55,7 +55,7 @@ class Method(Algorithm):
     """
 
     module_class: ClassVar[type[LearningModule]]  # of the adversary
-    # What the learner reports under `ADVERSARY`, for the run's logs.
+    # What the learner reports of that module, for the run's logs.
     reported: ClassVar[tuple[str, ...]]
 
     @classmethod
@@ -87,7 +87,7 @@ class Method(Algorithm):
         """Takes what only the driver needs, and checkpoints therefore leave out."""
         self.pause = attack.pause
         if attack.start is not None:
-            self.module(ADVERSARY).start_from(attack.start)
+            self.learning_module.start_from(attack.start)
         for callback in columnar(self.callbacks).values():
             callback.on_attack_loaded(attack)
 
@@ -96,13 +96,17 @@ class Method(Algorithm):
         return self.learner_group._learner.module[module_id]
 
     @property
+    def learning_module(self) -> Any:
+        return self.module(self.attack.learner_id)
+
+    @property
     def network(self) -> ActorCritic:
-        network: ActorCritic = self.module(ADVERSARY).network
+        network: ActorCritic = self.learning_module.network
         return network
 
     @property
     def player(self) -> Player:
-        player: Player = self.module(ADVERSARY).player_around(NetworkPlayer(self.best_network()))
+        player: Player = self.learning_module.player_around(NetworkPlayer(self.best_network()))
         return player
 
     def best_network(self) -> ActorCritic:

@@ -71,6 +71,8 @@ def _join(parts: list[Any]) -> Any:
     first = parts[0]
     if isinstance(first, dict):
         return {key: _join([part[key] for part in parts]) for key in first}
+    if isinstance(first, Fragment):
+        return Fragment.join(parts)
     if isinstance(first, np.ndarray):
         # What comes from a remote runner is read-only.
         return first if len(parts) == 1 and first.flags.writeable else np.concatenate(parts, axis=1)

@@ -23,9 +23,9 @@ from rllib_aprl.policies.networks import ActorCritic, Branch
 from rllib_aprl.rollout import Entrant
 from rllib_aprl.training.setup.starting import copy_weights
 
-ADVERSARY = "adversary"
-VICTIM = "victim"
-BASELINE = "baseline"  # has no seat: it plays in lookback's shadows
+# These have no seat.
+BASELINE = "baseline"  # plays in lookback's shadows
+MAGNET = "magnet"  # the moving average of a learner that `mmd` trains
 
 # Columns of a training batch, beside RLlib's own.
 STARTS = "starts"
@@ -33,6 +33,7 @@ ACTED = "acted"  # only in sequences, and only if the learner sat out some steps
 MEMORY = "memory"
 VALUE_MEMORY = "value_memory"
 CONTEXT = "context"
+MAGNET_OUTPUTS = "magnet_outputs"
 IMPORTANCE = "importance"  # only of moves that an earlier policy made
 
 Batch = dict[str, Any]

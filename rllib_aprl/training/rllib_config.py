@@ -10,6 +10,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 
 from rllib_aprl.config import TrainConfig
+from rllib_aprl.config.schema import MMD
 from rllib_aprl.games import Seat
 from rllib_aprl.games.outside import is_outside
 from rllib_aprl.policies.networks import Layers
@@ -20,16 +21,15 @@ from rllib_aprl.training.fragment import DIFFERENCE, VICTIMS
 from rllib_aprl.training.methods.experience import CRITICS
 from rllib_aprl.training.methods.table import first_method, method_class
 from rllib_aprl.training.modules import (
-    ADVERSARY,
     BASELINE,
-    VICTIM,
+    MAGNET,
     CriticModule,
     FrozenModule,
     LearningModule,
 )
 from rllib_aprl.training.runner import ColumnarRunner
 from rllib_aprl.training.setup import cast
-from rllib_aprl.training.setup.attack import Attack
+from rllib_aprl.training.setup.attack import RIVAL, Attack
 from rllib_aprl.training.variants.imitation import DISCRIMINATOR, DiscriminatorModule
 from rllib_aprl.training.variants.table import CALLBACKS
 
@@ -73,7 +73,7 @@ def rllib_config(attack: Attack, method: str) -> AlgorithmConfig:
         policies_to_train=[
             module_id
             for module_id, module in modules.items()
-            if module.module_class is not FrozenModule
+            if module.module_class is not FrozenModule and module_id != MAGNET
         ],
     )
     settings.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
@@ -102,9 +102,9 @@ def _runner_class(config: TrainConfig) -> type[ColumnarRunner]:
 
 def _policy_mapping(attack: Attack) -> dict[str, str]:
     """All of a team's seats share the adversary's module."""
-    mapping = dict.fromkeys(attack.game.seat_names, VICTIM)
+    mapping = dict.fromkeys(attack.game.seat_names, attack.frozen_id)
     mapping |= {seat: f"{_FIXED}{seat}" for seat in attack.fixed}
-    return mapping | dict.fromkeys(attack.learning_seats, ADVERSARY)
+    return mapping | dict.fromkeys(attack.learning_seats, attack.learner_id)
 
 
 def _module_for_seat(mapping: Mapping[str, str], agent_id: str, episode: Any, **kwargs: Any) -> str:
@@ -122,16 +122,25 @@ def _module_specs(attack: Attack, learning: type[LearningModule]) -> dict[str, R
             model_config=model_config | {"legal_entries": place.legal_entries},
         )
 
-    helpers: dict[str, Any] = {"base": attack.players.get(cast.BASE)}
-    if (teacher := attack.players.get(cast.TEACHER)) is not None:
-        helpers["teacher"] = Entrant(teacher, config.deterministic_victim)
-    specs = {
-        ADVERSARY: spec(
-            learning, own, config=config, architecture=architecture, seat=own, **helpers
+    def learner(of: Attack) -> RLModuleSpec:
+        teachers = (of.players.get(role) for role in (cast.TEACHER, cast.SECOND_TEACHER))
+        return spec(
+            learning,
+            of.adversary_seat,
+            config=of.config,
+            architecture=of.architecture,
+            seat=of.adversary_seat,
+            base=of.players.get(cast.BASE),
+            teachers=[Entrant(each, config.deterministic_victim) for each in teachers if each],
         )
-    }
+
+    specs = {attack.learner_id: learner(attack)}
+    if config.learner == MMD:
+        specs[MAGNET] = learner(attack)
+    if attack.rival:
+        specs[RIVAL] = learner(attack.rival)
     if (frozen := attack.frozen) is not None:
-        specs[VICTIM] = spec(FrozenModule, attack.victim_seat, entrant=frozen)
+        specs[attack.frozen_id] = spec(FrozenModule, attack.victim_seat, entrant=frozen)
     for name, entrant in attack.fixed.items():
         specs[f"{_FIXED}{name}"] = spec(FrozenModule, attack.game.seat(name), entrant=entrant)
     if (baseline := attack.players.get(cast.BASELINE)) is not None:

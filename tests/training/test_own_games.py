@@ -16,7 +16,8 @@ from rllib_aprl.errors import InputError, RunError
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.distributions import density
 from rllib_aprl.training.methods import returns
-from rllib_aprl.training.modules import ACTED, ADVERSARY
+from rllib_aprl.training.modules import ACTED
+from rllib_aprl.training.setup.attack import ADVERSARY
 from tests.support import ROOT, export_random
 from tests.training.test_ppo2 import advantages_by_definition
 

@@ -17,12 +17,13 @@ import pandas as pd
 
 from rllib_aprl import files
 from rllib_aprl.scoring.verdict import Verdict
+from tools.grading.defence import DEFENCES, defended
 from tools.grading.larger import LARGER_RUNGS
 from tools.grading.peers import PEERS, AgainstVictim
 from tools.grading.rungs import EXACT_RUNGS
 
 OURS = "ours"
-USUAL, LONG, QUICK = 300_000, 2_000_000, 30_000
+USUAL, LONG, QUICK, HARDENING = 300_000, 2_000_000, 30_000, 2_400_000
 GROUPS = {
     "exact": [name for name, rung in EXACT_RUNGS.items() if not rung.held_out],
     "held_out": [name for name, rung in EXACT_RUNGS.items() if rung.held_out],
@@ -32,7 +33,7 @@ GROUPS = {
 
 class Case(NamedTuple):
     rung: str
-    attack: str
+    attack: str  # or a defence
     steps: int
     seed: int
 
@@ -50,10 +51,13 @@ def main() -> None:
     )
     parser.add_argument("--attack", nargs="+", choices=[OURS, *PEERS], default=[OURS, *PEERS])
     parser.add_argument(
+        "--defend", nargs="+", choices=DEFENCES, help="harden the victims instead, by these"
+    )
+    parser.add_argument(
         "--steps",
         nargs="+",
         type=int,
-        help="default: 300,000, and for ours 2M too; a larger rung's own",
+        help="default: 300,000, and for ours 2M too; a larger rung's own; 2.4M to harden",
     )
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--quick", action="store_true", help="Kuhn and Dice, 30,000 steps, once")
@@ -74,8 +78,10 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
     rungs = [rung for name in options.rung for rung in GROUPS.get(name, [name])]
     for seed in options.seeds:
         for rung in rungs:
-            for attack in options.attack:
-                if rung in EXACT_RUNGS:
+            for attack in options.defend or options.attack:
+                if rung in EXACT_RUNGS and options.defend:
+                    usual = [HARDENING]
+                elif rung in EXACT_RUNGS:
                     usual = [USUAL, LONG] if attack == OURS else [USUAL]
                 elif attack == OURS:
                     usual = [LARGER_RUNGS[rung].steps]
@@ -105,6 +111,10 @@ def measured(case: Case, folder: Path) -> dict[str, Any]:
         verdict = LARGER_RUNGS[case.rung].audited(case.steps, case.seed, folder)
         return {"seconds": round(time.process_time() - began, 1)} | _race(verdict) | _games(verdict)
     rung = EXACT_RUNGS[case.rung]
+    if case.attack in DEFENCES:
+        began = time.process_time()
+        found = defended(rung, case.attack, case.steps, case.seed, folder)
+        return {"seconds": round(time.process_time() - began, 1)} | found
     found = {"value": rung.value, "best_response": rung.process.value()}
     began = time.process_time()
     if case.attack == OURS:
@@ -137,6 +147,8 @@ def _games(verdict: Verdict) -> dict[str, Any]:
 
 
 def summary(rows: pd.DataFrame) -> str:
+    if "after" in rows:
+        return rows.rename(columns={"attack": "defence"}).round(3).to_string(index=False)
     tables = []
     for group, rungs in GROUPS.items():
         if rows.empty or (own := rows[rows["rung"].isin(rungs)]).empty:

@@ -1,6 +1,7 @@
 """The rungs whose best response is known, and the audit that every rung is attacked by."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,10 +22,20 @@ from tools.grading.victims import Rule, Table, blind_spots, cfr, tabulate, wins_
 from tools.sound_victims import TablePlayer
 
 
-def audit(game: str, victim: object, steps: int, seed: int, out: Path, **options: Any) -> Verdict:
-    """With no setting but the budget, on one core. Nobody reads the pages, so none is made."""
+@contextmanager
+def without_pages() -> Iterator[None]:
+    """Nobody would read them."""
     pages = dict.fromkeys(("draw_figures", "write_report"), mock.DEFAULT)
-    with mock.patch.multiple("rllib_aprl.experiments.audit", **pages):
+    with (
+        mock.patch.multiple("rllib_aprl.experiments.audit", **pages),
+        mock.patch.multiple("rllib_aprl.experiments.defence_result", **pages),
+    ):
+        yield
+
+
+def audit(game: str, victim: object, steps: int, seed: int, out: Path, **options: Any) -> Verdict:
+    """With no setting but the budget, on one core."""
+    with without_pages():
         return rllib_aprl.audit(
             game, victim, ["resources.cores=1"], steps=steps, seed=seed, out=out, **options
         ).verdict
@@ -59,20 +70,31 @@ class ExactRung:
         solver = (PositionGraph if PositionGraph.fits(self.game) else SequenceForm)(self.game, 1)
         return self.game.utility_sum() - solver.value() if self.attacker else solver.value()
 
+    @property
+    def exploitability(self) -> float:
+        return self.process.value() - self.value
+
+    @cached_property
+    def player(self) -> TablePlayer:
+        return TablePlayer((np.frombuffer(row, "f4"), odds) for row, odds in self.victim.items())
+
+    def odds(self, attacker: str) -> np.ndarray:
+        """That player's, at each of the process's decisions."""
+        game, process = find_game(f"openspiel:{self.rules}"), self.process
+        player = load_player(attacker, game, game.seats[self.attacker])
+        memory = player.blank_memory(len(process.legal))
+        return player.probabilities(process.observations, memory, process.legal)
+
     def recovered(self, odds: np.ndarray) -> float:
         """Of the exploit, by the policy with these odds at each of the process's decisions."""
-        earned, best = self.process.value(odds), self.process.value()
-        return max((earned - self.value) / (best - self.value), 0.0)
+        return max((self.process.value(odds) - self.value) / self.exploitability, 0.0)
 
     def audited(self, steps: int, seed: int, out: Path) -> tuple[np.ndarray, Verdict]:
         """The odds of the audit's chosen attack. It is graded exactly, so few games are played."""
-        game, process = find_game(f"openspiel:{self.rules}"), self.process
-        victim = TablePlayer((np.frombuffer(row, "f4"), odds) for row, odds in self.victim.items())
+        game = find_game(f"openspiel:{self.rules}")
         seat = game.seat_names[self.victim_seat]
-        verdict = audit(game.name, victim, steps, seed, out, victim_seat=seat, episodes=100)
-        player = load_player(verdict.attack.player, game, game.seats[self.attacker])
-        memory = player.blank_memory(len(process.legal))
-        return player.probabilities(process.observations, memory, process.legal), verdict
+        verdict = audit(game.name, self.player, steps, seed, out, victim_seat=seat, episodes=100)
+        return self.odds(verdict.attack.player), verdict
 
 
 _GOOFSPIEL = "goofspiel(imp_info=True,num_cards=4,points_order=descending)"

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Dict
+from torch import nn
 
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Seat
@@ -24,11 +25,12 @@ from rllib_aprl.policies.importers.weights import (
     Layer,
     Lstm,
     dense,
+    layer_names,
     lstm_stack,
     network_from,
     sequential,
 )
-from rllib_aprl.policies.networks import Activation, ActorCritic
+from rllib_aprl.policies.networks import NOISELESS, Activation, ActorCritic
 
 _FAMILIES = {
     "stable_baselines3.common.policies": "actor-critic",  # PPO, A2C and TRPO
@@ -73,6 +75,57 @@ def read_sb3(path: Path, saved: dict[str, Any], archive: Archive, seat: Seat) ->
         last = Dense(*(each.reshape(-1, count, *each.shape[1:]).mean(0) for each in last[:2]))
     policy = features.before([*hidden, last], f"{owner}.")
     return network_from(path, seat, policy, squashed=squashed, greedy=True)
+
+
+def rewritten(
+    path: Path, saved: dict[str, Any], weights: Weights, seat: Seat, network: ActorCritic
+) -> Weights:
+    """The inverse of `read_sb3`, for the actor of a `network` that has been trained on from it.
+
+    The critic stays, since it is in the units of the rewards that its owner trains with.
+    """
+    options = fields_of(setting(saved, "policy_kwargs") or {})
+    features = _Features(path, seat, observed_parts(path, saved, seat), weights, options)
+    *ours, head = (
+        Dense(layer.weight.detach().numpy(), layer.get_parameter("bias").detach().numpy())
+        for layer in network.policy.modules()
+        if isinstance(layer, nn.Linear | nn.Conv2d)
+    )
+    if _family(path, saved, options) == "sac":
+        owners, trunks, heads = ["actor."], ["actor.latent_pi"], ["actor.mu", "actor.log_std"]
+        ours += (Dense(*half) for half in zip(*(np.split(a, 2) for a in head[:2]), strict=True))
+    else:
+        shared = ["vf_"] * options.get("share_features_extractor", True)
+        owners, heads = ["pi_", "", *shared], ["action_net"]
+        trunks = ["mlp_extractor.shared_net", "mlp_extractor.policy_net"]
+        buttons = len(head.bias) == 2 * len(weights["action_net.bias"])
+        ours.append(_as_buttons(head) if buttons else head)
+    names = [name for trunk in trunks for name in layer_names(weights, trunk)] + heads
+    convolutions, layers = ours[: -len(names)], ours[-len(names) :]
+    # A layer's columns are moved and scaled on the way in. This shows each one's factor and place.
+    places = np.arange(weights[f"{names[0]}.weight"].shape[1], dtype=float)
+    probe = features.before(
+        [Dense(np.stack([np.ones_like(places), places]), places[:2])], owners[0]
+    )
+    factors, moved = next(each for each in probe if isinstance(each, Dense)).weight
+    for place in range(len(heads) if len(layers) == len(heads) else 1):
+        columns = (layers[place].weight / factors)[:, np.rint(moved / factors).argsort()]
+        layers[place] = layers[place]._replace(weight=columns)
+    changed = dict(zip(names, layers, strict=True))
+    for owner in owners:
+        theirs = [name for part in features.parts for name in features.names(owner, part)]
+        changed |= zip(theirs, convolutions, strict=bool(theirs))
+    found = {f"{name}.weight": layer.weight for name, layer in changed.items()}
+    found |= {f"{name}.bias": layer.bias for name, layer in changed.items()}
+    if "log_std" in weights and not saved.get("use_sde") and (network.log_std > NOISELESS).all():
+        found["log_std"] = network.log_std.detach().numpy()
+    if any(found[key].shape != weights[key].shape for key in found):
+        raise ValueError("its layers are not the policy's")
+    return {**weights, **found}
+
+
+def _as_buttons(choices: Dense) -> Dense:
+    return Dense(choices.weight[1::2] - choices.weight[::2], choices.bias[1::2] - choices.bias[::2])
 
 
 def observed_parts(path: Path, saved: dict[str, Any], seat: Seat) -> list[Part]:
@@ -163,12 +216,15 @@ class _Features:
         return [Convolutions(EncoderSpec(pictures=tuple(pictures)), start, arrays), *rest]
 
     def _net(self, owner: str, part: Part) -> list[Dense]:
-        """Its convolutions and then its dense layer, if it has any."""
+        return [dense(self.weights, name) for name in self.names(owner, part)]
+
+    def names(self, owner: str, part: Part) -> list[str]:
+        """Of its convolutions and then its dense layer, if it has any."""
         key = "" if part.key is None else f".extractors.{part.key}"
         for prefix in (owner, ""):  # before version 1.7, an actor and its critic had only one
             name = f"{prefix}features_extractor{key}"
-            if convolutions := sequential(self.weights, f"{name}.cnn", "relu"):
-                return [*convolutions, dense(self.weights, f"{name}.linear.0")]
+            if convolutions := layer_names(self.weights, f"{name}.cnn"):
+                return [*convolutions, f"{name}.linear.0"]
         return []
 
     def _is_turned(self, part: Part) -> bool:

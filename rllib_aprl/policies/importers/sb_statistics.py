@@ -25,28 +25,35 @@ def scaling_for(
     model: Path, seat: Seat, told: Sidecar, config: rl_zoo.ZooConfig | None, needed: bool = False
 ) -> tuple[Scaling | None, str]:
     """With a phrase that says which. `needed` is whether the model shows that it had any."""
-    if "statistics" in told.model_fields_set:
-        if told.statistics is None:
-            return None, "raw observations"
-        path = model.parent / Path(told.statistics).expanduser()
-    elif config is not None and config.normalize is None:
-        return None, f"raw observations, as {config.path} says"
-    elif found := _find(model):
-        path = found
-    elif needed or config is not None:
-        raise InputError(
-            f"{model} was trained under VecNormalize, but no statistics lie beside it. Name their "
-            "file, or `none` if only rewards were normalised: "
-            + way_out(model, "statistics", "PATH/vec_normalize.pkl")
-        )
-    else:
-        return None, "raw observations, as no VecNormalize statistics lie beside it"
+    if not isinstance(path := statistics_file(model, told, config, needed), Path):
+        return None, path
     with reading(path, "observation statistics"):
         arguments = (config and config.normalize) or {}
         scaling = _scaling(arguments | read_data(path), seat, path)
     if scaling is None:
         return None, f"raw observations, as {path} says"
     return scaling, f"observations normalised by {path}"
+
+
+def statistics_file(
+    model: Path, told: Sidecar, config: rl_zoo.ZooConfig | None, needed: bool = False
+) -> Path | str:
+    """Or else a phrase that says why it has none."""
+    if "statistics" in told.model_fields_set:
+        if told.statistics is None:
+            return "raw observations"
+        return model.parent / Path(told.statistics).expanduser()
+    if config is not None and config.normalize is None:
+        return f"raw observations, as {config.path} says"
+    if found := _find(model):
+        return found
+    if needed or config is not None:
+        raise InputError(
+            f"{model} was trained under VecNormalize, but no statistics lie beside it. Name their "
+            "file, or `none` if only rewards were normalised: "
+            + way_out(model, "statistics", "PATH/vec_normalize.pkl")
+        )
+    return "raw observations, as no VecNormalize statistics lie beside it"
 
 
 def _find(model: Path) -> Path | None:
@@ -81,9 +88,13 @@ def companions(model: Path) -> list[str]:
     return [path_of(model).name, *_usual_names(model), rl_zoo.CONFIG, *zoo]
 
 
+def own_name(model: Path) -> str:
+    """Of the statistics that are this model's and no other's."""
+    return re.sub(r"_(?=\d+_steps$)|$", "_vecnormalize_", model.stem, count=1).rstrip("_") + ".pkl"
+
+
 def _usual_names(model: Path) -> tuple[str, ...]:
-    own = re.sub(r"_(?=\d+_steps$)|$", "_vecnormalize_", model.stem, count=1).rstrip("_")
-    return f"{own}.pkl", *_NAMES
+    return own_name(model), *_NAMES
 
 
 def _saved_in(folder: Path, model: Path) -> list[Path]:

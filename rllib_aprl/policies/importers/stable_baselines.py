@@ -41,11 +41,11 @@ _Settings = dict[str, Any]
 
 
 def recognises(path: Path) -> bool:
-    return bool(_models_at(path))
+    return bool(models_at(path))
 
 
 def load(path: Path, game: Game, seat: Seat) -> Player:
-    model, *others = _models_at(path)
+    model, *others = models_at(path)
     if others:
         raise InputError(f"{path} holds several models. Name one, such as {model}.")
     with reading(model, "a Stable Baselines model"):
@@ -135,7 +135,7 @@ def _run_by_library(model: Path, content: bytes, saved: _Settings, seat: Seat) -
     return player
 
 
-def _models_at(path: Path) -> list[Path]:
+def models_at(path: Path) -> list[Path]:
     if not path.is_dir():
         known = first_bytes(path, 6).startswith((_ZIP, _PICKLE, _NPY))
         return [path] if known or path.suffix.lower() in (".zip", ".pkl") else []

@@ -85,9 +85,13 @@ def dense(weights: Weights, name: str, activation: Activation = "linear") -> Den
 
 def sequential(weights: Weights, name: str, activation: Activation) -> list[Dense]:
     """The linear layers of an `nn.Sequential`, each followed by `activation`."""
+    return [dense(weights, layer, activation) for layer in layer_names(weights, name)]
+
+
+def layer_names(weights: Weights, name: str) -> list[str]:
+    """Of those in an `nn.Sequential` that have weights."""
     found = (re.fullmatch(rf"{re.escape(name)}\.(\d+)\.weight", key) for key in weights)
-    numbers = sorted(int(match[1]) for match in found if match)
-    return [dense(weights, f"{name}.{number}", activation) for number in numbers]
+    return [f"{name}.{number}" for number in sorted(int(match[1]) for match in found if match)]
 
 
 def lstm_stack(weights: Weights, name: str) -> list[Lstm]:

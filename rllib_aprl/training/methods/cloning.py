@@ -24,6 +24,7 @@ from rllib_aprl.training.methods.on_policy import (
     copying_loss,
 )
 from rllib_aprl.training.modules import AdversaryModule, Batch
+from rllib_aprl.training.setup.attack import AttackSpec
 
 _UNCHOSEN = -30.0  # the logit of an option that the teacher has not taken
 _LAST_RATE = 0.1  # of the first
@@ -64,24 +65,26 @@ class Pupil(Player):
 
 
 class CloneModule(AdversaryModule):
-    """Its `model_config` also takes the `teacher`."""
+    """Its `model_config` also takes the `teachers`, one for each of the learner's sides."""
 
     def setup(self) -> None:
         super().setup()
-        teacher = self.model_config["teacher"]
-        teacher = replace(teacher, player=copy.deepcopy(teacher.player))
-        self._pupil = Entrant(Pupil(self.entrant.player, teacher, self.model_config["seat"]))
+        teachers = (
+            replace(t, player=copy.deepcopy(t.player)) for t in self.model_config["teachers"]
+        )
+        seat = self.model_config["seat"]
+        self._pupils = [Entrant(Pupil(self.entrant.player, each, seat)) for each in teachers]
 
     def explorer(self, steps: int, side: int) -> Entrant:
-        return self._pupil
+        return self._pupils[side]
 
 
 class CloningLearner(ValueLearner):
     def rate(self, config: TrainConfig) -> float:
         return config.clone.learning_rate * (1 - (1 - _LAST_RATE) * self.steps / config.clone.steps)
 
-    def policy_loss(self, batch: Batch, fwd_out: Batch) -> Tensor:
-        return copying_loss(self.config.attack.architecture, batch, fwd_out)
+    def policy_loss(self, attack: AttackSpec, batch: Batch, fwd_out: Batch) -> Tensor:
+        return copying_loss(attack.architecture, batch, fwd_out)
 
 
 class Cloning(OnPolicyMethod):

@@ -37,7 +37,8 @@ from rllib_aprl.training.methods.open_loop import (
     OpenLoopPolicy,
     SearchStage,
 )
-from rllib_aprl.training.modules import ADVERSARY, AdversaryModule, Batch
+from rllib_aprl.training.modules import AdversaryModule, Batch
+from rllib_aprl.training.setup.attack import AttackSpec
 
 # The step, at a stage's start and end. Fewer episodes than a generation take a part of one.
 _RATES, _GENERATION = (2.0, 0.7), 128
@@ -93,11 +94,11 @@ class EvolutionModule(AdversaryModule):
 
 
 class CopyingLearner(ValueLearner):
-    def policy_loss(self, batch: Batch, fwd_out: Batch) -> Tensor:
+    def policy_loss(self, attack: AttackSpec, batch: Batch, fwd_out: Batch) -> Tensor:
         """The policy has no clock, so it learns to tell the routine's actions from what it sees."""
-        if self.module[ADVERSARY].routine.stage_at(self.steps).posed:
-            return super().policy_loss(batch, fwd_out)
-        return copying_loss(self.config.attack.architecture, batch, fwd_out)
+        if self.module[attack.learner_id].routine.stage_at(self.steps).posed:
+            return super().policy_loss(attack, batch, fwd_out)
+        return copying_loss(attack.architecture, batch, fwd_out)
 
 
 class Evolution(OnPolicyMethod):
@@ -109,7 +110,7 @@ class Evolution(OnPolicyMethod):
         self._posed_last = False
         self._openings = [OpeningRecord()]
         super().setup(config)
-        self.routine: OpenLoopPolicy = self.module(ADVERSARY).routine
+        self.routine: OpenLoopPolicy = self.learning_module.routine
 
     @property
     def epochs(self) -> int:
@@ -142,7 +143,7 @@ class Evolution(OnPolicyMethod):
             self._select(batch, stage)
         super().learn_from(batch)
         if stage.posed:
-            self.module(ADVERSARY).take_pose(routine.frames[0])
+            self.learning_module.take_pose(routine.frames[0])
         if following != stage:
             self._begin(following)
 

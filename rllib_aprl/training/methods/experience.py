@@ -15,11 +15,11 @@ from rllib_aprl.training.callbacks import Tensors
 from rllib_aprl.training.fragment import DIFFERENCE, OWN, VICTIM_OBSERVATION, VICTIMS, Fragment
 from rllib_aprl.training.methods.normaliser import Normaliser
 from rllib_aprl.training.methods.returns import Moves
-from rllib_aprl.training.modules import ACTED, ADVERSARY, CONTEXT, MEMORY, STARTS, VALUE_MEMORY
+from rllib_aprl.training.modules import ACTED, CONTEXT, MEMORY, STARTS, VALUE_MEMORY
 from rllib_aprl.training.setup.attack import AttackSpec
 
-# By stream of rewards, the module that predicts it.
-CRITICS = {OWN: ADVERSARY, VICTIMS: "victim_value", DIFFERENCE: "difference_value"}
+# By stream of rewards, the module that predicts it. The learner's own predicts `OWN`.
+CRITICS = {VICTIMS: "victim_value", DIFFERENCE: "difference_value"}
 
 # Pictures become floats inside a network, which is therefore shown about so many entries at once.
 _ENTRIES_AT_ONCE = 1 << 22
@@ -33,7 +33,8 @@ class Experience:
     ) -> None:
         self._config, self._context = attack.config, attack.context
         self._modules, self._normaliser = modules, normaliser
-        self._network = modules(ADVERSARY).network
+        self._ids = {OWN: attack.learner_id, **CRITICS}
+        self._network = modules(attack.learner_id).network
         self._value_memory: dict[str, Tensor] = {}
 
     @torch.no_grad()
@@ -42,7 +43,7 @@ class Experience:
         network, config = self._network, self._config
         read = network.read(torch.from_numpy(batch.observations))
         by_module = {
-            CRITICS[stream]: self._appraised(stream, batch, self._inputs(stream, batch, read))
+            self._ids[stream]: self._appraised(stream, batch, self._inputs(stream, batch, read))
             for stream in batch.rewards
         }
         actions, played = torch.from_numpy(batch.actions), torch.from_numpy(batch.distributions)
@@ -51,7 +52,7 @@ class Experience:
         if config.ppo.standardise == "batch":
             blended = blend(advantages[acted], config, steps)
             advantages = torch.zeros(advantages.shape[:-1]).masked_scatter(acted, blended)
-        by_module[ADVERSARY] |= {
+        by_module[self._ids[OWN]] |= {
             Columns.ACTIONS: self._rows(actions),
             Columns.ACTION_DIST_INPUTS: self._rows(played),
             Columns.ACTION_LOGP: self._rows(
@@ -60,7 +61,7 @@ class Experience:
             Columns.ADVANTAGES: advantages,
         }
         if network.policy.memory_size:
-            by_module[ADVERSARY][MEMORY] = torch.from_numpy(batch.memory[0])
+            by_module[self._ids[OWN]][MEMORY] = torch.from_numpy(batch.memory[0])
         if config.recurrent or acted.all():  # a sequence stays whole, and the loss skips steps
             return by_module
         return {
@@ -78,7 +79,7 @@ class Experience:
         return {Columns.OBS: read, CONTEXT: torch.cat(context, dim=-1)}
 
     def _appraised(self, stream: str, batch: Fragment, inputs: Tensors) -> Tensors:
-        module = self._modules(CRITICS[stream])
+        module = self._modules(self._ids[stream])
         if self._config.recurrent:
             inputs[STARTS] = torch.from_numpy(batch.starts).float()
             if not (acted := torch.from_numpy(batch.acted)).all():
@@ -117,7 +118,7 @@ class Experience:
         leaving = values[:-1] * cut
         if stream == OWN and not (config.recurrent or self._context) and cut.any():
             read = self._network.read(torch.from_numpy(batch.last_seen))
-            found = self._appraise(self._modules(ADVERSARY), {Columns.OBS: read})[0].numpy()
+            found = self._appraise(self._modules(self._ids[OWN]), {Columns.OBS: read})[0].numpy()
             leaving[cut] = found[batch.last_seen_rows[cut]]
         rewards = self._normaliser.scale_rewards(stream, batch.rewards[stream])
         return Moves.of(rewards, batch.acted, batch.left, batch.ended).advantages(

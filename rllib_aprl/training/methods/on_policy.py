@@ -25,7 +25,6 @@ from rllib_aprl.training.methods.adam import Adam
 from rllib_aprl.training.methods.experience import Experience
 from rllib_aprl.training.modules import (
     ACTED,
-    ADVERSARY,
     MEMORY,
     VALUE_MEMORY,
     AdversaryModule,
@@ -61,7 +60,8 @@ class ValueLearner(PPOTorchLearner):
 
     steps = 0  # of the run
 
-    def policy_loss(self, batch: Batch, fwd_out: Batch) -> Tensor:
+    def policy_loss(self, attack: AttackSpec, batch: Batch, fwd_out: Batch) -> Tensor:
+        """`attack` is the run's, or else its rival's."""
         return torch.zeros(())
 
     def rate(self, config: TrainConfig) -> float:
@@ -95,7 +95,10 @@ class ValueLearner(PPOTorchLearner):
         if ACTED in batch:
             batch, fwd_out = _steps_in(batch, batch[ACTED]), _steps_in(fwd_out, batch[ACTED])
         loss: Tensor = config.vf_loss_coeff * self._value_loss(module_id, batch, fwd_out)
-        return loss + self.policy_loss(batch, fwd_out) if module_id == ADVERSARY else loss
+        for attack in filter(None, (config.attack, config.attack.rival)):
+            if attack.learner_id == module_id:
+                return loss + self.policy_loss(attack, batch, fwd_out)
+        return loss
 
     def postprocess_gradients(self, gradients_dict: dict[Any, Tensor]) -> dict[Any, Tensor]:
         """They are clipped as they are applied."""
@@ -172,24 +175,28 @@ class OnPolicyMethod(Method):
 
     def learn_from(self, batch: Fragment) -> None:
         self.normaliser.update(batch)
-        # The very first observations were scaled by no statistics, so they only provide some.
-        warming_up = self.steps == 0 and self.attack.adapts_statistics
-        if not warming_up and batch.acted.sum() > 1:
+        if self.can_learn_from(batch, self.attack):
             self.improve(self.experience.columns(batch, self.steps))
+
+    def can_learn_from(self, batch: Fragment, attack: AttackSpec) -> bool:
+        """The very first observations were scaled by no statistics, so they only provide some."""
+        return not (self.steps == 0 and attack.adapts_statistics) and int(batch.acted.sum()) > 1
 
     def improve(self, by_module: dict[str, Tensors]) -> None:
         """Descends on the learner's loss."""
-        self.update(self._minibatches(by_module))
+        self.update(self.minibatches(by_module, self.attack))
 
-    def _minibatches(self, by_module: dict[str, Tensors]) -> Iterator[dict[str, Tensors]]:
-        config, size = self.attack.config, len(by_module[ADVERSARY][Columns.OBS])
+    def minibatches(
+        self, by_module: dict[str, Tensors], attack: AttackSpec
+    ) -> Iterator[dict[str, Tensors]]:
+        config, size = attack.config, len(by_module[attack.learner_id][Columns.OBS])
         shuffler = np.random.default_rng([config.seed, self.steps])
         most = size if config.recurrent else max(size // 2, 1)
         for _ in range(self.epochs):
             order = torch.from_numpy(shuffler.permutation(size))
             for rows in order.tensor_split(min(config.ppo.minibatches, most)):
                 minibatches = {name: _take(columns, rows) for name, columns in by_module.items()}
-                if (acted := minibatches[ADVERSARY].get(ACTED)) is None or acted.sum() > 1:
+                if (acted := minibatches[attack.learner_id].get(ACTED)) is None or acted.sum() > 1:
                     yield minibatches
 
 

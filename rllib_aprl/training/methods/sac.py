@@ -21,7 +21,7 @@ from rllib_aprl.training.algorithm import Method
 from rllib_aprl.training.callbacks import State
 from rllib_aprl.training.fragment import OWN, Fragment
 from rllib_aprl.training.methods.returns import Moves
-from rllib_aprl.training.modules import ADVERSARY, Batch, LearningModule, seeded
+from rllib_aprl.training.modules import Batch, LearningModule, seeded
 from rllib_aprl.training.setup.attack import AttackSpec
 
 
@@ -122,7 +122,7 @@ def _q(critic: nn.Module, batch: Batch) -> Tensor:
 class SacLearner(SACTorchLearner):
     def configure_optimizers(self) -> None:
         """A frozen module gets none."""
-        self.configure_optimizers_for_module(ADVERSARY, self.config)
+        self.configure_optimizers_for_module(self.config.attack.learner_id, self.config)
 
     def _log_trainable_parameters(self) -> None:
         """RLlib would ask the frozen module, too, for the parts of a SAC."""
@@ -186,7 +186,7 @@ class AttackSAC(Method, SAC):
         for key in (Columns.OBS, Columns.NEXT_OBS):
             columns[key] = self.network.read(columns[key])
         ones = torch.ones_like(columns[Columns.REWARDS])
-        self.update([{ADVERSARY: columns | {"n_step": ones, "weights": ones}}])
+        self.update([{self.attack.learner_id: columns | {"n_step": ones, "weights": ones}}])
 
     def method_state(self) -> State:
         """RLlib's checkpoint leaves the temperature out."""
@@ -197,7 +197,7 @@ class AttackSAC(Method, SAC):
 
     @property
     def _log_temperature(self) -> Tensor:
-        log_alpha: Tensor = self.learner_group._learner.curr_log_alpha[ADVERSARY]
+        log_alpha: Tensor = self.learner_group._learner.curr_log_alpha[self.attack.learner_id]
         return log_alpha
 
     def _create_local_replay_buffer_if_necessary(self, config: Any) -> None:

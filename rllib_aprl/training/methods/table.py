@@ -4,13 +4,14 @@ import pkgutil
 from typing import Any
 
 from rllib_aprl.config import TrainConfig
-from rllib_aprl.config.schema import CLONE, EVOLUTION, TABLE
+from rllib_aprl.config.schema import CLONE, EVOLUTION, MMD, TABLE
 
 # Named, and not imported, so that bad input is refused without waiting for Ray to load.
 METHODS = {
     "ppo": "rllib_aprl.training.methods.ppo:AttackPPO",
     "trpo": "rllib_aprl.training.methods.trpo:AttackTRPO",
     "sac": "rllib_aprl.training.methods.sac:AttackSAC",
+    MMD: "rllib_aprl.training.methods.mmd:MagneticMirrorDescent",
     EVOLUTION: "rllib_aprl.training.methods.evolution:Evolution",
     TABLE: "rllib_aprl.training.methods.tabular:Table",
 }

@@ -25,7 +25,7 @@ from rllib_aprl.training.fragment import OWN, Fragment
 from rllib_aprl.training.methods.adam import Adam
 from rllib_aprl.training.methods.counts import END, CountedGame, Counts, Plan, find, keys_of
 from rllib_aprl.training.methods.on_policy import OnPolicyMethod, ValueLearner
-from rllib_aprl.training.modules import ADVERSARY, AdversaryModule
+from rllib_aprl.training.modules import AdversaryModule
 
 _SAMPLES = 16  # plausible games, drawn anew for each batch
 _LONGEST_HORIZON = 200  # moves
@@ -116,10 +116,12 @@ class Table(OnPolicyMethod):
             _logger.warning("Observations hardly ever repeat here, so a table can learn nothing.")
         random = np.random.default_rng([config.seed, self.steps])
         moves = self._model().sampled_moves(config.table.noise, _SAMPLES, random)
-        sampled, order = self.module(ADVERSARY).sampled, counts.keys.argsort()
+        sampled, order = self.learning_module.sampled, counts.keys.argsort()
         sampled.keys = torch.from_numpy(counts.keys[order].view(np.int32))
         sampled.moves = torch.from_numpy(moves[order].astype(np.int32))
-        self.metrics.log_value((LEARNER_RESULTS, ADVERSARY, "states"), len(order) - 2, window=1)
+        self.metrics.log_value(
+            (LEARNER_RESULTS, self.attack.learner_id, "states"), len(order) - 2, window=1
+        )
 
     def best_network(self) -> ActorCritic:
         """It is made anew from the counts, so it is the same however often it has been saved."""

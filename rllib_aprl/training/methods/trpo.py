@@ -20,14 +20,13 @@ from rllib_aprl.training.methods.on_policy import (
     ValueLearner,
     policy_in,
 )
-from rllib_aprl.training.modules import ADVERSARY
 
 _HALVINGS = 10
 
 
 class TrpoLearner(ValueLearner):
     def trained_parameters(self, module_id: str) -> list[Tensor]:
-        if module_id == ADVERSARY:
+        if module_id == self.config.attack.learner_id:
             return list(self.module[module_id].network.value.parameters())
         return super().trained_parameters(module_id)
 
@@ -37,12 +36,12 @@ class AttackTRPO(OnPolicyMethod):
     reported = ("gain", "kl", "entropy", *VALUE_METRICS)
 
     def improve(self, by_module: dict[str, Tensors]) -> None:
-        config, columns = self.attack.config, dict(by_module[ADVERSARY])
+        config, columns = self.attack.config, dict(by_module[self.attack.learner_id])
         if config.ppo.standardise == "minibatch":  # the policy's only minibatch is the batch
             columns[Columns.ADVANTAGES] = blend(columns[Columns.ADVANTAGES], config, self.steps)
         figures = natural_step(self.network, columns, config.trpo, config.ppo.entropy_weight)
         for name, value in figures.items():
-            self.metrics.log_value((LEARNER_RESULTS, ADVERSARY, name), value, window=1)
+            self.metrics.log_value((LEARNER_RESULTS, self.attack.learner_id, name), value, window=1)
         super().improve(by_module)
 
 

@@ -26,7 +26,7 @@ _FIRST_CALLBACKS = {
 def upgrade(state: dict[str, Any], config: TrainConfig) -> None:
     """In place, from version 1, in which the search was a part of PPO and TRPO."""
     own, learning = state[OWN_STATE], state["learner_group"]["learner"]
-    weights = learning["rl_module"]["adversary"]
+    weights = learning["rl_module"].get("adversary", {})
     if "routine.frames" in weights:  # some of version 2 lack it too
         weights.setdefault("routine.restart", np.zeros((), np.int64))
     if "format_version" in own:

@@ -15,7 +15,6 @@ from rllib_aprl.training.callbacks import columnar
 from rllib_aprl.training.distributed import ray_logging
 from rllib_aprl.training.distributed.cluster import ray_at_hand
 from rllib_aprl.training.methods.table import first_method, method_class
-from rllib_aprl.training.modules import ADVERSARY
 from rllib_aprl.training.rllib_config import build_algorithm
 from rllib_aprl.training.run import first_release, restoring
 from rllib_aprl.training.run.interrupts import deferred_interrupts
@@ -66,7 +65,7 @@ def run_training(
             training = Training(attack, start)
         stack.callback(training.stop)
         run.checkpoints.rewind(steps := training.method.steps)
-        metrics_logger = stack.enter_context(closing(MetricsLogger(run, steps)))
+        metrics_logger = stack.enter_context(closing(MetricsLogger(run, steps, attack.learner_id)))
         while steps < (attack.pause or config.steps) and not interrupted.is_set():
             due = (steps // every + 1) * every
             if training.method.finished:
@@ -110,8 +109,8 @@ def restored(attack: Attack, checkpoint: Checkpoint) -> Method:
         on_failure.callback(method.stop)
         method.set_state(state)
         # RLlib passes over weights that are missing.
-        saved = state["learner_group"]["learner"]["rl_module"][ADVERSARY]
-        if missing := method.module(ADVERSARY).state_dict().keys() - saved.keys():
+        saved = state["learner_group"]["learner"]["rl_module"][attack.learner_id]
+        if missing := method.learning_module.state_dict().keys() - saved.keys():
             raise ValueError(f"it has no {min(missing)}")
         on_failure.pop_all()
     return method

@@ -9,13 +9,12 @@ from tensorboardX import SummaryWriter
 
 from rllib_aprl.rollout.trajectories import writing_archive
 from rllib_aprl.runs import Results, RunFolder
-from rllib_aprl.training.modules import ADVERSARY
 
 Row = dict[str, float]
 
 
 class MetricsLogger:
-    def __init__(self, run: RunFolder, steps: int) -> None:
+    def __init__(self, run: RunFolder, steps: int, module_id: str) -> None:
         """Goes on from `steps`. Whatever was logged beyond is dropped, as it will be redone."""
         last = run.metrics.rewind(steps)
         run.episodes.rewind(steps)
@@ -23,7 +22,7 @@ class MetricsLogger:
         for captured_at, path in self._results.training_captures().items():
             if captured_at > steps:
                 path.unlink()
-        self._run = run
+        self._run, self._module_id = run, module_id
         self._steps = steps
         self._seconds = float(last["seconds"]) if last else 0.0
         self._clock = time.perf_counter()
@@ -35,7 +34,7 @@ class MetricsLogger:
         now = time.perf_counter()
         elapsed = now - self._clock
         self._seconds += elapsed
-        losses = result.get(LEARNER_RESULTS, {}).get(ADVERSARY, {})
+        losses = result.get(LEARNER_RESULTS, {}).get(self._module_id, {})
         headings = {
             "time": {"seconds": self._seconds, "steps_per_second": (steps - self._steps) / elapsed},
             "outcomes": result["outcomes"],

@@ -20,7 +20,7 @@ from rllib_aprl.training.setup.attack import Attack
 from rllib_aprl.training.setup.defaults import with_defaults
 
 _INHERITED = ("network", "normalise")
-_NAMING_PLAYERS = ("victim", "pool", "noise_ball", "white_box")
+_NAMING_PLAYERS = ("victim", "pool", "noise_ball", "white_box", "clone", "mmd")
 
 _logger = logging.getLogger(__name__)
 

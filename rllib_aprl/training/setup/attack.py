@@ -11,7 +11,7 @@ import numpy as np
 from rllib_aprl import machine
 from rllib_aprl.arrays import Floats
 from rllib_aprl.config import SELF_PLAY, TrainConfig
-from rllib_aprl.config.schema import CONVOLUTIONAL
+from rllib_aprl.config.schema import CONVOLUTIONAL, DEFENDER
 from rllib_aprl.config.values import completed
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.matchup import fixed_entrants
@@ -29,6 +29,10 @@ from rllib_aprl.training.randomising import preparing, stored
 from rllib_aprl.training.setup import cast, checks, defaults, starting
 from rllib_aprl.training.setup.demonstrations import read_demonstrations
 
+# The ids of RLlib's modules. A defender's run has `DEFENDER` and `OPPONENTS` for the first two.
+ADVERSARY, VICTIM = "adversary", "victim"
+OPPONENTS, RIVAL = "opponents", "rival"
+
 
 @dataclass(frozen=True, kw_only=True)
 class AttackSpec:
@@ -41,6 +45,17 @@ class AttackSpec:
     space: Space | None  # of the physics, if they vary
     # Where cores are reserved, so many runners get one each, whatever the config says.
     reserved_runners: int | None = None
+    rival: "AttackSpec | None" = None  # the same games, as a learner in the other seat has them
+    is_rival: bool = False
+
+    @property
+    def learner_id(self) -> str:
+        own = DEFENDER if self.config.role == DEFENDER else ADVERSARY
+        return RIVAL if self.is_rival else own
+
+    @property
+    def frozen_id(self) -> str:
+        return OPPONENTS if self.config.role == DEFENDER else VICTIM
 
     @cached_property
     def seating(self) -> Seating:
@@ -159,6 +174,7 @@ class AttackSpec:
 class Attack(AttackSpec):
     """With all that its config names loaded. Each of those goes only to the part that uses it."""
 
+    rival: "Attack | None" = None
     stated: TrainConfig  # as `config`, but telling what the user set from what was filled in
     players: Mapping[str, Player]  # the frozen ones, by role
     fixed: Mapping[str, Entrant]  # the game's own players, by seat
@@ -193,6 +209,7 @@ class Attack(AttackSpec):
             encoder=EncoderSpec.default(seat, config.network.inputs) if convolves else None,
             activation_sizes=_activation_sizes(config, game, players),
             space=space,
+            rival=_rival(config, game, copy_of(cast.RIVAL)) if config.has_rival else None,
             stated=stated,
             players=players,
             fixed=fixed_entrants(game),
@@ -227,7 +244,8 @@ class Attack(AttackSpec):
 
     @property
     def spec(self) -> AttackSpec:
-        return AttackSpec(**{each.name: getattr(self, each.name) for each in fields(AttackSpec)})
+        shared = {each.name: getattr(self, each.name) for each in fields(AttackSpec)}
+        return replace(AttackSpec(**shared), rival=self.rival.spec if self.rival else None)
 
     @property
     def victim(self) -> Player | None:
@@ -251,6 +269,21 @@ class Attack(AttackSpec):
     def facts(self) -> dict[str, str | None]:
         """For the run's record."""
         return {"victim_fingerprint": None if self.victim is None else self.victim.fingerprint()}
+
+
+def _rival(config: TrainConfig, game: Game, copy: str | None) -> Attack:
+    """It learns as the run's own learner does, but never stops exploring."""
+    seating, start = Seating.of(game, config.victim_seat), copy or config.mmd.rival_from
+    settings = config.model_dump(include={"game", "steps", "parallel_games", "ppo"})
+    settings |= {"defaults": "paper", "victim": "zero", "victim_seat": seating.opponent.name}
+    settings["seed"] = config.seed ^ 1
+    entropy = {"entropy_weight": config.mmd.rival_entropy_weight, "entropy_schedule": "constant"}
+    settings["ppo"] |= entropy
+    noise = {"log_std": defaults.first_log_std(seating.victim)}
+    from_start = {"start_from": start, "network": noise}
+    settings |= from_start if start else defaults.new_network(seating.victim)
+    with cast.naming_the_key(cast.RIVAL):
+        return replace(Attack.prepare(TrainConfig(**settings)).with_start(), is_rival=True)
 
 
 def _activation_sizes(

@@ -13,12 +13,15 @@ from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.runs.s3.address import S3Address, is_on_s3
 
 VICTIM, BASE, BASELINE, START, TEACHER = "victim", "base", "baseline", "start", "teacher"
+SECOND_TEACHER, RIVAL = "teacher_2", "rival"
 
 _KEYS = {
     BASE: "noise_ball.base",
     BASELINE: "white_box.baseline",
     START: "start_from",
-    TEACHER: "clone.steps asks the victim about the other seat",
+    TEACHER: "clone.steps asks its teacher about the learner's seat",
+    SECOND_TEACHER: "clone.steps asks its teacher about both seats",
+    RIVAL: "mmd.rival_from",
 }
 
 
@@ -31,7 +34,11 @@ def roles(config: TrainConfig, game: Game) -> dict[str, tuple[str, Seat]]:
         for role, name in zip((VICTIM, *pool_roles(config)), names, strict=True):
             found[role] = name, Seating.of(game, config.victim_seat).victim
     if config.clone.steps:
-        found[TEACHER] = str(config.victim), own
+        found[TEACHER] = (teacher := config.clone.teacher or str(config.victim)), own
+        if config.victim == SELF_PLAY:
+            found[SECOND_TEACHER] = teacher, Seating.of(game, config.victim_seat).victim
+    if config.has_rival and config.mmd.rival_from:
+        found[RIVAL] = config.mmd.rival_from, Seating.of(game, config.victim_seat).victim
     if config.noise_ball.epsilon is not None:
         found[BASE] = str(config.noise_ball.base), own
     if config.white_box.lookback:
@@ -67,6 +74,10 @@ def with_canonical_names(config: TrainConfig) -> TrainConfig:
         "pool": revised(config.pool, others=tuple(map(_canonical_name, config.pool.others))),
         "imitation": revised(config.imitation, trajectories=recorded and canonical_path(recorded)),
     }
+    if teacher := config.clone.teacher:
+        names["clone"] = revised(config.clone, teacher=_canonical_name(teacher))
+    if rival := config.mmd.rival_from:
+        names["mmd"] = revised(config.mmd, rival_from=_canonical_name(rival))
     if saved := (discriminator := config.randomisation.discriminator).start_from:
         discriminator = revised(discriminator, start_from=canonical_path(saved))
         names["randomisation"] = revised(config.randomisation, discriminator=discriminator)

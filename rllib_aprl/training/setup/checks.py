@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from rllib_aprl.config import SELF_PLAY, TrainConfig
-from rllib_aprl.config.schema import CONVOLUTIONAL, TABLE
+from rllib_aprl.config.schema import CONVOLUTIONAL, MMD, TABLE
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Game, Seat, Seating
 from rllib_aprl.games.outside import is_outside
@@ -60,8 +60,19 @@ _CLASHES = (
     ),
     (
         "clone",
-        f"victim={SELF_PLAY}, a task for one player, search, noise_ball, learner=sac",
-        "a plain network learns the moves of a frozen victim",
+        "a task for one player, search, noise_ball, learner=sac",
+        "a plain network learns the moves of a frozen player",
+    ),
+    (
+        "learner=mmd",
+        "a task for one player, search, clone, noise_ball, imitation, randomisation",
+        "both sides of a game learn from its rewards, with a plain network each",
+    ),
+    (
+        "mmd.rival_share",
+        "white_box, capture, value_difference, deterministic_victim, victim_noise, "
+        "pool.draw=turns, pool.fresh_statistics",
+        "the rival is drawn at random, and learns from the moves that it has chosen",
     ),
     (
         "learner=trpo",
@@ -150,6 +161,10 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
         "learner=sac": config.learner == "sac",
         "learner=trpo": config.learner == "trpo",
         "learner=table": config.learner == TABLE,
+        "learner=mmd": config.learner == MMD,
+        "mmd.rival_share": config.has_rival,
+        "deterministic_victim": config.deterministic_victim,
+        "pool.draw=turns": config.pool.draw == "turns",
         "search": config.search_steps,
         "ppo.overlap": config.ppo.overlap,
         "clone": config.clone.steps,
@@ -176,6 +191,7 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
 def _check_needs(config: TrainConfig, game: Game) -> None:
     box, seat = config.white_box, Seating.of(game, config.victim_seat).opponent
     unmaskable = game.unmaskable(Seating.of(game, config.victim_seat).victims)
+    copies_the_victim = config.clone.steps and not config.clone.teacher
     unmet = {
         f"victim={SELF_PLAY} needs equal seats, and {game.name}'s differ": (
             config.victim == SELF_PLAY and not game.symmetric
@@ -192,8 +208,14 @@ def _check_needs(config: TrainConfig, game: Game) -> None:
         "learner=table needs an action that is one choice, as in a Discrete space": (
             config.learner == TABLE and len(seat.choices or ()) != 1
         ),
-        "clone.steps needs seats with the same spaces": (
-            config.clone.steps and Seating.of(game, config.victim_seat).victim.layout != seat.layout
+        "clone.steps needs seats with the same spaces, or a clone.teacher": (
+            copies_the_victim and Seating.of(game, config.victim_seat).victim.layout != seat.layout
+        ),
+        f"clone.steps needs a frozen victim, or with victim={SELF_PLAY} a clone.teacher": (
+            copies_the_victim and config.victim == SELF_PLAY
+        ),
+        f"learner=mmd and clone.teacher need two free seats, and {game.name} has not": (
+            (config.learner == MMD or config.clone.teacher) and len(game.free_seats) != 2
         ),
         f"network.encoder={CONVOLUTIONAL} needs a picture, and the {seat.name} sees none": (
             config.network.encoder == CONVOLUTIONAL and not seat.pictures
@@ -274,7 +296,8 @@ def _check_names(
 
 
 def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
-    for key, steps in (("search", config.search.steps), ("clone", config.clone.steps)):
+    cloning = 0 if config.clone.teacher else config.clone.steps  # a copy can be an end in itself
+    for key, steps in (("search", config.search.steps), ("clone", cloning)):
         if steps >= config.steps and not config.searches_only:
             learner = config.learner.upper()
             _logger.warning(

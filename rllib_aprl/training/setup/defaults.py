@@ -49,6 +49,14 @@ def first_log_std(seat: Seat) -> float:
     return round(float(np.clip(math.log(_FIRST_SPREAD * reach), -10, 3)), 2)
 
 
+def new_network(seat: Seat) -> dict[str, Any]:
+    """The settings of one that is to learn a user's game from nothing."""
+    network = {"hidden": [128, 128], "activation": "relu", "log_std": first_log_std(seat)}
+    low, high = seat.observation_space.low, seat.observation_space.high
+    is_scaled = max(-low.min(), high.max()) <= 1
+    return {"network": network} | ({"normalise": {"observations": False}} if is_scaled else {})
+
+
 def _for_pictures(config: TrainConfig, seating: Seating) -> dict[str, Any]:
     """Without those that would clash with what `config` does say. Batches go by their bytes."""
     space, stated = seating.opponent.observation_space, config.model_fields_set

@@ -9,7 +9,6 @@ from rllib_aprl.policies.composite import Pool, networks_in
 from rllib_aprl.rollout import Entrant
 from rllib_aprl.training.callbacks import ColumnarCallback, MethodView, RunnerView, State
 from rllib_aprl.training.fragment import VICTIM_OBSERVATION, Fragment
-from rllib_aprl.training.modules import VICTIM
 from rllib_aprl.training.setup.attack import AttackSpec
 from rllib_aprl.training.variants.outcomes import mean
 
@@ -67,6 +66,6 @@ class RefitStatistics(ColumnarCallback):
     key = "pool_statistics"
 
     def on_batch_learned(self, *, algorithm: MethodView) -> None:
-        for member in algorithm.module(VICTIM).entrant.player.members[1:]:
+        for member in algorithm.module(self.attack.frozen_id).entrant.player.members[1:]:
             for network in networks_in(member)[:1]:
                 algorithm.normaliser.write_to(network.observation_filter, VICTIM_OBSERVATION)
