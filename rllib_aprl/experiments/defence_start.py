@@ -11,7 +11,7 @@ from rllib_aprl.config.loading import overridden_keys
 from rllib_aprl.config.values import as_overrides
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.stored_names import check_stored, load_guarded_config
-from rllib_aprl.evaluation.targets import game_or_folder
+from rllib_aprl.evaluation.targets import game_or_folder, names_a_folder
 from rllib_aprl.experiments.audit_plan import default_recipe
 from rllib_aprl.games import Game, find_game
 from rllib_aprl.runs import is_run
@@ -32,7 +32,9 @@ def defence_config(
     """`target` is an audit's folder or a game. Without a `config`, the defence is the default."""
     typed = overridden_keys(overrides)
     path = Path(readable(target) if is_on_s3(target) else target).expanduser()
-    found = game_or_folder(str(path) if is_on_s3(target) else target, "victim" in typed)
+    found = path if names_a_folder(str(path)) or is_on_s3(target) else game_or_folder(target)
+    if "victim" in typed and not (isinstance(found, Game) or AuditFolder(found).begun):
+        found = game_or_folder(target, players_given=True)  # a run may be called after its game
     settings: dict[str, Any]
     if isinstance(found, Game):
         if "victim" not in typed:

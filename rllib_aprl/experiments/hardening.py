@@ -31,6 +31,9 @@ _FEWEST_CLONING_UPDATES, _LSTM = 25, 64
 # Where an equilibrium is within reach, fixed opponents only pull the policy away from it. In long
 # control tasks it is not, and they keep the skill and show the policy what it has never seen.
 _NEAR_EQUILIBRIUM, _FAR_FROM_IT = (0.75, 0.05, 0.1, 0.1), (0.4, 0.1, 0.25, 0.25)
+# Where both choose at once, a fixed opponent teaches the policy to expect its last move again. Any
+# opponent that recalls its own could bait that, and the rival, which does not, would never show it.
+_UNREADABLE = 0.9, 0.0, 0.0, 0.1
 
 _FOR_BODIES: Settings = {
     "ppo": {
@@ -72,7 +75,7 @@ class Recipes:
     ) -> Settings:
         """`rival` is an adversary that can be trained on."""
         survey, discrete = self.survey, bool(self.seat.choices)
-        settings = self._ppo(steps) | self._opponents(adversaries, normal)
+        settings = self._ppo(steps) | self._opponents(adversaries, normal, self._shares)
         # In a long episode, a little noise in each move adds up.
         entropy = round(min(0.5 / survey.moves, 0.05), 4) * discrete
         mmd: Settings = {
@@ -84,7 +87,8 @@ class Recipes:
         }
         # With no rival to try everything, the learner has to do that itself.
         entropy = mmd["rival_entropy_weight"] if self.both_seats else entropy
-        exploring = {"entropy_weight": entropy, "entropy_schedule": "linear"}
+        schedule = "constant" if self._chooses_at_once else "linear"
+        exploring = {"entropy_weight": entropy, "entropy_schedule": schedule}
         noise = {"log_std": first_log_std(self.seat) - 1}  # for a policy that has none
         return merged(settings, {"learner": MMD, "mmd": mmd, "ppo": exploring, "network": noise})
 
@@ -98,8 +102,8 @@ class Recipes:
     ) -> Settings:
         """`steps` are the hardening's, and `player` is the `teacher` itself."""
         steps = max(int(_CLONING * steps), min(steps, _LEAST_CLONING))
-        settings = self._ppo(steps, _FEWEST_CLONING_UPDATES) | self._opponents(adversaries, normal)
-        settings |= new_network(self.seat)
+        settings = self._ppo(steps, _FEWEST_CLONING_UPDATES) | new_network(self.seat)
+        settings |= self._opponents(adversaries, normal, _NEAR_EQUILIBRIUM)
         # Any other memory is only a handle, which even a bot that remembers nothing has.
         remembers = player.memory_size and player.can_branch
         network = {"log_std": first_log_std(self.seat) - 1, "lstm": _LSTM if remembers else None}
@@ -107,16 +111,25 @@ class Recipes:
         return merged(settings, own | {"ppo": {"overlap": False}})
 
     @property
+    def _chooses_at_once(self) -> bool:
+        return bool(self.seat.choices) and not self.game.turn_based
+
+    @property
     def _shares(self) -> tuple[float, ...]:
+        if self._chooses_at_once:
+            return _UNREADABLE
         return _NEAR_EQUILIBRIUM if self.seat.choices or self.survey.is_short else _FAR_FROM_IT
 
-    def _opponents(self, adversaries: Sequence[str], normal: Sequence[str]) -> Settings:
+    def _opponents(
+        self, adversaries: Sequence[str], normal: Sequence[str], shares: Sequence[float]
+    ) -> Settings:
         if self.both_seats:
             return {"victim": SELF_PLAY}
         groups = adversaries, normal, ["random" if self.seat.choices else RANDOM_CONSTANT]
         weights: dict[str, float] = {}
-        for group, share in zip(groups, self._shares[1:], strict=True):
-            weights |= {name: weights.get(name, 0) + round(share / len(group), 4) for name in group}
+        for group, share in zip(groups, shares[1:], strict=True):
+            for name in group if share else ():
+                weights[name] = weights.get(name, 0) + round(share / len(group), 4)
         first, *others = weights
         return {"victim": first, "pool": {"others": others, "weights": list(weights.values())}}
 

@@ -44,7 +44,9 @@ def sb3_files(name: str, player: Player, game: Game, seat: Seat, out: Path) -> d
         members = {member: archive.read(member) for member in archive.names}
         theirs, saved = read_state_dict(members[_WEIGHTS]), archive.read_json("data")
         weights = sb3.rewritten(Path(name), saved, theirs, seat, player.network)
-    torch.save(OrderedDict((key, tensor_of(values)) for key, values in weights.items()), stream)
+    torch.save(
+        OrderedDict((str(key), tensor_of(values)) for key, values in weights.items()), stream
+    )
     members[_WEIGHTS], stream = stream.getvalue(), io.BytesIO()
     with zipfile.ZipFile(stream, "w") as written:
         for member, content in members.items():

@@ -16,7 +16,7 @@ import rllib_aprl
 from rllib_aprl.cli.progress import ProgressDisplay
 from rllib_aprl.config import load_config
 from rllib_aprl.config.audit import AuditConfig
-from rllib_aprl.experiments import after_sweep, audit, defence
+from rllib_aprl.experiments import after_sweep, audit, defence_result
 from rllib_aprl.experiments.audit_plan import AuditPlan
 from rllib_aprl.games import find_game
 from rllib_aprl.policies.exported import export_policy
@@ -45,7 +45,7 @@ def gambler(folder, shares, seat="left"):
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    for study in (audit, defence, after_sweep):
+    for study in (audit, defence_result, after_sweep):
         monkeypatch.setattr(study, "draw_figures", lambda *_: None)
     monkeypatch.setattr("rllib_aprl.report.audit.first_picture", lambda *_: None)
     monkeypatch.setattr("rllib_aprl.report.sections.first_picture", lambda *_: None)

@@ -60,6 +60,7 @@ RUN_ELSEWHERE = {
     "^cluster ": "cloud",
     "^serve |http://|--config outside": "serving",
     "^watch |--episode 0x": "video",
+    "^defend (runs|openspiel)|^export runs/hardened": "experiments",
     "^zoo fetch": "policies",
     r"\.zip|my_\w+\.py": "policies/importers",
     "^sweep .*(--resume|--dashboard)|sweep_paper (steps|game)": "experiments",
