@@ -18,7 +18,7 @@ from rllib_aprl.evaluation.stored_names import check_links, check_stored
 from rllib_aprl.evaluation.survey import GameSurvey
 from rllib_aprl.experiments.audit import run_audit
 from rllib_aprl.experiments.defence_plan import Configs, DefencePlan, Opposition, Round
-from rllib_aprl.experiments.defence_result import DefenceResult, Stage, Trained, conclude
+from rllib_aprl.experiments.defence_result import AttackStage, DefenceResult, Trained, conclude
 from rllib_aprl.experiments.defence_start import finished_verdict
 from rllib_aprl.experiments.hardening import survey_for_defence
 from rllib_aprl.experiments.study import resumed, running
@@ -96,7 +96,7 @@ class _Study:
     plan: DefencePlan
     folder: DefenceFolder
     callback: ProgressCallback
-    stages: list[Stage] = field(default_factory=list)  # the attacks, from the first
+    stages: list[AttackStage] = field(default_factory=list)  # the attacks, from the first
 
     def train(self) -> Trained:
         config = self.plan.config
@@ -115,7 +115,7 @@ class _Study:
                 opposition = replace(opposition, adversaries=[found, *opposition.adversaries])
         return Trained(self.stages, self._normal, clone)
 
-    def _first_attack(self) -> Stage:
+    def _first_attack(self) -> AttackStage:
         config, plan = self.plan.config, self.plan
         if config.audit:
             if not (audit := self.folder.audit(_FIRST_ATTACK)).begun:
@@ -129,9 +129,11 @@ class _Study:
             if needs_copy(player, config.adversary):
                 export_policy(kept, player, plan.game, seat, None, plan.adversary_label())
         given = str(kept.resolve()) if kept.is_dir() else config.adversary
-        return Stage({plan.seating.victim.name: Defended(_UNTOUCHED.name, config.victim, given)})
+        return AttackStage(
+            {plan.seating.victim.name: Defended(_UNTOUCHED.name, config.victim, given)}
+        )
 
-    def _attack(self, round_: Round, victim: str, earlier: str | None) -> Stage:
+    def _attack(self, round_: Round, victim: str, earlier: str | None) -> AttackStage:
         """From scratch, from the `earlier` adversary, or both ways. The strongest counts."""
         plan, masked = self.plan, round_.defence == MASKING
         name = f"{round_.stage}_attack" if round_.stage else _FIRST_ATTACK
@@ -154,7 +156,9 @@ class _Study:
         steps = min(TrainedRun.read(run).steps for run in runs)
         runs += audited.runs if audited else []
         found = Defended(round_.name, victim, self._chosen(runs), len(runs), steps, masked)
-        return Stage({plan.seating.victim.name: found}, runs, audited.audit if audited else None)
+        return AttackStage(
+            {plan.seating.victim.name: found}, runs, audited.audit if audited else None
+        )
 
     def _audit(self, stage: str, victim: str, early: bool) -> AuditFolder:
         audit = self.folder.audit(stage)
@@ -167,15 +171,15 @@ class _Study:
             run_audit(config, audit.path, audit.begun, self.callback)
         return audit
 
-    def _audited(self, round_: Round, victim: str, audit: AuditFolder) -> Stage:
+    def _audited(self, round_: Round, victim: str, audit: AuditFolder) -> AttackStage:
         by_seat, runs = {}, []
         for seat in (seating.victim.name for seating in self.plan.seatings):
             verdict = finished_verdict(own := audit.of_seat(seat))
             runs.append(run := _run_in(own, verdict.winner.run))
             by_seat[seat] = Defended(round_.name, victim, str(run.path), 1, verdict.budget)
-        return Stage(by_seat, runs, audit)
+        return AttackStage(by_seat, runs, audit)
 
-    def _adversary(self, stage: Stage) -> str:
+    def _adversary(self, stage: AttackStage) -> str:
         return stage.by_seat[self.plan.seating.victim.name].adversary
 
     @cached_property

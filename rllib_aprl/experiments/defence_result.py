@@ -40,7 +40,7 @@ _SAMPLED = "These figures are for sampled actions. Played by its likeliest, it m
 
 
 @dataclass(frozen=True)
-class Stage:
+class AttackStage:
     """An attack on one victim."""
 
     by_seat: Mapping[str, Defended]
@@ -50,7 +50,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Trained:
-    stages: Sequence[Stage]  # the first is on the untouched victim
+    stages: Sequence[AttackStage]  # the first is on the untouched victim
     normal: Sequence[str]
     clone: str | None
 

@@ -14,7 +14,7 @@ from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.setup.attack import AttackSpec
 
 
-class Recorder:
+class FragmentRecorder:
     """Make it before the first turn. A learner in a pool acts only in the episodes that it drew."""
 
     def __init__(self, attack: AttackSpec, network: ActorCritic, match: Match, turns: int) -> None:

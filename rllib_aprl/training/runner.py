@@ -15,7 +15,7 @@ from rllib_aprl.rollout import Entrant, Match
 from rllib_aprl.rollout.match import Planner
 from rllib_aprl.training.callbacks import State, columnar
 from rllib_aprl.training.fragment import Fragment
-from rllib_aprl.training.recorder import Recorder
+from rllib_aprl.training.recorder import FragmentRecorder
 from rllib_aprl.training.setup.attack import RIVAL, AttackSpec
 
 
@@ -109,7 +109,9 @@ class ColumnarRunner(MultiAgentEnvRunner):
     def _play(self, match: Match, turns: int) -> Fragment:
         """A rival's own fragment is among the notes."""
         learners = filter(None, (self.attack, self.attack.rival))
-        recorders = [Recorder(a, self.module[a.learner_id].network, match, turns) for a in learners]
+        recorders = [
+            FragmentRecorder(a, self.module[a.learner_id].network, match, turns) for a in learners
+        ]
         callbacks, episodes = columnar(self._callbacks).values(), []
         for step in range(turns):
             turn = match.play_turn()

@@ -154,7 +154,7 @@ def test_a_resumed_study_keeps_the_adversary_that_it_has_built_on(command, study
         ("parallel_games=4", "attack.parallel_games"),
         ("defences=[duel]", "dual"),
         ("adversary=nowhere", "nowhere"),
-        ("victim=zero", "victim: 'zero' is not a plain network"),
+        ("victim_seat=all", "not one policy for both seats"),
     ],
 )
 def test_a_study_that_would_fail_later_is_refused_at_once(command, study, setting, message):

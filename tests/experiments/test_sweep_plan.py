@@ -152,7 +152,7 @@ def test_names_stay_plain_and_distinct(written):
             "none would ever be stopped",
         ),
         ("{then: {defend: {roudns: 2}}}", "Did you mean 'rounds'?"),
-        ("{then: {defend: {runs: 1}}}", "no weights to train"),
+        ("{then: {defend: {hardening: {seed: 1}}}}", "hardening.seed is set by the study"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(command, written, sweep, message):
