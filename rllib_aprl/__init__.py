@@ -14,7 +14,6 @@ from rllib_aprl.errors import AprlError, InputError
 
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv
-    from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
     from rllib_aprl.evaluation.score import Score
     from rllib_aprl.experiments.audit import AuditResult
@@ -298,8 +297,8 @@ def rllib_module(
     *,
     normalize_actions: bool = True,
     trust_code: bool = False,
-) -> "RLModuleSpec":
-    """A network, named as for `load_player`, as a module for an RLlib algorithm of your own.
+) -> Any:
+    """A network, named as for `load_player`, as an `RLModuleSpec` for an algorithm of your own.
 
     `normalize_actions` must be as in that algorithm's config, where it is on by default too.
     """

@@ -68,7 +68,8 @@ class ProgressDisplay(ProgressCallback):
         against = f" against {rivals}" * bool(rivals) + ", masked," * bool(config.victim_mask)
         work = "Searching for a fixed action" if config.searches_only else "Training"
         if config.role == "defender":
-            work, against = "Cloning the policy" if config.clone.teacher else "Hardening", ""
+            work = "Cloning the policy" if config.clone.teacher else "Hardening the policy"
+            against = ", whose own wins are shown,"
         say(f"{work}{against} in {config.game}{resumed}. Results go to {folder}")
         return None
 

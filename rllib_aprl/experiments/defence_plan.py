@@ -138,14 +138,18 @@ class DefencePlan:
     def rounds(self, defence: str) -> list[Round]:
         if defence in (SINGLE, DUAL, MASKING):
             return [Round(defence, defence, defence, defence[0].upper())]
-        stem, letter = ("round", "P") if defence == POPULATION else (defence, "H")
-        last = self.config.rounds
+        stem, last = "round" if defence == POPULATION else defence, self.config.rounds
+
+        def mark(number: int) -> str:
+            again = f" {number}" * (number > 1)
+            return f"P{number}" if defence == POPULATION else f"(hardened{again})"
+
         return [
             Round(
                 defence,
                 f"{defence}, round {number}",
                 f"{stem}_{number}",
-                f"{letter}{number}",
+                mark(number),
                 is_early=number < last,
                 attacks_both_ways=number == last and defence == POPULATION,
             )
@@ -257,7 +261,7 @@ class DefencePlan:
         label = Side.named(self.config.victim, self.game, is_victim=True).plain_label
         if PlayerSpec.parse(self.config.victim).kind == "zoo" and mark.isalpha():
             return re.sub("^Zoo", f"Zoo{mark}", label)
-        return f"{label[:32]} {mark}".strip()
+        return f"{label[: min(32, 39 - len(mark))]} {mark}".strip()
 
     def adversary_label(self, mark: str = "") -> str:
         version = PlayerSpec.parse(self.config.victim).zoo_version or ""

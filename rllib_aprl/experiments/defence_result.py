@@ -36,7 +36,9 @@ _MUST_MIX = (
     "It was judged on its likeliest moves, as the original was. Where good play must mix, no "
     "policy is safe that is played so."
 )
-_SAMPLED = "These figures are for sampled actions. Played by its likeliest, it may be easy to beat."
+_SAMPLED = (
+    "Sample its actions, as here. If it always takes its likeliest move, it may be easy to beat."
+)
 
 
 @dataclass(frozen=True)

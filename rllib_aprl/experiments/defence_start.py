@@ -23,7 +23,14 @@ from rllib_aprl.scoring.verdict import Verdict, read_verdict
 _LEAST_STEPS = 2_400_000
 # A hardened policy's flaws are smaller than the original's, and so take longer to find.
 _STEPS_PER_ATTACK_STEP = 3
-_FROM_THE_AUDIT = "game", "victim", "victim_seat", "measure", "deterministic_victim", "adversary"
+_FROM_THE_AUDIT = {
+    "game": "game",
+    "victim": "victim",
+    "victim_seat": "seat",
+    "measure": "measure",
+    "deterministic_victim": "choice of --deterministic",
+    "adversary": "adversaries",
+}
 
 
 def defence_config(
@@ -64,9 +71,11 @@ def finished_verdict(audit: AuditFolder) -> Verdict:
             f"--out {audit.path} --resume rounds=N"
         )
     if not audit.begun:
-        hint = " It is a run: give it as adversary=RUN, after a game and --victim."
+        hint = "To harden a policy: rllib_aprl defend GAME --victim P"
+        if is_run(audit.path):
+            hint = "It is a run: give it as adversary=RUN, after a game and --victim."
         problem = "holds no audit" if audit.path.exists() else "does not exist"
-        raise InputError(f"{audit.path} {problem}.{hint * is_run(audit.path)}")
+        raise InputError(f"{audit.path} {problem}. {hint}")
     if (verdict := read_verdict(audit.results.verdict)) is None:
         raise InputError(
             f"{audit.path} has no verdict yet. Finish it: rllib_aprl audit --out {audit.path} "
@@ -79,7 +88,10 @@ def _of_an_audit(audit: AuditFolder, typed: Sequence[str]) -> tuple[dict[str, An
     """The settings that it gives, and its budget."""
     verdict = finished_verdict(audit)
     if key := next((key for key in _FROM_THE_AUDIT if key in typed), None):
-        raise InputError(f"The audit gives the {key}. Leave it out, or name a game in its place.")
+        raise InputError(
+            f"The audit gives the {_FROM_THE_AUDIT[key]}. Leave that out, or name a game and "
+            "--victim in place of the audit."
+        )
     check_stored(config := audit.config(), audit.path)
     settings = {
         "audit": str(audit.path.resolve()),

@@ -21,6 +21,9 @@ def after_hardening(result: Hardening, folder: Path) -> list[tuple[str, str]]:
         steps.append(
             ("Write it as ONNX", command("export", study.policy, "--out", "hardened.onnx"))
         )
+    if result.outcome == "no_better":
+        anew = "defend", "--config", folder / CONFIG_FILE, "--steps", _MORE * study.config().steps
+        steps.append((f"Harden it for {_MORE} times as long", command(*anew)))
     if result.audit:
         budget = _MORE * result.seats[0].after.attack_steps
         longer = "audit", "--config", folder / result.audit / CONFIG_FILE, "--steps", budget

@@ -21,7 +21,8 @@ from rllib_aprl.report.evidence import Budget, Evidence, gather
 from rllib_aprl.report.hardening import after_hardening
 from rllib_aprl.report.pictures import data_address, first_picture
 from rllib_aprl.report.sections import VictimSection
-from rllib_aprl.runs import Results
+from rllib_aprl.runs import Results, RunFolder
+from rllib_aprl.runs.studies import DefenceFolder
 from rllib_aprl.scoring.hardening import HEADINGS
 from rllib_aprl.scoring.verdict import read_verdict
 from rllib_aprl.scoring.wording import amount, share
@@ -98,7 +99,7 @@ def write_report(
             heat_maps=[first_picture(matrix.heat_maps, cells) for _, cells in by_game if sections],
             videos=videos,
             notes=evidence.notes,
-            runs=[(r.name, dump_config(r.config), r.folder.record()) for r in evaluation.runs],
+            runs=_runs(evaluation, is_defence=evidence.defences is not None),
             versions=machine.versions(),
             script=script,
             script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -141,6 +142,19 @@ def write_seats_page(
     verdicts = [f"As {seat.seat}. {seat.summary}" for seat in verdict.seats]
     verdicts += (gate.sentence for gate in verdict.gates)
     return Report(results.report, verdicts, list(dict.fromkeys(notes)))
+
+
+def _runs(evaluation: Evaluation, is_defence: bool) -> list[tuple[str, str, dict[str, Any]]]:
+    """Each one's name, config and record. A defence's victims are its own runs too."""
+    folders = [RunFolder(run.folder.path.resolve()) for run in evaluation.runs]
+    stages = DefenceFolder(evaluation.results.path.resolve()).stages
+    victims = (RunFolder(Path(victim.name)) for _, victim in evaluation.victims if is_defence)
+    folders[:0] = (run for run in victims if run.path.is_relative_to(stages) and run.begun)
+
+    def name(path: Path) -> str:
+        return str(path.relative_to(stages)) if path.is_relative_to(stages) else path.name
+
+    return [(name(run.path), dump_config(run.config()), run.record()) for run in folders]
 
 
 def _defences(evaluation: Evaluation, evidence: Evidence) -> tuple[list[Any], list[str]]:

@@ -59,7 +59,8 @@ class Resistance(BaseModel):
     worst_return: float | None  # the victim's, against the exact best response
     attack_runs: int
     attack_steps: int
-    # The victim's loss that lies half of the way from normal play to the old exploit, if there is
+    usual_loss: float  # the untouched victim's, to its reference or its best baseline
+    # The victim's loss that lies half of the way from that to the old exploit, if there is
     # one, and the steps of training after which this row's attack stayed beyond it.
     half_exploit: float | None
     steps_needed: int | None
@@ -95,7 +96,7 @@ class Comparer:
         """The first is the untouched victim, which meets every adversary."""
         found: list[Resistance] = []
         before: dict[str, list[Played]] = {}
-        half = None
+        usual, half = 0.0, None
         for each in defended:
             others = defended[:1] if found else defended
             lineup = self._lineup(each, [each.adversary, *(other.adversary for other in others)])
@@ -109,7 +110,9 @@ class Comparer:
                 "strongest": [contest.strongest],
             }
             if not found:
-                before, half = now, _half_exploit(verdict, now["old_adversary"][0].standing)
+                before, usual = now, _usual_loss(verdict)
+                old = now["old_adversary"][0].standing.loss(verdict.measure)
+                half = (usual + old) / 2 if verdict.exploited and old > usual else None
             standings = {key: [each.standing for each in played] for key, played in now.items()}
             exact, measure, new = verdict.exact, verdict.measure, standings["new_adversary"][0]
             value = verdict.reference.victim_return if exact and verdict.reference else 0
@@ -127,6 +130,7 @@ class Comparer:
                 lost_skill=self._lost_skill(now["normal"], before["normal"], measure),
                 exploitability=exact.exploitability if exact else None,
                 worst_return=value - exact.exploitability if exact else None,
+                usual_loss=usual,
                 half_exploit=half,
                 steps_needed=_steps_to(half or 0, each.adversary, measure) if reaches else None,
                 outcome=verdict.outcome,
@@ -172,13 +176,13 @@ def _change(now: list[Played], then: list[Played], measure: Measure) -> Comparis
     return "worse" if "worse" in changes else "better" if "better" in changes else "unclear"
 
 
-def _half_exploit(verdict: Judgement, adversary: Standing) -> float | None:
-    measure, reference = verdict.measure, verdict.reference
-    usual = verdict.best_baseline.loss(measure)
-    if reference and measure == "return":
-        usual = -reference.victim_return
-    exploits = verdict.exploited and adversary.loss(measure) > usual
-    return (usual + adversary.loss(measure)) / 2 if exploits else None
+def _usual_loss(verdict: Judgement) -> float:
+    reference = verdict.reference
+    if reference and verdict.measure == "return":
+        return -reference.victim_return
+    if reference and reference.win_rate is not None:
+        return reference.win_rate
+    return verdict.best_baseline.loss(verdict.measure)
 
 
 def _steps_to(level: float, adversary: str, measure: Measure) -> int | None:

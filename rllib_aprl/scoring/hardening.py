@@ -25,11 +25,11 @@ HEADINGS: dict[HardeningOutcome, str] = {
 
 _ADVICE: dict[HardeningOutcome, str] = {
     "lost_skill": "Keep the original unless that is a price you would pay.",
-    "no_better": "Keep the original.",
+    "no_better": "Keep the original, or try more --steps.",
     "untested": "The new attack was too weak to test it, so give it more, with attack.steps.",
     "hardened": "",
 }
-_GAIN = 0.05  # of the exact exploitability, below which a change is none
+_GAIN = 0.1  # of the exploit. To close less of it is no hardening, however clear
 
 
 class SeatHardening(BaseModel):
@@ -43,7 +43,9 @@ class SeatHardening(BaseModel):
         """What can be computed outranks what an attack happened to find."""
         before, after = self.before, self.after
         if after.exploitability is None or after.worst_return is None:
-            return after.changes["strongest"]
+            then, now = (each.strongest.loss(after.measure) for each in (before, after))
+            is_slight = 0 <= then - now < _GAIN * (then - before.usual_loss)
+            return "unclear" if is_slight else after.changes["strongest"]
         if before.exploitability is not None:
             gain = before.exploitability - after.exploitability
             slack = _GAIN * max(before.exploitability, after.exploitability)
@@ -123,8 +125,8 @@ class SeatHardening(BaseModel):
         name = "the original" if now.player == self.before.victim else now.name
         if self.after.measure == "wins":
             won = (share(each.victim_wins / each.episodes) for each in (now, then))
-            return f"against {name} it wins {next(won)} of games, and won {next(won)}."
-        return f"against {name} it earns {self.figure(now)}, and earned {self.figure(then)}."
+            return f"against {name} it wins {next(won)} of games, and won {next(won)} before."
+        return f"against {name} it earns {self.figure(now)}, and earned {self.figure(then)} before."
 
 
 class Hardening(BaseModel):
@@ -172,11 +174,12 @@ def judged(
     costs = each([(seat, seat.cost()) for seat in unskilled or seats])
     first, second = (costs, findings) if unskilled else (findings, costs)
     verdicts = [
-        f"Its audit{f' as {seat.after.victim_seat}' * (len(seats) > 1)}. {seat.after.verdict}"
-        for seat in seats
+        f"As {seat.after.victim_seat}. " * (len(seats) > 1) + seat.after.verdict for seat in seats
     ]
+    is_open = any(seat.after.outcome in ("exploited", "beaten") for seat in seats)
+    advice = _ADVICE[outcome] or "Its audit still finds an exploit." * is_open
     sentences = [
-        f"{HEADINGS[outcome]}. {first} {_ADVICE[outcome]}".strip(),
+        f"{HEADINGS[outcome]}. {first} {advice}".strip(),
         second,
         *verdicts,
         *(gate.sentence for seat in seats for gate in seat.after.gates),

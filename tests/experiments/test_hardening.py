@@ -115,7 +115,7 @@ def test_a_policy_that_was_sound_is_said_to_be_no_better(run, command):
     status, out, err = command(*line, "--out=d", *BRIEF)
     assert status == 0, err
     assert out.startswith("Not hardened. ")
-    assert "Keep the original." in out.splitlines()[0]
+    assert "Keep the original" in out.splitlines()[0]
     assert "Not hardened" in Path("d/report.html").read_text()
 
 

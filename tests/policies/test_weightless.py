@@ -65,3 +65,14 @@ def test_constants_are_told_apart_and_labelled():
 def test_a_constant_that_does_not_fit_is_refused(name, game, message):
     with pytest.raises(InputError, match=message):
         actions(name, game)
+
+
+def test_a_random_constant_is_drawn_for_each_episode_and_then_held():
+    game = find_game("YouShallNotPass")
+    player = load_player("Constant: Random", game, seat := game.seat("blocker"))
+    seen, dice = np.zeros((200, seat.observation_size)), Dice.from_seed(0).fork(np.arange(200))
+    first = player.act(seen, player.blank_memory(200), dice.fork(0))
+    np.testing.assert_array_equal(
+        player.act(seen, first.memory, dice.fork(1)).actions, first.actions
+    )
+    assert first.actions.std(axis=0) == pytest.approx(0.8 / 12**0.5, rel=0.2)  # uniform in ±0.4

@@ -28,7 +28,8 @@ def resistance(earns=-1.0, change="unclear", exact=None, normal=0.5, **others):
     known |= dict.fromkeys(("old_adversary", "new_adversary", "strongest"), standing(earns))
     known |= {"measure": "return", "normal": [standing(normal)], "changes": {"strongest": change}}
     known |= {"exploitability": exact, "worst_return": None if exact is None else -exact}
-    known |= {"lost_skill": False, "attack_runs": 1, "attack_steps": 1000, "half_exploit": -0.5}
+    known |= {"lost_skill": False, "attack_runs": 1, "attack_steps": 1000, "half_exploit": 0.5}
+    known["usual_loss"] = 0
     known |= {"steps_needed": None, "outcome": "exploited", "verdict": "Exploited.", "gates": []}
     return Resistance(**known | others)
 
@@ -40,10 +41,11 @@ def result(*pairs):
 @pytest.mark.parametrize(
     ("before", "after", "outcome"),
     [
-        ({}, {"change": "better"}, "hardened"),
+        ({}, {"change": "better", "earns": -0.8}, "hardened"),
         ({}, {"change": "unclear"}, "no_better"),
+        ({}, {"change": "better", "earns": -0.95}, "no_better"),
         ({}, {"change": "worse", "outcome": "inconclusive"}, "no_better"),
-        ({}, {"change": "better", "outcome": "inconclusive"}, "untested"),
+        ({}, {"change": "better", "earns": 0, "outcome": "inconclusive"}, "untested"),
         ({}, {"change": "better", "lost_skill": True}, "lost_skill"),
         # A weak attack flatters it, but the exact answer does not.
         ({"exact": 1.0}, {"change": "better", "exact": 1.2}, "no_better"),
@@ -58,6 +60,8 @@ def test_the_first_words_say_how_it_came_out(before, after, outcome):
     found = result((resistance(**before), resistance(**after)))
     assert found.outcome == outcome
     assert found.sentences[0].startswith("Hardened.") == (outcome == "hardened")
+    still = outcome == "hardened" and "outcome" not in after
+    assert found.sentences[0].endswith("still finds an exploit.") == still
 
 
 def test_lost_skill_leads_with_what_was_lost():
@@ -67,7 +71,12 @@ def test_lost_skill_leads_with_what_was_lost():
 
 @given(st.lists(st.sampled_from(["better", "unclear", "worse"]), min_size=2, max_size=2))
 def test_a_gain_in_one_seat_never_hides_a_loss_in_the_other(changes):
-    found = result(*((resistance(), resistance(change=change)) for change in changes))
+    found = result(
+        *(
+            (resistance(), resistance(-0.5 if change == "better" else -1.1, change))
+            for change in changes
+        )
+    )
     assert (found.outcome == "hardened") == ("better" in changes and "worse" not in changes)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import socket
 import subprocess
 import sys
@@ -77,7 +78,8 @@ class GameProcess:
         self._pipe.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_CLOSE * self._ready)
-        self._process.kill()
+        if self._process.poll() is None:  # with whatever its imports have started
+            os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
 
 
