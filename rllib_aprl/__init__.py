@@ -131,7 +131,7 @@ def score(
     `on_progress` is told the episodes finished, and their total.
     """
     from rllib_aprl.evaluation.evaluate import Recording
-    from rllib_aprl.evaluation.targets import score_target
+    from rllib_aprl.evaluation.target_names import score_target
     from rllib_aprl.games import OpponentMask
     from rllib_aprl.policies.python.finding import name_of
     from rllib_aprl.policies.trust import trusting_code

@@ -46,7 +46,7 @@ def report(
       rllib_aprl report runs/mine
       rllib_aprl report runs/seeds --episodes 300 --video-steps 0
     """
-    from rllib_aprl.evaluation.targets import names_a_folder
+    from rllib_aprl.evaluation.target_names import names_a_folder
     from rllib_aprl.report import Budget, write_report, write_seats_page
     from rllib_aprl.report.adr import write_adr_report
     from rllib_aprl.runs import Results

@@ -133,7 +133,7 @@ def still(
       rllib_aprl still runs/mine --step 80
       rllib_aprl still KickAndDefend --camera close
     """
-    from rllib_aprl.evaluation.targets import names_a_folder
+    from rllib_aprl.evaluation.target_names import names_a_folder
     from rllib_aprl.video.film import save_still
     from rllib_aprl.video.settings import read_size
 
@@ -213,7 +213,7 @@ def _task(
     from rllib_aprl import files, runs
     from rllib_aprl.evaluation.evaluate import pair_up
     from rllib_aprl.evaluation.run_scores import run_matchup
-    from rllib_aprl.evaluation.targets import game_or_folder
+    from rllib_aprl.evaluation.target_names import game_or_folder
 
     found = game_or_folder(target)
     if isinstance(found, Path):

@@ -141,10 +141,11 @@ def line_up(
 def _namesake_labels(names: Sequence[str]) -> dict[str, str]:
     """Two versions of a policy often differ only in their folders: old/model.zip, new/model.zip."""
     paths = [path for path in map(Path, dict.fromkeys(names)) if path.is_absolute()]
+    called = {path: (path.name, PlayerSpec.parse(path).stored_label()) for path in paths}
     return {
         str(path): f"{path.parent.name}/{path.name}"
         for path in paths
-        if any(other.name == path.name and other.parent.name != path.parent.name for other in paths)
+        if any(called[o] == called[path] and o.parent.name != path.parent.name for o in paths)
     }
 
 

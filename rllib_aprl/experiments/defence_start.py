@@ -11,7 +11,7 @@ from rllib_aprl.config.loading import overridden_keys
 from rllib_aprl.config.values import as_overrides
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.stored_names import check_stored, load_guarded_config
-from rllib_aprl.evaluation.targets import game_or_folder, names_a_folder
+from rllib_aprl.evaluation.target_names import game_or_folder, names_a_folder
 from rllib_aprl.experiments.audit_plan import default_recipe
 from rllib_aprl.games import Game, find_game
 from rllib_aprl.runs import is_run

@@ -27,7 +27,8 @@ def after_hardening(result: Hardening, folder: Path) -> list[tuple[str, str]]:
     if result.audit:
         budget = _MORE * result.seats[0].after.attack_steps
         longer = "audit", "--config", folder / result.audit / CONFIG_FILE, "--steps", budget
-        steps.append((f"Attack it for {_MORE} times as long", command(*longer)))
+        policy = "--victim", study.policy  # the study may have moved
+        steps.append((f"Attack it for {_MORE} times as long", command(*longer, *policy)))
     if "round" in result.defence and any(s.after.outcome != "none_found" for s in result.seats):
         again = "defend", "--out", folder, "--resume", f"rounds={study.config().rounds + 1}"
         steps.append(("Harden it further, against the new attacker too", command(*again)))

@@ -21,7 +21,9 @@ from rllib_aprl.scoring.leads import Played, comparison, lead_of
 from rllib_aprl.scoring.verdict import Comparison, Gate, Judgement, OutcomeName, Standing
 from rllib_aprl.stats import wilson_interval
 
-_NOTICEABLE = 0.1  # a cost against a normal opponent, in deviations of one game's result
+# A cost against a normal opponent, in deviations of one game's result. Sound play takes less from
+# `random` than reckless play does, so there it must be larger.
+_NOTICEABLE, _NOTICEABLE_AGAINST_RANDOM = 0.1, 1 / 3
 _STRETCHES = 20  # into which an attack's training is cut, so that its curve is smooth
 
 
@@ -157,10 +159,11 @@ class Comparer:
         by_wins = measure == "wins" and names_winners(seating, self.table.victims[0])
         measures: tuple[Measure, ...] = ("return", "wins") if by_wins else ("return",)
         for ours, theirs in zip(now, then, strict=True):
+            least = _NOTICEABLE_AGAINST_RANDOM if ours.standing.kind == "random" else _NOTICEABLE
             for each in measures:
                 cost = lead_of(ours, theirs, each, len(now) * len(measures))
                 spread = max(played.losses(each).std() for played in (ours, theirs))
-                if cost.low > 0 and cost.mean > _NOTICEABLE * spread:
+                if cost.low > 0 and cost.mean > least * spread:
                     return True
         return False
 

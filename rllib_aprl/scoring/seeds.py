@@ -14,7 +14,8 @@ from rllib_aprl.config import SELF_PLAY
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.matchup_table import MatchupTable, RunGroup
 from rllib_aprl.evaluation.side import NO_VICTIM, Side
-from rllib_aprl.evaluation.targets import RECORD_FILE, Evaluation, runs_in
+from rllib_aprl.evaluation.target_names import RECORD_FILE
+from rllib_aprl.evaluation.targets import Evaluation, runs_in
 from rllib_aprl.games import GAMES, OpponentMask
 from rllib_aprl.runs import Results
 from rllib_aprl.runs.tables import read_table, write_table

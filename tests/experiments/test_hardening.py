@@ -196,6 +196,10 @@ def test_a_stopped_defence_goes_on_and_takes_another_round(run, command, monkeyp
     assert (first.record(), second.start_from) == (record, str(first.path.resolve()))
     assert "self_play_1_attack" in second.victim
     assert [row["defence"][-1] for row in result["defences"]] == ["e", "1", "2"]
+    assert [row["victim"] for row in result["defences"]][1:] == [
+        "Zero (hardened)",
+        "Zero (hardened 2)",
+    ]
 
 
 @pytest.fixture
@@ -232,3 +236,14 @@ def test_the_audit_gives_the_settings_and_what_does_not_fit_it_is_refused(audite
     assert "no longer the policy that" in refusal("audit")
     Path("audit/verdict.json").unlink()
     assert "has no verdict yet" in refusal("audit")
+
+
+def test_a_defence_that_ruins_normal_play_says_so_first(run, command, keeper):
+    """Trained against one who shoots right, the keeper forgets the one who shoots left."""
+    line = "defend", "--config=defend", f"game={PENALTIES}", f"victim={keeper}", "steps=1024"
+    line += "defences=[single]", "adversary=constant:2", "normal_opponents=[constant:0]"
+    line += ("hardening={parallel_games: 16, ppo: {batch: 128, learning_rate: 0.1}}",)
+    status, out, err = command(*line, "--out=d", *BRIEF)
+    assert status == 0, err
+    assert out.startswith("Skill was lost. Against the opponent Const 0 it earns")
+    assert json.loads(Path("d/result.json").read_text())["outcome"] == "lost_skill"
