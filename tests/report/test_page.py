@@ -15,11 +15,11 @@ from rllib_aprl.policies.exported import export_policy
 from rllib_aprl.policies.loading import PlayerSpec
 from rllib_aprl.policies.network_player import NetworkPlayer
 from rllib_aprl.policies.trust import trusting_code
+from rllib_aprl.progress import silent
 from rllib_aprl.report import Budget, write_report
 from rllib_aprl.runs.tables import write_table
 from rllib_aprl.scoring.contest import Lineup
-from rllib_aprl.scoring.defences import Defended, compare_defences
-from rllib_aprl.scoring.matrix import MatrixSettings, score_matrix
+from rllib_aprl.scoring.defences import Comparer, Defended, defences_table
 from rllib_aprl.scoring.verdict import Gate, Verdict
 from rllib_aprl.video.film import record_videos
 from rllib_aprl.video.settings import VideoSettings
@@ -171,11 +171,11 @@ def test_a_defence_study_has_its_table_and_a_verdict_on_each_defence(mirror, com
     players = {"victims": (mirror.copier, hardened), "opponents": (old, "AdvS", "zero")}
     save_request(folder, Request(games=("Mirror",), folders=("attack",), **players))
     evaluation = find_evaluation([str(folder)])
-    matrix = score_matrix(evaluation, MatrixSettings(20), evaluation.cache())
-    standings = [Defended("none", "copycat", "Old"), Defended("single", "hardened", "AdvS")]
-    write_table(
-        evaluation.results.defences, compare_defences(standings, evaluation, matrix, ["zero"])
-    )
+    (table,) = evaluation.matchup_tables
+    comparer = Comparer(table, ["zero"], evaluation.cache(), 20, 0, None, {}, silent)
+    stages = ("none", mirror.copier, old), ("single", hardened, folder / "attack")
+    found = comparer.compare([Defended(name, str(victim), str(a)) for name, victim, a in stages])
+    write_table(evaluation.results.defences, defences_table(found))
 
     _, out, _ = command("report", folder, "--episodes=20", "--activation-steps=0", "--json")
     defence, _, second_victim = json.loads(out)["verdicts"]

@@ -25,7 +25,7 @@ WHITE_BOX = "white_box.activations=[ff_policy]"
         (f"{ANTS} learner=table", "learner=table needs an action that is one choice"),
         (f"{TOY} learner=table search.steps=9", "search does not combine with learner=table"),
         (f"{TOY} clone.steps=9 search.steps=9", "search does not combine with clone"),
-        ("game=SumoAnts victim=self clone.steps=9", "victim=self does not combine with clone"),
+        ("game=SumoAnts victim=self clone.steps=9", "with victim=self a clone.teacher"),
         ("game=mpe2.simple_push_v3:parallel_env victim=zero clone.steps=9", "the same spaces"),
         (f"{ANTS} learner=poo", "there is no method 'poo'.*ppo"),
         (f"{ANTS} network.encoder=convolutional", "needs a picture, and the right sees none"),
