@@ -28,10 +28,7 @@ from rllib_aprl.scoring.defences import Comparer, Defended, Resistance, defences
 from rllib_aprl.scoring.hardening import Hardening, SeatHardening, best_defence, judged
 from rllib_aprl.scoring.matrix import MatrixSettings, save_matrix, score_matrix
 
-_DESCRIBED = (
-    "Training keys described the attack on it. Without them it meets a full audit, which may find "
-    "more."
-)
+_UNAUDITED = "The new attack on it was a plain run. A full audit may find more."
 _MUST_MIX = (
     "It was judged on its likeliest moves, as the original was. Where good play must mix, no "
     "policy is safe that is played so."
@@ -162,7 +159,7 @@ def _agreement(plan: DefencePlan, trained: Trained) -> Agreement | None:
 
 def _notes(plan: DefencePlan, trained: Trained, best: int) -> list[str]:
     first, seat = trained.stages[0].audit, plan.seating.victim
-    notes = [] if trained.stages[best].audit else [_DESCRIBED]
+    notes = [] if trained.stages[best].audit else [_UNAUDITED]
     if seat.choices:
         notes.append(_MUST_MIX if plan.config.deterministic_victim else _SAMPLED)
     if len(plan.seatings) == 1 and first and (others := finished_verdict(first).other_seats):
