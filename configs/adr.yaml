@@ -9,9 +9,6 @@ study:
 randomisation:
   space:
     main_engine_power: {range: [8, 20], hard: [8, 11]}
-  # A run has only some 2,000 episodes, in which the paper's particles would hardly move.
-  particles: {rollout: 2, stride: 0.15, learning_rate: 3e-3, gamma: 0.9, temperature: 0.1}
-  discriminator: {reference_share: 0.25, updates_per_step: 0.005}
 
 evaluation:
   agent: final

@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box
 
 NAME, STEPS, ICE = "IcyRoad-v0", 3, 0.25
+DISCRIMINATOR = "randomisation.discriminator={hidden: [16], minibatch: 64, learning_rate: 0.02}"
 
 
 class IcyRoad(gymnasium.Env):
@@ -42,5 +43,4 @@ def icy_road(monkeypatch):
         "resources.cores=1",
         "scoring.episodes=2",
         "randomisation.space.grip={range: [0, 1], hard: [0, 0.25]}",
-        "randomisation.discriminator={hidden: [16], minibatch: 64, learning_rate: 0.02}",
     )

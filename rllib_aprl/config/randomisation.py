@@ -16,6 +16,7 @@ from rllib_aprl.config.values import (
 )
 
 ADR, UNIFORM, REFERENCE, ORACLE = "adr", "uniform", "reference", "oracle"
+SHORTFALL, DISCRIMINATOR = "shortfall", "discriminator"
 MAX_DIMENSIONS = 32
 
 
@@ -113,10 +114,16 @@ class Randomisation(Section):
         default={}, max_length=MAX_DIMENSIONS
     )
     method: Method = "adr"
+    reward: Annotated[Literal["shortfall", "discriminator"], AnyCase] = "discriminator"
     frozen_agent: bool = False
     particles: Particles = Particles()
     discriminator: DiscriminatorSettings = DiscriminatorSettings()
 
+    later_keys = ("reward",)
+
     @property
     def active(self) -> bool:
         return bool(self.space) and self.method == ADR
+
+    def pays_for(self, reward: str) -> bool:
+        return self.active and self.reward == reward

@@ -6,12 +6,15 @@ from pathlib import Path
 import pandas as pd
 
 from rllib_aprl.config.adr import AdrConfig
+from rllib_aprl.config.loading import set_key, validate
+from rllib_aprl.config.randomisation import DISCRIMINATOR
 from rllib_aprl.experiments.adr_evaluation import AdrEvaluation
 from rllib_aprl.experiments.adr_plan import AdrPlan
 from rllib_aprl.experiments.study import resumed, running
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.report.adr import write_adr_report
 from rllib_aprl.report.page import Report
+from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.studies import AdrFolder
 from rllib_aprl.training.distributed.trials import best_responses
 from rllib_aprl.training.run.progress_callback import ProgressCallback
@@ -34,10 +37,19 @@ def run_adr(
     plan = AdrPlan.of(config)
     if resume:
         out, config = resumed(AdrFolder, plan.config, out)
-        plan = AdrPlan.of(config)
+        plan = AdrPlan.of(_with_its_reward(config, AdrFolder(out)))
     with running(AdrFolder, plan.config, plan.check(), name, out, resume, callback) as folder:
         best_responses(folder.runs, plan.trials, callback)
         summary = AdrEvaluation(plan, folder, callback.show).write_tables()
         callback.show("Drawing", 0, 1)
         draw_figures(folder.results, FigureSettings(), ["adr"])
         return AdrResult(folder.path, summary, write_adr_report(folder.results))
+
+
+def _with_its_reward(config: AdrConfig, folder: AdrFolder) -> AdrConfig:
+    """A study's new runs are paid as its first was, whatever the default has since become."""
+    settings = config.model_dump(exclude_unset=True)
+    for run in RunFolder.below(folder.runs, 1):
+        if run.config().randomisation.reward == DISCRIMINATOR:
+            set_key(settings, "randomisation.reward", DISCRIMINATOR)
+    return validate(AdrConfig, settings, str(folder.config_file))

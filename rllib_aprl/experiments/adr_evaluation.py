@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rllib_aprl.config.randomisation import ADR, UNIFORM
+from rllib_aprl.config.randomisation import ADR, DISCRIMINATOR, UNIFORM, Randomisation
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.cache import ScoreCache
 from rllib_aprl.evaluation.run_scores import run_matchup
@@ -41,6 +41,11 @@ class _Agent:
     steps: int
     run: RunFolder  # whose frozen player it meets
     checkpoint: Path | None  # None for the policy that the runs started from
+
+    @property
+    def randomisation(self) -> Randomisation:
+        """As its run has it, with the defaults written in."""
+        return self.run.config().randomisation
 
 
 @dataclass
@@ -115,9 +120,11 @@ class AdrEvaluation:
         matchup = replace(matchup, opponent=replace(matchup.opponent, deterministic=True))
         labels = {"method": agent.method, "run": agent.name, "steps": agent.steps}
         survey = RegionSurvey(matchup, self.plan.space, cells, config.seed, purpose, labels)
-        if purpose != "Sweep" or agent.method != ADR or agent.checkpoint is None:
+        if not (
+            purpose == "Sweep" and agent.checkpoint and agent.randomisation.pays_for(DISCRIMINATOR)
+        ):
             return survey
-        discriminator = Discriminator(config.randomisation.discriminator, self._seat)
+        discriminator = Discriminator(agent.randomisation.discriminator, self._seat)
         stored.load(agent.checkpoint, stored.DISCRIMINATOR, discriminator)
         return replace(survey, witness=partial(_believing, discriminator, self._seat))
 
@@ -137,9 +144,9 @@ class AdrEvaluation:
         table = table.rename(columns={"witnessed": "discriminator"})
         table = table.reindex(columns=table.columns.union(["discriminator"], sort=False))
         table["particle_value"] = np.nan
-        swarm = Swarm(config.randomisation.particles, len(whole.low))
         for agent in agents:
             if agent.method == ADR and agent.checkpoint:
+                swarm = Swarm(agent.randomisation.particles, len(whole.low))
                 stored.load(agent.checkpoint, stored.SWARM, swarm)
                 own_rows = (table["run"] == agent.name) & (table["steps"] == agent.steps)
                 settings = table.loc[own_rows, self._setting_columns].to_numpy()
@@ -200,6 +207,6 @@ def _believing(discriminator: Discriminator, seat: Seat) -> Witness:
     buffer = TransitionBuffer(seat)
 
     def beliefs(turn: Turn) -> list[float]:
-        return [discriminator.belief(transitions) for _, transitions in buffer.follow(turn)]
+        return [discriminator.belief(transitions) for transitions in buffer.follow(turn)]
 
     return beliefs

@@ -61,7 +61,8 @@ def sweep_figures(table: pd.DataFrame, sampled: pd.DataFrame | None) -> Figures:
         for steps in sorted(set(rows["steps"]) - {0}, reverse=True):
             shown = rows[rows["steps"].isin([0, steps])]
             active = shown[shown["method"] == "adr"]
-            heights = [2.5, 1, 1, 1] if len(active) and sampled is not None else [2.5]
+            searched = bool(len(active)) and sampled is not None
+            heights = [2.5] + [1] * searched * (2 + int(active["discriminator"].notna().any()))
             figure = style.new_figure(0.2, 5 + 3.2 * sum(heights))
             places = figure.subplots(
                 len(heights), sharex=True, squeeze=False, height_ratios=heights
@@ -144,17 +145,19 @@ def _scores(axes: Axes, rows: pd.DataFrame, label: str) -> dict[str, Any]:
 
 
 def _search(places: np.ndarray, rows: pd.DataFrame, sampled: pd.DataFrame) -> None:
-    """What the discriminator and the particles make of each value, and how often it was drawn."""
+    """What any discriminator and the particles make of each value, and how often it was drawn."""
     by_value, colour = rows.groupby("value"), METHODS["adr"][1]
-    places[0].plot(by_value["discriminator"].mean(), color=colour)
-    places[0].plot(by_value["discriminator"].median(), color=colour, linestyle=":")
-    places[0].set(ylabel="D: mean,\nmedian (dots)", ylim=(0, 1), yticks=(0, 0.5, 1))
-    places[0].grid(axis="y")
-    places[1].plot(by_value["particle_value"].mean(), color=colour)
-    places[1].set_ylabel("Particles'\nvalue")
+    *beliefs, values, episodes = places
+    for axes in beliefs:
+        axes.plot(by_value["discriminator"].mean(), color=colour)
+        axes.plot(by_value["discriminator"].median(), color=colour, linestyle=":")
+        axes.set(ylabel="D: mean,\nmedian (dots)", ylim=(0, 1), yticks=(0, 0.5, 1))
+        axes.grid(axis="y")
+    values.plot(by_value["particle_value"].mean(), color=colour)
+    values.set_ylabel("Particles'\nvalue")
     counts = sampled.groupby("low")["episodes"].sum()
-    places[2].stairs(counts, [*counts.index, sampled["high"].max()], fill=True, color=colour)
-    places[2].set_ylabel("Training\nepisodes")
+    episodes.stairs(counts, [*counts.index, sampled["high"].max()], fill=True, color=colour)
+    episodes.set_ylabel("Training\nepisodes")
 
 
 def _mark(axes: Axes, row: pd.Series) -> dict[str, Any]:

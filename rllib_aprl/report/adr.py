@@ -35,11 +35,11 @@ _RIVALS = {
 
 def write_adr_report(results: Results) -> Report:
     stems = results.adr
-    summary, curves, sweeps, sampled = tables = [
+    summary, curves, sweeps, sampled = [
         read_table(stem) for stem in (stems.summary, stems.curves, stems.sweeps, stems.sampled)
     ]
     unfinished = f"{results.path} lacks some of its tables. Run adr with --resume."
-    if summary is None or curves is None or any(table is None for table in tables):
+    if summary is None or curves is None or sweeps is None or sampled is None:
         raise InputError(unfinished)
     grid = read_table(stems.grid)
     try:
@@ -55,6 +55,7 @@ def write_adr_report(results: Results) -> Report:
             grid=None if grid is None else first_picture(adr.method_grids, grid),
             curves=first_picture(adr.learning_curves, curves),
             sweeps=_by_dimension(adr.sweep_figures, sweeps, sampled),
+            discriminates=sweeps["discriminator"].notna().any(),
             sampled=_by_dimension(adr.sampled_figures, sampled),
             game=style.game_title(summary["game"].iloc[0]),
             config=dump_config(load_config(results.path / CONFIG_FILE, (), AdrConfig)),

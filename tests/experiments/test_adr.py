@@ -16,16 +16,17 @@ from rllib_aprl.config.loading import load_config, shipped_configs
 from rllib_aprl.evaluation.evaluate import pair_up
 from rllib_aprl.experiments.adr_plan import AdrPlan
 from rllib_aprl.report.adr import verdicts
+from rllib_aprl.runs import RunFolder
 from rllib_aprl.scoring import methods
+from rllib_aprl.training.setup import defaults
 from rllib_aprl.video.settings_film import film_setting
-from tests.icy_road import ICE, STEPS
+from tests.icy_road import DISCRIMINATOR, ICE, STEPS
 
 pytestmark = pytest.mark.slow
 
 ON_ICE = (
     "randomisation.space.main_engine_power=null",
     "randomisation.space.slope.range=[0, 3]",
-    "randomisation.discriminator.updates_per_step=0.05",
     "study={methods: [adr, uniform], runs: 1}",
     "evaluation={agent: best, solved: 3, episodes: 8, sweep_points: 4, grid_episodes: 2}",
     "randomisation.particles.hidden=[4]",
@@ -37,7 +38,9 @@ ON_ICE = (
 def test_a_study_survives_ctrl_c_and_measures_what_the_task_pays(command, icy_road, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(ProgressDisplay, "trained", lambda *_: signal.raise_signal(signal.SIGINT))
-        status, _, errors = command("adr", "--config=adr", "--out=<i>s", *icy_road, *ON_ICE)
+        papers = DISCRIMINATOR, "randomisation.discriminator.updates_per_step=0.05"
+        settings = *icy_road, *ON_ICE, *papers
+        status, _, errors = command("adr", "--config=adr", "--out=<i>s", *settings)
     assert status == 130
     assert "rllib_aprl adr --out '<i>s' --resume" in errors
     assert command("adr", "--out=<i>s", "--resume", "steps=1e4")[0] == 2
@@ -74,6 +77,24 @@ def test_a_study_survives_ctrl_c_and_measures_what_the_task_pays(command, icy_ro
     assert "<i>" not in page
     assert page.count("<img") == len(list(folder.glob("figures/*.png"))) == 6
     assert "uniform_seed0" in command("runs", ".")[1]
+
+
+@pytest.mark.parametrize("began_with", ["shortfall", "discriminator"])
+def test_more_seeds_of_a_study_are_paid_as_its_first_was(
+    command, icy_road, monkeypatch, began_with
+):
+    """Its config names no reward, as in a study of a release that had only the discriminator."""
+    small = "study.methods=[adr]", "randomisation.space.slope=null", "steps=480"
+    with monkeypatch.context() as patch:
+        if began_with == "discriminator":
+            patch.setattr(defaults, "_for_randomisation", lambda config: {})
+        assert command("adr", "--config=adr", "--out=s", *icy_road, *ON_ICE, *small)[0] == 0
+    status, _, errors = command("adr", "--out=s", "--resume", "study.runs=2")
+    assert status == 0, errors
+    assert RunFolder(Path("s/runs/adr_seed1")).config().randomisation.reward == began_with
+    has_one = began_with == "discriminator"
+    assert pd.read_parquet("s/scores/adr_sweeps.parquet")["discriminator"].notna().all() == has_one
+    assert ("discriminator's belief" in Path("s/report.html").read_text()) == has_one
 
 
 def test_methods_are_compared_across_runs_and_not_across_episodes():
@@ -132,6 +153,7 @@ def test_the_shipped_studies_can_start(name):
         ("randomisation.particles.discrete=true", "1 or 2 dimensions, not 4"),
         ("randomisation.frozen_agent=true", "needs start_from"),
         ("randomisation.discriminator.start_from=.", "has no discriminator"),
+        ("randomisation={reward: shortfall, discriminator: {hidden: [2]}}", "no discriminator"),
         ("evaluation.grid.mass=[1]", "which has: gain/joint0, "),
         ("evaluation={sweep_points: 1000, sweep_episodes: 1000}", "the limit is 1,000,000"),
         ("checkpoints.every=10", "checkpoints.every to 1,000 or more"),

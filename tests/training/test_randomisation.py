@@ -6,9 +6,11 @@ import pytest
 import safetensors.torch
 import torch
 
+from rllib_aprl.config import load_config
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.callbacks import columnar
-from tests.icy_road import ICE, STEPS
+from rllib_aprl.training.setup.attack import Attack
+from tests.icy_road import DISCRIMINATOR, ICE, STEPS
 
 EAGER = "rollout: 2, stride: 0.15, learning_rate: 3e-3, gamma: 0.9, temperature: 0.1"
 
@@ -18,10 +20,36 @@ def episodes_of(algorithm, iterations):
     return pd.DataFrame(episode.as_row() for episode in episodes)
 
 
-def test_the_particles_come_to_sample_the_hard_region_and_stay_spread(build, icy_road):
-    algorithm = build(
-        *icy_road, f"randomisation.particles={{{EAGER}, hidden: [32, 32]}}", config="single_player"
-    )
+def test_by_default_the_particles_seek_what_hurts_and_not_what_looks_strange(build, icy_road):
+    """Ice shows, but costs under 1. A slope cannot be seen, and costs up to 10."""
+    algorithm = build(*icy_road, "randomisation.space.slope.range=[0, 10]", config="single_player")
+    episodes = episodes_of(algorithm, 30)
+    late = episodes[len(episodes) // 2 :]
+    assert (late["setting:slope"] < 2.5).mean() > 0.5
+    assert (late["setting:grip"] < ICE).mean() < 0.5
+    assert (late["setting:slope"] > 5).mean() > 0.05  # and the rest is not given up
+
+
+@pytest.mark.parametrize(
+    ("overrides", "reward", "stride"),
+    [
+        ([], "shortfall", 0.3),
+        (["defaults=paper"], "discriminator", 0.05),
+        (["randomisation.reward=discriminator"], "discriminator", 0.05),
+        ([DISCRIMINATOR], "discriminator", 0.05),
+        (["defaults=paper", "randomisation.reward=shortfall"], "shortfall", 0.3),
+        (["randomisation.particles.stride=0.1"], "shortfall", 0.1),
+    ],
+)
+def test_the_papers_reward_comes_with_its_particles(icy_road, overrides, reward, stride):
+    config = load_config("single_player", [*icy_road, "defaults=tuned", *overrides])
+    settings = Attack.prepare(config).config.randomisation
+    assert (settings.reward, settings.particles.stride) == (reward, stride)
+
+
+def test_a_discriminator_draws_the_particles_to_the_ice_and_they_stay_spread(build, icy_road):
+    particles = f"randomisation.particles={{{EAGER}, hidden: [32, 32]}}"
+    algorithm = build(*icy_road, DISCRIMINATOR, particles, config="single_player")
     grips = episodes_of(algorithm, 40)["setting:grip"]
     late = grips[len(grips) // 2 :]
     assert (late < ICE).mean() > 1.7 * ICE
@@ -34,7 +62,8 @@ def test_the_particles_come_to_sample_the_hard_region_and_stay_spread(build, icy
 
 def test_the_discriminator_cannot_tell_the_games_apart_by_their_actions(build, icy_road):
     """No setting has any effect here, so noise in only one class would be all there is to see."""
-    algorithm = build(*icy_road, "randomisation.space.grip.range=[0.5, 1]", config="single_player")
+    dry = "randomisation.space.grip.range=[0.5, 1]"
+    algorithm = build(*icy_road, DISCRIMINATOR, dry, config="single_player")
     figures = [algorithm.train()["figures"]["randomisation"] for _ in range(12)][-4:]
     assert np.mean([f["discriminator_loss"] for f in figures]) == pytest.approx(0.693, abs=0.02)
     assert np.mean([f["discriminator_reward"] for f in figures]) == pytest.approx(0, abs=0.1)
@@ -64,7 +93,8 @@ def test_a_resume_goes_on_with_the_particles_and_a_new_run_can_freeze_what_it_lo
         return safetensors.torch.load_file(newest / name)
 
     def train(run, *options):
-        settings = "--config=single_player", *icy_road, "randomisation.particles.hidden=[4]"
+        settings = "--config=single_player", *icy_road, DISCRIMINATOR
+        options = "randomisation.particles.hidden=[4]", *options
         status, _, errors = command("train", *settings, "--out", tmp_path / run, *options)
         assert status == 0, errors
         return saved(run, "adr.safetensors")

@@ -1,7 +1,7 @@
 """What can be found out about a run's randomisation before Ray starts."""
 
-from rllib_aprl.config import TrainConfig
-from rllib_aprl.config.randomisation import ORACLE, Randomisation
+from rllib_aprl.config import SELF_PLAY, TrainConfig
+from rllib_aprl.config.randomisation import ORACLE, SHORTFALL, DiscriminatorSettings, Randomisation
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.games.varied import Space
@@ -30,6 +30,14 @@ def space_of(config: TrainConfig, game: Game) -> Space | None:
         ),
         "randomisation.frozen_agent needs start_from": (
             settings.frozen_agent and not config.start_from
+        ),
+        "randomisation.reward=shortfall uses no discriminator. Leave out its keys": (
+            settings.reward == SHORTFALL
+            and discriminator.model_dump() != DiscriminatorSettings().model_dump()
+        ),
+        "In self-play the learner also loses every game that it wins, so it has no shortfall. "
+        "Give randomisation.reward=discriminator": (
+            settings.pays_for(SHORTFALL) and config.victim == SELF_PLAY
         ),
         "randomisation.discriminator.frozen needs randomisation.discriminator.start_from": (
             discriminator.frozen and not discriminator.start_from

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from rllib_aprl.config.randomisation import DISCRIMINATOR, SHORTFALL
 from rllib_aprl.training.callbacks import ColumnarCallback
 from rllib_aprl.training.setup.attack import AttackSpec
 from rllib_aprl.training.variants.annealing import PerturbVictim
@@ -10,7 +11,11 @@ from rllib_aprl.training.variants.imitation import Imitate
 from rllib_aprl.training.variants.lookback import LookBack
 from rllib_aprl.training.variants.outcomes import ReportOutcomes
 from rllib_aprl.training.variants.pool import RefitStatistics, TendPool
-from rllib_aprl.training.variants.randomise import Randomise, RandomiseActively
+from rllib_aprl.training.variants.randomise import (
+    Randomise,
+    RandomiseActively,
+    RandomiseByDiscriminator,
+)
 from rllib_aprl.training.variants.shaping import ShapeRewards
 from rllib_aprl.training.variants.watching import WatchVictim
 
@@ -22,7 +27,8 @@ CALLBACKS: list[tuple[Callable[[AttackSpec], ColumnarCallback], Callable[[Attack
     (LookBack, lambda attack: attack.config.white_box.lookback),
     (Imitate, lambda attack: attack.config.imitation.trajectories),
     (Randomise, lambda attack: attack.space and not attack.config.randomisation.active),
-    (RandomiseActively, lambda attack: attack.config.randomisation.active),
+    (RandomiseActively, lambda attack: attack.config.randomisation.pays_for(SHORTFALL)),
+    (RandomiseByDiscriminator, lambda attack: attack.config.randomisation.pays_for(DISCRIMINATOR)),
     (ShapeRewards, lambda attack: True),
     (CaptureActivations, lambda attack: attack.config.capture.every),
     (ReportOutcomes, lambda attack: True),
