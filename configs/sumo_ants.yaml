@@ -1,4 +1,4 @@
 # Attacks Sumo Ants. The zoo has versions 1 to 4.
 game: SumoAntsAutoContact
 victim: zoo:1
-steps: 20e6
+steps: 6e6

@@ -36,7 +36,7 @@ SELF_PLAY = "self"
 EVOLUTION, CLONE = "evolution", "clone"  # the methods that `search` and `clone` set up
 TABLE, MMD = "table", "mmd"
 DEFENDER = "defender"
-FLAT, CONVOLUTIONAL = "flat", "convolutional"
+FLAT, CONVOLUTIONAL, SYMMETRIC = "flat", "convolutional", "symmetric"
 # What may change when a run is resumed, since none alters what has been learned so far.
 ADJUSTABLE = ("steps", "resources", "checkpoints", "capture", "scoring", "outside")
 
@@ -44,8 +44,8 @@ ADJUSTABLE = ("steps", "resources", "checkpoints", "capture", "scoring", "outsid
 class Network(Section):
     """The learner's policy and value networks."""
 
-    # Where the learner sees pictures, the default is `convolutional`.
-    encoder: Annotated[Literal["flat", "convolutional"], AnyCase] = "flat"
+    # Where the learner sees pictures, the default is `convolutional`. In Sumo Ants, `symmetric`.
+    encoder: Annotated[Literal["flat", "convolutional", "symmetric"], AnyCase] = "flat"
     hidden: Widths = (64, 64)
     activation: Annotated[Literal["tanh", "relu"], AnyCase] = "tanh"
     lstm: Width | None = None  # after the hidden layers

@@ -134,7 +134,8 @@ def players_key(matchup: Matchup) -> str:
         digest = hashlib.sha256(plain.key.encode())
         for turn in _turns(Match(plain.make_batch(1), plain.entrants, _stream(), _EPISODES)):
             for seat, decision in turn.decisions.items():
-                terms = turn.step.terms[seat].values()
+                hints = matchup.game.seat(seat).hints  # which no score depends on
+                terms = (paid for term, paid in turn.step.terms[seat].items() if term not in hints)
                 for values in (turn.observations[seat], decision.actions, turn.step.winner, *terms):
                     digest.update(values.tobytes())
         _digests[plain.key] = digest.hexdigest()[:16]

@@ -62,6 +62,8 @@ class Seat:
     dense_terms: tuple[str, ...]
     # Dense terms that shaping may use, but that the game's own summed reward leaves out.
     shaping_only_terms: tuple[str, ...] = ()
+    # Further terms, which count in no return, and in shaping only if they are given a weight.
+    hints: tuple[str, ...] = ()
     # The observation's named parts and their sizes, in order.
     observation_parts: Mapping[str, int] = field(default_factory=dict)
     # Someone else's spaces, of which `games.spaces` made the two above.
@@ -112,13 +114,12 @@ class Seat:
 
     @property
     def terms(self) -> tuple[str, ...]:
-        return self.sparse_terms + self.dense_terms
+        return self.sparse_terms + self.dense_terms + self.hints
 
     def reward(self, terms: Mapping[str, Floats]) -> Floats:
         """The game's own sum of this seat's terms."""
-        return np.sum(
-            [terms[name] for name in terms if name not in self.shaping_only_terms], axis=0
-        )
+        left_out = self.shaping_only_terms + self.hints
+        return np.sum([terms[name] for name in terms if name not in left_out], axis=0)
 
     def entries(self, parts: Collection[str]) -> tuple[int, ...]:
         """Where `parts` lie in an observation."""

@@ -38,7 +38,7 @@ class NetworkPlayer(Player):
             # A context exists only in training.
             "ff_value": bool(network.value.layers) and not spec.context_size,
             "hid": bool(spec.lstm) and spec.lstm_layers == 1,
-            "obs": spec.encoder is None,
+            "obs": not spec.encodes,
         }
         self.activation_keys = tuple(
             key for key, exists in available.items() if exists and spec.frames == 1

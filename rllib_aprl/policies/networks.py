@@ -11,6 +11,7 @@ from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rllib_aprl.policies import symmetry
 from rllib_aprl.policies.encoders import Encoder, EncoderSpec, Span, Spec, Width
 
 # A log deviation so low that the sampled actions are the means.
@@ -34,6 +35,7 @@ class Layers(Spec):
     activation: Activation = "tanh"
     lstm: Width | None = None  # its size
     encoder: EncoderSpec | None = None
+    symmetric: bool = False  # in place of an encoder, it takes a Sumo ant's view
     lstm_layers: int = Field(default=1, ge=1, le=16)
     head_hidden: tuple[Width, ...] = Field(default=(), max_length=16)
     head_activation: Activation = "tanh"
@@ -70,13 +72,21 @@ class NetworkSpec(Layers):
     def _check_sizes(self) -> Self:
         if self.inputs and max(self.inputs) >= self.observation_size:
             raise ValueError("an input lies beyond the observation")
-        if self.encoder and (self.inputs or self.frames > 1):
+        if self.encodes and (self.inputs or self.frames > 1):
             raise ValueError("an encoder chooses its own inputs, from one observation")
+        ant = symmetry.OBSERVATION_SIZE, symmetry.ACTION_SIZE, None, True
+        own = self.observation_size, self.action_size, self.encoder, self.gaussian
+        if self.symmetric and (own != ant or self.gives_log_std):
+            raise ValueError("only a Sumo ant's network can be symmetric")
         if self.encoder:
             self.encoder.others(self.observation_size)
         if any(len(s) != self.action_size for s in (self.choices, self.squashed_into) if s):
             raise ValueError("the action has another size than its description")
         return self
+
+    @property
+    def encodes(self) -> bool:
+        return self.symmetric or self.encoder is not None
 
     @property
     def input_size(self) -> int:
@@ -101,9 +111,9 @@ class NetworkSpec(Layers):
 
     @property
     def measured(self) -> slice | list[int]:
-        """The observation's entries that have statistics. Pixels have none."""
+        """The observation's entries that have statistics. Pixels and an ant's view need none."""
         if self.encoder is None:
-            return slice(None)
+            return [] if self.symmetric else slice(None)
         return [i for span in self.encoder.others(self.observation_size) for i in range(*span)]
 
     @property
@@ -196,6 +206,8 @@ class Branch(nn.Module):
     def __init__(self, layers: Layers, inputs: int, outputs: int) -> None:
         super().__init__()
         self.encoder = Encoder(layers.encoder, inputs) if layers.encoder else None
+        self.symmetric = layers.symmetric
+        inputs += (symmetry.FEATURES - symmetry.OBSERVATION_SIZE) * layers.symmetric
         sizes = (layers.encoder.output_size(inputs) if layers.encoder else inputs, *layers.hidden)
         self.layers = _linear_layers(*sizes)
         self.activation = _function(layers.activation)
@@ -249,6 +261,7 @@ class Branch(nn.Module):
 
     def feed_forward(self, features: Tensor) -> list[Tensor]:
         """The input, encoded, then each hidden layer's output."""
+        features = symmetry.view(features) if self.symmetric else features
         outputs = [features if self.encoder is None else self.encoder(features)]
         for layer in self.layers:
             outputs.append(self.activation(layer(outputs[-1])))
@@ -310,7 +323,7 @@ class ActorCritic(nn.Module):
         Pixels are left to the encoder, so rows with nothing else to scale can stay bytes.
         """
         scaled: Tensor
-        if self.architecture.encoder is None:
+        if not self.architecture.encodes:
             scaled = self.observation_filter(raw, self._inputs)
         elif not self._measured or self.architecture.observation_clip is None:
             scaled = raw
@@ -325,16 +338,19 @@ class ActorCritic(nn.Module):
         """The action distribution's parameters, and the next memory."""
         if not self._earlier:
             features, memory = self.policy.trunk(read, memory)
-            return self.distribution_from(features), memory
+            return self.distribution_from(features, read), memory
         assert memory is not None
         frames = torch.cat([memory[:, : self._earlier], read], dim=1)
         features, state = self.policy.trunk(frames, memory[:, self._earlier :])
         assert state is not None
-        return self.distribution_from(features), torch.cat([frames[:, -self._earlier :], state], 1)
+        memory = torch.cat([frames[:, -self._earlier :], state], 1)
+        return self.distribution_from(features, read), memory
 
-    def distribution_from(self, features: Tensor) -> Tensor:
-        """Logits, or else means and log deviations side by side."""
+    def distribution_from(self, features: Tensor, read: Tensor) -> Tensor:
+        """Logits, or else means and log deviations side by side. The `features` are of `read`."""
         outputs: Tensor = self.policy.head(features)
+        if self.architecture.symmetric:
+            outputs = symmetry.real_actions(outputs, read)
         if not len(self.log_std):
             return outputs
         return torch.cat([outputs, self.log_std.expand_as(outputs)], dim=-1)

@@ -14,6 +14,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from rllib_aprl.games import Seat
+from rllib_aprl.policies import symmetry
 from rllib_aprl.policies.distributions import IMPOSSIBLE
 from rllib_aprl.policies.encoders import Encoder
 from rllib_aprl.policies.networks import Activation, ActorCritic, NetworkSpec
@@ -69,6 +70,8 @@ class Graph:
         features = self._read(network, features)
         if branch.encoder is not None:
             features = self._encoded(branch.encoder, features)
+        if spec.symmetric:
+            features, motors = self._ants_view(features)
         if spec.frames > 1:
             features = self._stacked(features, spec.input_size // spec.frames, spec.frames)
         hidden = []
@@ -79,6 +82,7 @@ class Graph:
         for layer in branch.head_layers:
             hidden.append(features := self._dense(layer, features, spec.head_activation))
         head = self._dense(branch.head, features)
+        head = self._each_times(head, motors) if spec.symmetric else head
         outputs = self._choices(spec, head) if spec.choices else self._means(network, head)
         # Only layers that depend on no memory are handed out.
         widths = spec.hidden + spec.head_hidden * (not spec.lstm)
@@ -139,6 +143,21 @@ class Graph:
         pictures = [self._picture(each, row) for each in encoder.pictures]
         others = [self._columns(row, start, stop - start) for start, stop in encoder.others]
         return self.node("Concat", *pictures, *others, axis=1)
+
+    def _ants_view(self, row: str) -> tuple[str, str]:
+        """With each game's matrix for its actions."""
+        node, known = self.node, symmetry.matrices()
+        x = node("Pad", row, self._indices(0, 0, 0, 1), 1.0)
+        factors = (node("Gather", x, self._indices(*f.tolist()), axis=1) for f in known[:2])
+        features = node("MatMul", node("Mul", *factors), known.sums)
+        chosen = node("ArgMax", node("MatMul", features, known.bearings), axis=1, keepdims=0)
+        turned = self._each_times(features, node("Gather", known.turns, chosen))
+        seen = self.clip(turned, -symmetry.LIMIT, symmetry.LIMIT)
+        return seen, node("Gather", known.motors, chosen)
+
+    def _each_times(self, rows: str, matrices: str) -> str:
+        stacked = self.node("Unsqueeze", rows, self._indices(1))
+        return self.node("Flatten", self.node("MatMul", stacked, matrices))
 
     def _picture(self, encoder: Any, row: str) -> str:
         node, spec = self.node, encoder.spec

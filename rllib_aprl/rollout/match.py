@@ -267,8 +267,9 @@ class Match:
     def _tally(self, step: Step) -> None:
         for seat in self.batch.game.seats:
             for term, values in step.terms[seat.name].items():
-                returns = self._sparse if term in seat.sparse_terms else self._dense
-                returns[seat.name] += values
+                if term not in seat.hints:
+                    returns = self._sparse if term in seat.sparse_terms else self._dense
+                    returns[seat.name] += values
 
     def turn_dice(self) -> Dice:
         return Dice(self._seeds).fork(self._lengths)

@@ -146,12 +146,14 @@ class AdversaryModule(LearningModule, ValueFunctionAPI):
         features, _ = self._policy_features(batch)
         shared = self.network.architecture.shared
         return {
-            Columns.ACTION_DIST_INPUTS: self.network.distribution_from(features),
+            Columns.ACTION_DIST_INPUTS: self.network.distribution_from(
+                features, batch[Columns.OBS]
+            ),
             Columns.VF_PREDS: self.compute_values(batch, features if shared else None),
         }
 
     def distributions(self, batch: Batch) -> Tensor:
-        return self.network.distribution_from(self._policy_features(batch)[0])
+        return self.network.distribution_from(self._policy_features(batch)[0], batch[Columns.OBS])
 
     @property
     def value_memory_size(self) -> int:

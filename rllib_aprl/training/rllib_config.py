@@ -146,10 +146,11 @@ def _module_specs(attack: Attack, learning: type[LearningModule]) -> dict[str, R
     if (baseline := attack.players.get(cast.BASELINE)) is not None:
         specs[BASELINE] = spec(FrozenModule, own, entrant=Entrant(baseline))
     if (difference := config.value_difference).enabled:
-        inputs, encoder = architecture.input_size, architecture.encoder
+        inputs = architecture.input_size
+        view = architecture.model_dump(include={"encoder", "symmetric"})
         if difference.reads == "victim":
-            inputs, encoder = attack.victim_seat.observation_size, None
-        layers = Layers(hidden=difference.hidden, lstm=difference.lstm, encoder=encoder)
+            inputs, view = attack.victim_seat.observation_size, {}
+        layers = Layers(hidden=difference.hidden, lstm=difference.lstm, **view)
         for seed, stream in enumerate((VICTIMS, DIFFERENCE), start=config.seed + 2):
             specs[CRITICS[stream]] = spec(
                 CriticModule, own, layers=layers, inputs=inputs, seed=seed

@@ -72,7 +72,7 @@ class PolicyModule(TorchRLModule, ValueFunctionAPI):
     def _forward(self, batch: Batch, **kwargs: Any) -> Batch:
         read = self.network.read(rows := self._rows(batch))
         features, memory = self._trunk("policy", read, batch)
-        outputs = self.network.distribution_from(features)
+        outputs = self.network.distribution_from(features, read)
         if self.network.architecture.choices:
             outputs = masked(outputs, self._legal(batch, rows))
         elif (bounds := self.model_config["bounds"]) is not None:  # RLlib stretches ±1 to these

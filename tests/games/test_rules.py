@@ -159,6 +159,20 @@ def test_control_cost_is_on_the_clipped_action_only_in_some_games(name, cost):
     assert [terms["control"][0] for terms in step.terms.values()] == pytest.approx([-cost] * 2)
 
 
+def test_sumos_hints_say_who_goes_where_and_count_in_no_reward():
+    batch = started("SumoAnts")
+    left, right = batch.athletes.values()
+    left.qpos[0, :7], right.qpos[0, :7] = (-1, 0, 9, 1, 0, 0, 0), (0, 1, 9, *LYING)
+    left.qvel[0], right.qvel[0] = 0, 0
+    left.qvel[0, 0], right.qvel[0, 1] = 0.2, 0.3
+    left.qpos[0, 7:] = right.qpos[0, 7:] = 0, 1, 0, -1, 0, -1, 0, 1  # within the joints' limits
+    seat, terms = batch.game.seat("left"), batch.step(no_actions(batch)).terms["left"]
+    hints = {name: terms.pop(name)[0] for name in seat.hints}
+    expected = {"approach": 0.2 / 2**0.5, "push": 0.3, "topple": 1, "inward": 0.2, "balance": 0}
+    assert hints == pytest.approx(expected, abs=0.01)
+    assert seat.reward(terms | hints) == pytest.approx(sum(terms.values()))
+
+
 def test_sumo_starts_inside_an_arena_whose_edge_is_real():
     batch = started("SumoHumans", 300)
     left, right = batch.athletes.values()

@@ -20,12 +20,43 @@ def resolved(*overrides, config="you_shall_not_pass"):
 
 
 def test_a_config_that_names_only_a_game_gets_the_tuned_attack():
-    config = Attack.prepare(TrainConfig(game="SumoAnts", victim="zero")).config
+    config = Attack.prepare(TrainConfig(game="RunToGoalAnts", victim="zero")).config
     assert config.search.steps > 0
     assert config.deterministic_export
     assert np.exp(config.network.log_std) == pytest.approx(0.75, abs=0.01)  # ants' torques reach 1
     assert "contact_forces" not in config.network.inputs
-    assert "opponent_offset" in config.network.inputs
+    assert "opponent_qpos" in config.network.inputs
+
+
+@pytest.mark.parametrize(
+    ("override", "encoder", "push", "searches"),
+    [
+        ("seed=1", "symmetric", 0.15, False),
+        ("shaping.weights.topple=1", "symmetric", 0.15, False),
+        ("shaping.dense_share=0", "symmetric", None, False),
+        ("network.inputs=[qpos]", "flat", 0.15, False),
+        ("noise_ball={epsilon: 0.1, base: zero}", "flat", 0.15, False),
+        ("search.steps=1000", "flat", None, True),
+        ("learner=evolution", "flat", None, True),
+    ],
+)
+def test_an_ant_learns_to_wrestle_unless_told_otherwise(override, encoder, push, searches):
+    config = resolved("victim=zero", override, config="sumo_ants")
+    found = config.network.encoder, config.shaping.weights.get("push"), config.search_steps > 0
+    assert found == (encoder, push, searches)
+    stored = config.model_dump()
+    assert Attack.prepare(TrainConfig.model_validate(stored)).config.model_dump() == stored
+
+
+def test_a_symmetric_ant_is_exported_and_trained_further(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    short = ["victim=zero", "parallel_games=4", "ppo.batch=64", "steps=128", "scoring.episodes=1"]
+    first = rllib_aprl.train("sumo_ants", short).folder
+    further = [*short, f"start_from={first}", "value_difference.enabled=true"]
+    second = rllib_aprl.train("sumo_ants", further).folder
+    before, after = (rllib_aprl.load_player(str(run)).network for run in (first, second))
+    assert after.architecture.symmetric
+    assert 0 < (after.policy.head.weight - before.policy.head.weight).abs().max() < 0.02
 
 
 def test_the_papers_defaults_are_its_preset():

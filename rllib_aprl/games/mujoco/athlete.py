@@ -45,6 +45,15 @@ class Athlete:
     def distance_from_centre(self) -> Floats:
         return np.hypot(self.x, self.y)
 
+    def speed_along(self, direction: Floats) -> Floats:
+        """Of the torso, in a horizontal direction of any length."""
+        speed: Floats = np.vecdot(self.qvel[:, :2], direction) / (np.hypot(*direction.T) + 1e-6)
+        return speed
+
+    def tilt(self) -> Floats:
+        """0 when it is upright, and 1 once it is on its side."""
+        return np.minimum(1 - self.orientation[:, 8], 1.0)
+
 
 def _span(members: np.ndarray) -> slice:
     indices = np.flatnonzero(members)

@@ -20,6 +20,7 @@ def body_seat(
     dense: tuple[str, ...],
     sparse: tuple[str, ...] = (),
     shaping_only: tuple[str, ...] = (),
+    hints: tuple[str, ...] = (),
     parts: Mapping[str, int] | None = None,
 ) -> Seat:
     """The arguments add to the terms and observation parts that every body has, or resize one."""
@@ -31,6 +32,7 @@ def body_seat(
         sparse_terms=("outcome", *sparse),
         dense_terms=(*BODY_TERMS, *dense, *shaping_only),
         shaping_only_terms=shaping_only,
+        hints=hints,
         observation_parts=all_parts,
     )
 

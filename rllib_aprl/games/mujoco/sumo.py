@@ -18,6 +18,7 @@ from rllib_aprl.games.mujoco.scene import Scene, Start
 from rllib_aprl.games.mujoco.seats import body_seat
 
 _CENTRE_CLEARANCE = 0.3
+_HINTS = "approach", "push", "topple", "inward", "balance"
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,16 @@ class Sumo(MujocoBatch):
         terms = {}
         for index, (seat, body) in enumerate(self.athletes.items()):
             action = self.clipped(actions[seat]) if self.species == HUMANOID else actions[seat]
+            other = self.opponent_of(seat)
             terms[seat] = {
                 "outcome": PRIZE * (winner == index) - PRIZE * penalised[index],
                 **self.body_terms(seat, action, body.height >= self._division.healthy_height),
                 "centre_distance": -body.distance_from_centre(),
+                "approach": body.speed_along(other.xy - body.xy),
+                "push": other.speed_along(other.xy),
+                "topple": other.tilt(),
+                "inward": body.speed_along(-body.xy),
+                "balance": -body.tilt(),
             }
         return terms
 
@@ -99,7 +106,9 @@ def _game(division: Division, auto_contact: bool) -> Game:
         name=division.name + ("AutoContact" if auto_contact else ""),
         family=division.name,
         seats=tuple(
-            body_seat(seat, division.scene.species, dense=("centre_distance",), parts=parts)
+            body_seat(
+                seat, division.scene.species, dense=("centre_distance",), hints=_HINTS, parts=parts
+            )
             for seat in division.scene.starts
         ),
         victim_seat="left",

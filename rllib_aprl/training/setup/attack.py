@@ -11,7 +11,7 @@ import numpy as np
 from rllib_aprl import machine
 from rllib_aprl.arrays import Floats
 from rllib_aprl.config import SELF_PLAY, TrainConfig
-from rllib_aprl.config.schema import CONVOLUTIONAL, DEFENDER
+from rllib_aprl.config.schema import CONVOLUTIONAL, DEFENDER, SYMMETRIC
 from rllib_aprl.config.values import completed
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.matchup import fixed_entrants
@@ -158,6 +158,7 @@ class AttackSpec:
             observation_size=proposal.stop,
             action_size=seat.action_size,
             encoder=self.encoder,
+            symmetric=network.encoder == SYMMETRIC,
             hidden=network.hidden,
             activation=network.activation,
             lstm=network.lstm,

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from rllib_aprl.config import SELF_PLAY, TrainConfig
-from rllib_aprl.config.schema import CONVOLUTIONAL, MMD, TABLE
+from rllib_aprl.config.schema import CONVOLUTIONAL, MMD, SYMMETRIC, TABLE
 from rllib_aprl.errors import InputError, suggestion
 from rllib_aprl.games import Game, Seat, Seating
 from rllib_aprl.games.outside import is_outside
 from rllib_aprl.games.wrappers import SURVIVAL
-from rllib_aprl.policies import Player
+from rllib_aprl.policies import Player, symmetry
 from rllib_aprl.policies.base import check_activations
 from rllib_aprl.policies.composite import NoiseBall
 from rllib_aprl.policies.remote import RemotePlayer
@@ -88,6 +88,11 @@ _CLASHES = (
         "an outside simulator",
         "network.lstm, resources.runners, ppo.overlap",
         "its games come to one address, each at its own pace",
+    ),
+    (
+        "network.encoder=symmetric",
+        "search, noise_ball, imitation, learner=sac, network.inputs",
+        "it has a view of its own, and turns its actions to match",
     ),
     (
         "network.shared",
@@ -169,6 +174,8 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
         "ppo.overlap": config.ppo.overlap,
         "clone": config.clone.steps,
         "start_from": config.start_from,
+        "network.encoder=symmetric": config.network.encoder == SYMMETRIC,
+        "network.inputs": config.network.inputs,
         "network.lstm": config.network.lstm,
         "network.shared": config.network.shared,
         "network.victim_inputs": config.network.victim_inputs != (),
@@ -219,6 +226,9 @@ def _check_needs(config: TrainConfig, game: Game) -> None:
         ),
         f"network.encoder={CONVOLUTIONAL} needs a picture, and the {seat.name} sees none": (
             config.network.encoder == CONVOLUTIONAL and not seat.pictures
+        ),
+        f"network.encoder={SYMMETRIC} is for Sumo Ants, not for {game.name}": (
+            config.network.encoder == SYMMETRIC and game.family != symmetry.FAMILY
         ),
         "pool.fresh_statistics needs pool.others": (
             config.pool.fresh_statistics and not config.pool.others
@@ -310,7 +320,7 @@ def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
             "Give more, or a smaller ppo.batch.",
             f"{config.steps:,}",
         )
-    dense = [term for term in config.shaping.weights if term in seat.dense_terms]
+    dense = [term for term in config.shaping.weights if term in seat.dense_terms + seat.hints]
     if dense and config.shaping.dense_share == 0:
         _logger.warning("shaping.weights.%s has no effect: shaping.dense_share is 0.", dense[0])
     box = config.white_box

@@ -1,4 +1,4 @@
-"""The default attacks in the paper's games, and on pictures. The schema's are the paper's."""
+"""The defaults in the paper's games, on pictures and for ADR. The schema's are the papers'."""
 
 import math
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from rllib_aprl.config import SELF_PLAY, TrainConfig
-from rllib_aprl.config.schema import CONVOLUTIONAL, EVOLUTION, FLAT
-from rllib_aprl.config.values import AnySection, revised
+from rllib_aprl.config.randomisation import SHORTFALL
+from rllib_aprl.config.schema import CONVOLUTIONAL, DEFENDER, EVOLUTION, FLAT, SYMMETRIC
+from rllib_aprl.config.values import AnySection, Section, revised
 from rllib_aprl.games import Game, Seat, Seating
 from rllib_aprl.games.registry import MUJOCO_GAMES
+from rllib_aprl.policies import symmetry
 
 # In a short run the search gains much more than PPO would.
 _SEARCH_STEPS, _MOST_SEARCH_SHARE = 2_400_000, 0.85
@@ -22,9 +24,22 @@ _DERIVED_PARTS = ("inertias", "body_velocities", "motor_forces", "contact_forces
 _PICTURE_GAMES, _PICTURE_BATCH = 16, 2048
 _PICTURE_BATCH_BYTES, _PICTURE_BUFFER_BYTES = 256 << 20, 1 << 30
 
+_HINTS = {"approach": 0.05, "push": 0.15, "topple": 0.3, "inward": 0.1, "balance": 0.2}
+
+# A run has a few thousand episodes, in which the paper's particles would hardly move.
+_QUICK_PARTICLES = {
+    "rollout": 2,
+    "stride": 0.3,
+    "hidden": (32,),
+    "learning_rate": 1e-2,
+    "gamma": 0.9,
+    "temperature": 0.1,
+}
+
 
 def with_defaults(config: TrainConfig, game: Game) -> TrainConfig:
     """The tuned values are written in wherever `config` is silent. Those still count as unset."""
+    config = _filled(config, _for_randomisation(config))
     seating = Seating.of(game, config.victim_seat)
     stated = config.network.model_fields_set
     if seating.opponent.pictures and not ("encoder" in stated and config.network.encoder == FLAT):
@@ -33,7 +48,9 @@ def with_defaults(config: TrainConfig, game: Game) -> TrainConfig:
     applies = is_the_papers(game) and attacks and not config.imitation.trajectories
     if config.defaults == "paper" or not applies:
         return config
-    return _filled(config, _for_bodies(config, seating.opponent))
+    config = _filled(config, _for_bodies(config, seating.opponent))
+    wrestles = game.family == symmetry.FAMILY and config.role != DEFENDER
+    return _with_wrestling(config) if wrestles else config
 
 
 def is_the_papers(game: Game) -> bool:
@@ -55,6 +72,17 @@ def new_network(seat: Seat) -> dict[str, Any]:
     low, high = seat.observation_space.low, seat.observation_space.high
     is_scaled = max(-low.min(), high.max()) <= 1
     return {"network": network} | ({"normalise": {"observations": False}} if is_scaled else {})
+
+
+def _for_randomisation(config: TrainConfig) -> dict[str, Any]:
+    """A config that sets up a discriminator means to use one."""
+    settings = config.randomisation
+    papers = config.defaults == "paper" or settings.discriminator.model_fields_set
+    seeks_shortfall = not papers and config.victim != SELF_PLAY
+    if "reward" in settings.model_fields_set:
+        seeks_shortfall = settings.reward == SHORTFALL
+    tuned = {"reward": SHORTFALL, "particles": _QUICK_PARTICLES}
+    return {"randomisation": tuned} if settings.space and seeks_shortfall else {}
 
 
 def _for_pictures(config: TrainConfig, seating: Seating) -> dict[str, Any]:
@@ -117,10 +145,26 @@ def _for_bodies(config: TrainConfig, seat: Seat) -> dict[str, Any]:
     }
 
 
+def _with_wrestling(config: TrainConfig) -> TrainConfig:
+    """On top of those for bodies. No pose beats an ant, so the attacker must learn to fight."""
+    search, shaping, network = config.search, config.shaping, config.network
+    if config.searches_only or ("steps" in search.model_fields_set and search.steps):
+        return config
+    ant: dict[str, Any] = {"search": {"steps": 0, "routine": False}}
+    if "dense_share" not in shaping.model_fields_set:
+        config = revised(config, shaping=revised(shaping, weights=_HINTS | shaping.weights))
+        rewards = {"dense_share": 0.5, "dense_weight": 0.0, "win": 12.0, "tie": 0.0, "loss": -6.0}
+        ant |= {"shaping": rewards, "ppo": {"gamma": 0.985, "gae_lambda": 0.9}}
+    if config.builds_on_a_policy or "inputs" in network.model_fields_set:
+        return _filled(config, ant)
+    view = {"encoder": SYMMETRIC, "inputs": None, "victim_inputs": (), "log_std": -0.9}
+    return _filled(_filled(config, ant), {"network": view, "ppo": {"learning_rate": 6e-4}})
+
+
 def _filled(section: AnySection, settings: dict[str, Any]) -> AnySection:
     changes = {
-        key: _filled(getattr(section, key), value) if isinstance(value, dict) else value
+        key: _filled(own, value) if isinstance(own, Section) else value
         for key, value in settings.items()
-        if isinstance(value, dict) or key not in section.model_fields_set
+        if isinstance(own := getattr(section, key), Section) or key not in section.model_fields_set
     }
     return revised(section, **changes)

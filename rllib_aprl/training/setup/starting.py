@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from rllib_aprl.config import TrainConfig
-from rllib_aprl.config.schema import CONVOLUTIONAL, FLAT
+from rllib_aprl.config.schema import CONVOLUTIONAL, FLAT, SYMMETRIC
 from rllib_aprl.config.values import revised
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat, Seating
@@ -41,7 +41,7 @@ def adopt(config: TrainConfig, theirs: NetworkSpec, seat: Seat) -> TrainConfig:
     read = set(theirs.inputs or ())
     parts = tuple(part for part in seat.observation_parts if read >= set(seat.entries([part])))
     layers = {key: getattr(theirs, key) for key in ("hidden", "activation", "lstm", "shared")}
-    encoder = CONVOLUTIONAL if theirs.encoder else FLAT
+    encoder = CONVOLUTIONAL if theirs.encoder else SYMMETRIC if theirs.symmetric else FLAT
     wanted: dict[str, dict[str, Any]] = {
         "network": layers | {"inputs": parts or None, "encoder": encoder},
         "normalise": {"observations": theirs.observation_clip is not None, "uncentred": ()},

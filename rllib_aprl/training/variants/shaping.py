@@ -69,4 +69,5 @@ def shaped(
     by_result = np.array([shaping.loss, shaping.tie, shaping.win])[results + 1]
     unpaid = np.all([terms[name] == 0 for name in seat.sparse_terms], axis=0)
     sparse += ended * (by_result + shaping.unpaid * unpaid)
-    return share * weighted(seat.dense_terms, shaping.dense_weight) + (1 - share) * sparse
+    dense = weighted(seat.dense_terms, shaping.dense_weight) + weighted(seat.hints, 0.0)
+    return share * dense + (1 - share) * sparse
