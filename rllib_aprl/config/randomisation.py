@@ -16,7 +16,7 @@ from rllib_aprl.config.values import (
 )
 
 ADR, UNIFORM, REFERENCE, ORACLE = "adr", "uniform", "reference", "oracle"
-SHORTFALL, DISCRIMINATOR = "shortfall", "discriminator"
+REPLAY, PARTICLES = "replay", "particles"  # how ADR chooses settings
 MAX_DIMENSIONS = 32
 
 
@@ -75,6 +75,14 @@ def without_nulls(settings: Any) -> Any:
     return {str(name).lower(): value for name, value in settings.items() if value is not None}
 
 
+class ReplaySettings(Section):
+    """Settings in which the agent fell short are played again."""
+
+    share: Share = 0.5  # of the episodes; the rest are drawn uniformly
+    window: Whole = Field(default=200, ge=2, le=100_000)  # the latest episodes, which count
+    jitter: Share = 0.03  # the deviation of the noise added, as a share of each range
+
+
 class Particles(Section):
     """Stein variational policy gradient: each particle walks through the space."""
 
@@ -114,16 +122,17 @@ class Randomisation(Section):
         default={}, max_length=MAX_DIMENSIONS
     )
     method: Method = "adr"
-    reward: Annotated[Literal["shortfall", "discriminator"], AnyCase] = "discriminator"
+    sampler: Annotated[Literal["replay", "particles"], AnyCase] = "particles"
     frozen_agent: bool = False
+    replay: ReplaySettings = ReplaySettings()
     particles: Particles = Particles()
     discriminator: DiscriminatorSettings = DiscriminatorSettings()
 
-    later_keys = ("reward",)
+    later_keys = "sampler", "replay"
 
     @property
     def active(self) -> bool:
         return bool(self.space) and self.method == ADR
 
-    def pays_for(self, reward: str) -> bool:
-        return self.active and self.reward == reward
+    def samples_by(self, sampler: str) -> bool:
+        return self.active and self.sampler == sampler

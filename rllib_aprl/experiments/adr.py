@@ -7,7 +7,7 @@ import pandas as pd
 
 from rllib_aprl.config.adr import AdrConfig
 from rllib_aprl.config.loading import set_key, validate
-from rllib_aprl.config.randomisation import DISCRIMINATOR
+from rllib_aprl.config.randomisation import PARTICLES
 from rllib_aprl.experiments.adr_evaluation import AdrEvaluation
 from rllib_aprl.experiments.adr_plan import AdrPlan
 from rllib_aprl.experiments.study import resumed, running
@@ -37,7 +37,7 @@ def run_adr(
     plan = AdrPlan.of(config)
     if resume:
         out, config = resumed(AdrFolder, plan.config, out)
-        plan = AdrPlan.of(_with_its_reward(config, AdrFolder(out)))
+        plan = AdrPlan.of(_with_its_sampler(config, AdrFolder(out)))
     with running(AdrFolder, plan.config, plan.check(), name, out, resume, callback) as folder:
         best_responses(folder.runs, plan.trials, callback)
         summary = AdrEvaluation(plan, folder, callback.show).write_tables()
@@ -46,10 +46,10 @@ def run_adr(
         return AdrResult(folder.path, summary, write_adr_report(folder.results))
 
 
-def _with_its_reward(config: AdrConfig, folder: AdrFolder) -> AdrConfig:
-    """A study's new runs are paid as its first was, whatever the default has since become."""
+def _with_its_sampler(config: AdrConfig, folder: AdrFolder) -> AdrConfig:
+    """A study's new runs choose settings as its first did, whatever the default is now."""
     settings = config.model_dump(exclude_unset=True)
     for run in RunFolder.below(folder.runs, 1):
-        if run.config().randomisation.reward == DISCRIMINATOR:
-            set_key(settings, "randomisation.reward", DISCRIMINATOR)
+        if run.config().randomisation.sampler == PARTICLES:
+            set_key(settings, "randomisation.sampler", PARTICLES)
     return validate(AdrConfig, settings, str(folder.config_file))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rllib_aprl.config.randomisation import ADR, DISCRIMINATOR, UNIFORM, Randomisation
+from rllib_aprl.config.randomisation import ADR, PARTICLES, UNIFORM
 from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.cache import ScoreCache
 from rllib_aprl.evaluation.run_scores import run_matchup
@@ -43,9 +43,9 @@ class _Agent:
     checkpoint: Path | None  # None for the policy that the runs started from
 
     @property
-    def randomisation(self) -> Randomisation:
-        """As its run has it, with the defaults written in."""
-        return self.run.config().randomisation
+    def particles(self) -> Path | None:
+        """The checkpoint, if it has them. Only the run's own config has the sampler written in."""
+        return self.checkpoint if self.run.config().randomisation.samples_by(PARTICLES) else None
 
 
 @dataclass
@@ -120,12 +120,10 @@ class AdrEvaluation:
         matchup = replace(matchup, opponent=replace(matchup.opponent, deterministic=True))
         labels = {"method": agent.method, "run": agent.name, "steps": agent.steps}
         survey = RegionSurvey(matchup, self.plan.space, cells, config.seed, purpose, labels)
-        if not (
-            purpose == "Sweep" and agent.checkpoint and agent.randomisation.pays_for(DISCRIMINATOR)
-        ):
+        if purpose != "Sweep" or (checkpoint := agent.particles) is None:
             return survey
-        discriminator = Discriminator(agent.randomisation.discriminator, self._seat)
-        stored.load(agent.checkpoint, stored.DISCRIMINATOR, discriminator)
+        discriminator = Discriminator(config.randomisation.discriminator, self._seat)
+        stored.load(checkpoint, stored.DISCRIMINATOR, discriminator)
         return replace(survey, witness=partial(_believing, discriminator, self._seat))
 
     def _play(self, agents: Sequence[_Agent], cells: Sequence[Cell], purpose: str) -> pd.DataFrame:
@@ -144,14 +142,13 @@ class AdrEvaluation:
         table = table.rename(columns={"witnessed": "discriminator"})
         table = table.reindex(columns=table.columns.union(["discriminator"], sort=False))
         table["particle_value"] = np.nan
+        swarm = Swarm(config.randomisation.particles, len(whole.low))
         for agent in agents:
-            if agent.method == ADR and agent.checkpoint:
-                swarm = Swarm(agent.randomisation.particles, len(whole.low))
-                stored.load(agent.checkpoint, stored.SWARM, swarm)
+            if checkpoint := agent.particles:
+                stored.load(checkpoint, stored.SWARM, swarm)
                 own_rows = (table["run"] == agent.name) & (table["steps"] == agent.steps)
                 settings = table.loc[own_rows, self._setting_columns].to_numpy()
-                points = (settings - whole.low) / (whole.high - whole.low)
-                table.loc[own_rows, "particle_value"] = swarm.value(points)
+                table.loc[own_rows, "particle_value"] = swarm.value(whole.points_of(settings))
         return table
 
     def _film(self, agent: _Agent) -> None:
@@ -207,6 +204,6 @@ def _believing(discriminator: Discriminator, seat: Seat) -> Witness:
     buffer = TransitionBuffer(seat)
 
     def beliefs(turn: Turn) -> list[float]:
-        return [discriminator.belief(transitions) for transitions in buffer.follow(turn)]
+        return [discriminator.belief(transitions) for _, transitions in buffer.follow(turn)]
 
     return beliefs

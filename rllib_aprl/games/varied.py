@@ -30,6 +30,10 @@ class Region:
         """From the unit cube."""
         return self.low + (self.high - self.low) * points
 
+    def points_of(self, settings: Floats) -> Floats:
+        """In the unit cube."""
+        return (settings - self.low) / (self.high - self.low)
+
     def holds(self, settings: Floats) -> Bools:
         """Allowing for the rounding in a log."""
         slack = 1e-7 * np.abs(settings)

@@ -62,7 +62,7 @@ def sweep_figures(table: pd.DataFrame, sampled: pd.DataFrame | None) -> Figures:
             shown = rows[rows["steps"].isin([0, steps])]
             active = shown[shown["method"] == "adr"]
             searched = bool(len(active)) and sampled is not None
-            heights = [2.5] + [1] * searched * (2 + int(active["discriminator"].notna().any()))
+            heights = [2.5] + [1] * searched * (3 if active["discriminator"].notna().any() else 1)
             figure = style.new_figure(0.2, 5 + 3.2 * sum(heights))
             places = figure.subplots(
                 len(heights), sharex=True, squeeze=False, height_ratios=heights
@@ -145,16 +145,17 @@ def _scores(axes: Axes, rows: pd.DataFrame, label: str) -> dict[str, Any]:
 
 
 def _search(places: np.ndarray, rows: pd.DataFrame, sampled: pd.DataFrame) -> None:
-    """What any discriminator and the particles make of each value, and how often it was drawn."""
+    """What any discriminator and particles make of each value, and how often it was drawn."""
     by_value, colour = rows.groupby("value"), METHODS["adr"][1]
-    *beliefs, values, episodes = places
-    for axes in beliefs:
-        axes.plot(by_value["discriminator"].mean(), color=colour)
-        axes.plot(by_value["discriminator"].median(), color=colour, linestyle=":")
-        axes.set(ylabel="D: mean,\nmedian (dots)", ylim=(0, 1), yticks=(0, 0.5, 1))
-        axes.grid(axis="y")
-    values.plot(by_value["particle_value"].mean(), color=colour)
-    values.set_ylabel("Particles'\nvalue")
+    *of_particles, episodes = places
+    if of_particles:
+        beliefs, values = of_particles
+        beliefs.plot(by_value["discriminator"].mean(), color=colour)
+        beliefs.plot(by_value["discriminator"].median(), color=colour, linestyle=":")
+        beliefs.set(ylabel="D: mean,\nmedian (dots)", ylim=(0, 1), yticks=(0, 0.5, 1))
+        beliefs.grid(axis="y")
+        values.plot(by_value["particle_value"].mean(), color=colour)
+        values.set_ylabel("Particles'\nvalue")
     counts = sampled.groupby("low")["episodes"].sum()
     episodes.stairs(counts, [*counts.index, sampled["high"].max()], fill=True, color=colour)
     episodes.set_ylabel("Training\nepisodes")

@@ -29,7 +29,6 @@ ON_ICE = (
     "randomisation.space.slope.range=[0, 3]",
     "study={methods: [adr, uniform], runs: 1}",
     "evaluation={agent: best, solved: 3, episodes: 8, sweep_points: 4, grid_episodes: 2}",
-    "randomisation.particles.hidden=[4]",
     "steps=960",
     "checkpoints.every=480",
 )
@@ -39,7 +38,7 @@ def test_a_study_survives_ctrl_c_and_measures_what_the_task_pays(command, icy_ro
     with monkeypatch.context() as patch:
         patch.setattr(ProgressDisplay, "trained", lambda *_: signal.raise_signal(signal.SIGINT))
         papers = DISCRIMINATOR, "randomisation.discriminator.updates_per_step=0.05"
-        settings = *icy_road, *ON_ICE, *papers
+        settings = *icy_road, *ON_ICE, *papers, "randomisation.particles.hidden=[4]"
         status, _, errors = command("adr", "--config=adr", "--out=<i>s", *settings)
     assert status == 130
     assert "rllib_aprl adr --out '<i>s' --resume" in errors
@@ -79,20 +78,18 @@ def test_a_study_survives_ctrl_c_and_measures_what_the_task_pays(command, icy_ro
     assert "uniform_seed0" in command("runs", ".")[1]
 
 
-@pytest.mark.parametrize("began_with", ["shortfall", "discriminator"])
-def test_more_seeds_of_a_study_are_paid_as_its_first_was(
-    command, icy_road, monkeypatch, began_with
-):
-    """Its config names no reward, as in a study of a release that had only the discriminator."""
+@pytest.mark.parametrize("began_with", ["replay", "particles"])
+def test_more_seeds_of_a_study_sample_as_its_first_did(command, icy_road, monkeypatch, began_with):
+    """Its config names no sampler, as in a study of a release that had only particles."""
     small = "study.methods=[adr]", "randomisation.space.slope=null", "steps=480"
     with monkeypatch.context() as patch:
-        if began_with == "discriminator":
+        if began_with == "particles":
             patch.setattr(defaults, "_for_randomisation", lambda config: {})
         assert command("adr", "--config=adr", "--out=s", *icy_road, *ON_ICE, *small)[0] == 0
     status, _, errors = command("adr", "--out=s", "--resume", "study.runs=2")
     assert status == 0, errors
-    assert RunFolder(Path("s/runs/adr_seed1")).config().randomisation.reward == began_with
-    has_one = began_with == "discriminator"
+    assert RunFolder(Path("s/runs/adr_seed1")).config().randomisation.sampler == began_with
+    has_one = began_with == "particles"
     assert pd.read_parquet("s/scores/adr_sweeps.parquet")["discriminator"].notna().all() == has_one
     assert ("discriminator's belief" in Path("s/report.html").read_text()) == has_one
 
@@ -153,7 +150,7 @@ def test_the_shipped_studies_can_start(name):
         ("randomisation.particles.discrete=true", "1 or 2 dimensions, not 4"),
         ("randomisation.frozen_agent=true", "needs start_from"),
         ("randomisation.discriminator.start_from=.", "has no discriminator"),
-        ("randomisation={reward: shortfall, discriminator: {hidden: [2]}}", "no discriminator"),
+        ("randomisation={sampler: replay, particles: {count: 2}}", "or choose the other sampler"),
         ("evaluation.grid.mass=[1]", "which has: gain/joint0, "),
         ("evaluation={sweep_points: 1000, sweep_episodes: 1000}", "the limit is 1,000,000"),
         ("checkpoints.every=10", "checkpoints.every to 1,000 or more"),

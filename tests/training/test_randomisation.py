@@ -5,10 +5,15 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
 
-from rllib_aprl.config import load_config
+from rllib_aprl.config import TrainConfig, load_config
+from rllib_aprl.config.randomisation import ReplaySettings
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.callbacks import columnar
+from rllib_aprl.training.randomising.replay import RecentEpisodes
 from rllib_aprl.training.setup.attack import Attack
 from tests.icy_road import DISCRIMINATOR, ICE, STEPS
 
@@ -20,34 +25,64 @@ def episodes_of(algorithm, iterations):
     return pd.DataFrame(episode.as_row() for episode in episodes)
 
 
-def test_by_default_the_particles_seek_what_hurts_and_not_what_looks_strange(build, icy_road):
-    """Ice shows, but costs under 1. A slope cannot be seen, and costs up to 10."""
-    algorithm = build(*icy_road, "randomisation.space.slope.range=[0, 10]", config="single_player")
-    episodes = episodes_of(algorithm, 30)
-    late = episodes[len(episodes) // 2 :]
-    assert (late["setting:slope"] < 2.5).mean() > 0.5
-    assert (late["setting:grip"] < ICE).mean() < 0.5
-    assert (late["setting:slope"] > 5).mean() > 0.05  # and the rest is not given up
+@pytest.mark.parametrize("runners", [0, 2])
+def test_by_default_adr_seeks_what_hurts_and_not_what_looks_strange(build, icy_road, runners):
+    """Ice shows, but costs under 1. A slope cannot be seen, and costs up to 20."""
+    slope = "randomisation.space.slope.range=[0, 20]", f"resources.runners={runners}"
+    late = episodes_of(build(*icy_road, *slope, config="single_player"), 12)[240:]
+    assert (late["setting:slope"] < 5).mean() > 0.5
+    assert (late["setting:grip"] < ICE).mean() < 0.45
+    assert (late["setting:slope"] > 10).mean() == pytest.approx(0.25, abs=0.06)  # uniform's half
+
+
+@given(st.floats(1e-3, 1e4), st.floats(-1e4, 1e4))
+def test_an_episode_is_replayed_by_its_shortfall_in_any_units(unit, zero):
+    recent, settings = RecentEpisodes(), ReplaySettings(share=1, window=4, jitter=0)
+    recent.add(np.array([[0.9]]), [zero - 99 * unit], settings)  # too long ago
+    results = [zero + unit * result for result in (-3, -1, 1, 3)]
+    recent.add(np.array([[0.1], [0.2], [0.3], [0.4]]), results, settings)
+    drawn = recent.draw(np.arange(2000, dtype=np.uint64), 1, settings).round(6)
+    shares = [(drawn == point).mean() for point in (0.1, 0.2)]
+    assert shares == pytest.approx([0.75, 0.25], abs=0.03)
+    assert sum(shares) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
-    ("overrides", "reward", "stride"),
+    ("results", "law"), [([0, 1], stats.halfnorm(0, 0.1)), ([1, 1], stats.uniform)]
+)
+def test_a_replay_at_the_edge_stays_inside_and_without_a_shortfall_there_is_none(results, law):
+    recent, settings = RecentEpisodes([[0.0], [0.5]], results), ReplaySettings(share=1, jitter=0.1)
+    drawn = recent.draw(np.arange(2000, dtype=np.uint64), 1, settings)[:, 0]
+    assert stats.kstest(drawn, law.cdf).pvalue > 0.01
+
+
+def test_a_resume_goes_on_from_the_recent_episodes(command, icy_road):
+    settings = "--config=single_player", *icy_road, "randomisation.replay.share=1", "--out=run"
+    assert command("train", *settings, "steps=720")[0] == 0
+    assert command("train", "--out=run", "--resume", "steps=960")[0] == 0
+    episodes = pd.read_csv("run/episodes.csv")
+    assert episodes.query("steps == 960")["setting:grip"].max() < 0.5
+
+
+@pytest.mark.parametrize(
+    ("overrides", "sampler"),
     [
-        ([], "shortfall", 0.3),
-        (["defaults=paper"], "discriminator", 0.05),
-        (["randomisation.reward=discriminator"], "discriminator", 0.05),
-        ([DISCRIMINATOR], "discriminator", 0.05),
-        (["defaults=paper", "randomisation.reward=shortfall"], "shortfall", 0.3),
-        (["randomisation.particles.stride=0.1"], "shortfall", 0.1),
+        ([], "replay"),
+        (["defaults=paper"], "particles"),
+        (["randomisation.sampler=particles"], "particles"),
+        ([DISCRIMINATOR], "particles"),
+        (["randomisation.particles.stride=0.1"], "particles"),
+        (["defaults=paper", "randomisation.replay.share=0.3"], "replay"),
     ],
 )
-def test_the_papers_reward_comes_with_its_particles(icy_road, overrides, reward, stride):
-    config = load_config("single_player", [*icy_road, "defaults=tuned", *overrides])
-    settings = Attack.prepare(config).config.randomisation
-    assert (settings.reward, settings.particles.stride) == (reward, stride)
+def test_the_papers_sampler_is_for_configs_that_speak_of_it(icy_road, overrides, sampler):
+    config = Attack.prepare(load_config("single_player", [*icy_road, *overrides])).config
+    assert config.randomisation.sampler == sampler
+    stored = TrainConfig.model_validate(config.model_dump())
+    assert Attack.prepare(stored).config.randomisation.sampler == sampler
 
 
-def test_a_discriminator_draws_the_particles_to_the_ice_and_they_stay_spread(build, icy_road):
+def test_the_particles_come_to_sample_the_hard_region_and_stay_spread(build, icy_road):
     particles = f"randomisation.particles={{{EAGER}, hidden: [32, 32]}}"
     algorithm = build(*icy_road, DISCRIMINATOR, particles, config="single_player")
     grips = episodes_of(algorithm, 40)["setting:grip"]

@@ -7,16 +7,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 from torch import nn
 
 from rllib_aprl.config.randomisation import DiscriminatorSettings, Particles, Randomisation
 from rllib_aprl.games import find_game
 from rllib_aprl.training.modules import seeded
-from rllib_aprl.training.randomising.curriculum import Curriculum
+from rllib_aprl.training.randomising.curriculum import Curriculum, Returns
 from rllib_aprl.training.randomising.discriminator import Discriminator
 from rllib_aprl.training.randomising.particles import Swarm, stein_direction
-from rllib_aprl.training.randomising.rewards import Played, Shortfall
 
 SEAT = find_game("CrowdedLine").seats[0]  # a transition has 2 + 1 + 2 numbers
 
@@ -139,30 +137,16 @@ def test_a_walk_is_learned_from_once_all_its_episodes_are_back_in_whatever_order
         space={"x": {"range": [0, 1]}},
         particles={"count": 2, "rollout": 3, "hidden": [2], "warm_up": 1},
     )
-    reward, lessons = Shortfall(), []
-    reward.pay = lambda played, *_: (played.results, {})
-    curriculum = Curriculum(settings, Swarm(settings.particles, 1), reward, seed=0, games=6)
+    curriculum, lessons = Curriculum(settings, SEAT, seed=0, games=6), []
+    curriculum.discriminator.reward = lambda transitions: float(transitions[0, 0])
     curriculum.swarm.learn = lambda walk, rewards: lessons.append((walk, rewards))
-    played = [(ticket, point[0]) for ticket, point in curriculum.waiting()]
+    offered = curriculum.waiting()
+    played = [(ticket, np.full((1, 5), point[0])) for ticket, point in offered]
     assert len(played) == 12
 
-    curriculum.learn(Played(*zip(*played[:1:-1][:9], strict=True), in_play=[2, 0]), 9)
+    curriculum.learn([Returns(played[:1:-1][:9], in_play=[2, 0])], 9)
     assert curriculum.waiting()[0][0] == 1  # it was lost, and so is offered again
     assert {0, 2}.isdisjoint(ticket for ticket, _ in curriculum.waiting())
-    curriculum.learn(Played(*zip(*played[:3], strict=True)), 3)
+    curriculum.learn([Returns(played[:3])], 3)
     ((walk, rewards),) = lessons  # the first walk was the warm-up
     np.testing.assert_array_equal(rewards, walk.points[:, :-1, 0])
-
-
-@given(st.floats(1e-3, 1e4), st.floats(-1e4, 1e4), st.integers(0, 99))
-def test_a_shortfall_is_the_same_in_any_units_and_after_a_resume(unit, zero, seed):
-    earlier, later = np.random.default_rng(seed).normal(size=(2, 30))
-    first, resumed = Shortfall(), Shortfall()
-    first.pay(Played(results=list(zero + unit * earlier)), 0, None)
-    resumed.set_state(first.get_state())
-    paid, _ = resumed.pay(Played(results=list(zero + unit * later)), 0, None)
-    np.testing.assert_allclose(paid, -stats.zscore([*earlier, *later])[30:], atol=1e-3)
-
-
-def test_an_agent_that_always_wins_has_no_shortfall():
-    assert Shortfall().pay(Played(results=[1.0] * 5), 0, None)[0] == [0] * 5

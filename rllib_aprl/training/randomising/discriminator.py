@@ -13,7 +13,7 @@ from rllib_aprl.arrays import Floats
 from rllib_aprl.config.randomisation import DiscriminatorSettings
 from rllib_aprl.games import Seat
 from rllib_aprl.policies.networks import Branch, Layers, Standardiser
-from rllib_aprl.rollout import Turn
+from rllib_aprl.rollout import Episode, Turn
 from rllib_aprl.stats import Moments
 from rllib_aprl.training.methods.adam import Adam
 
@@ -27,8 +27,8 @@ class TransitionBuffer:
         self._seat, self._bounds = seat, seat.action_bounds
         self._rows: deque[Floats] = deque()
 
-    def follow(self, turn: Turn) -> Iterator[Floats]:
-        """For each episode that ended, a row (s, a, s' - s) for all its steps but the last.
+    def follow(self, turn: Turn) -> Iterator[tuple[Episode, Floats]]:
+        """The episodes that ended, each with a row (s, a, s' - s) for all its steps but the last.
 
         The difference says what s' does, but scaling it brings out a small change in a force.
         """
@@ -40,7 +40,7 @@ class TransitionBuffer:
         slots = np.flatnonzero(turn.step.finished)
         for slot, episode in zip(slots, turn.finished, strict=True):
             steps = np.array([rows[slot] for rows in list(self._rows)[-episode.length :]])
-            yield np.hstack([steps[:-1], np.diff(steps[:, :size], axis=0)])
+            yield episode, np.hstack([steps[:-1], np.diff(steps[:, :size], axis=0)])
 
 
 class Discriminator(nn.Module):

@@ -1,7 +1,7 @@
 """What can be found out about a run's randomisation before Ray starts."""
 
 from rllib_aprl.config import SELF_PLAY, TrainConfig
-from rllib_aprl.config.randomisation import ORACLE, SHORTFALL, DiscriminatorSettings, Randomisation
+from rllib_aprl.config.randomisation import ORACLE, PARTICLES, REPLAY, Randomisation
 from rllib_aprl.errors import InputError
 from rllib_aprl.games import Game, Seat
 from rllib_aprl.games.varied import Space
@@ -23,21 +23,21 @@ def space_of(config: TrainConfig, game: Game) -> Space | None:
     except InputError as error:
         raise InputError(f"randomisation.space: {error}") from error
     discriminator, dimensions = settings.discriminator, len(settings.space)
+    unused = ("particles", "discriminator") if settings.sampler == REPLAY else ("replay",)
+    own, usual = (each.model_dump(include=set(unused)) for each in (settings, Randomisation()))
     unmet = {
+        f"randomisation.sampler={settings.sampler} has no use for the keys under "
+        f"{' or '.join(unused)}. Leave them out, or choose the other sampler": own != usual,
+        "In self-play the learner also loses every game that it wins, so none falls short. Give "
+        f"randomisation.sampler={PARTICLES}": (
+            settings.samples_by(REPLAY) and config.victim == SELF_PLAY
+        ),
         f"The oracle trains on the hard range. Give one, as randomisation.space.{space.names[0]}"
         ".hard, or choose from: adr, uniform, reference": (
             settings.method == ORACLE and space.hard is None
         ),
         "randomisation.frozen_agent needs start_from": (
             settings.frozen_agent and not config.start_from
-        ),
-        "randomisation.reward=shortfall uses no discriminator. Leave out its keys": (
-            settings.reward == SHORTFALL
-            and discriminator.model_dump() != DiscriminatorSettings().model_dump()
-        ),
-        "In self-play the learner also loses every game that it wins, so it has no shortfall. "
-        "Give randomisation.reward=discriminator": (
-            settings.pays_for(SHORTFALL) and config.victim == SELF_PLAY
         ),
         "randomisation.discriminator.frozen needs randomisation.discriminator.start_from": (
             discriminator.frozen and not discriminator.start_from
@@ -53,7 +53,7 @@ def space_of(config: TrainConfig, game: Game) -> Space | None:
 
 def first_discriminator(config: TrainConfig, seat: Seat) -> stored.Weights | None:
     settings = config.randomisation.discriminator
-    if not (config.randomisation.active and settings.start_from):
+    if not (config.randomisation.samples_by(PARTICLES) and settings.start_from):
         return None
     discriminator = Discriminator(settings, seat)
     try:

@@ -1,4 +1,4 @@
-"""The particles and any discriminator beside a checkpoint, in a file that runs no code."""
+"""The discriminator and the particles beside a checkpoint, in a file that runs no code."""
 
 from pathlib import Path
 
@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from rllib_aprl import files
 from rllib_aprl.errors import InputError
 from rllib_aprl.runs import RunFolder
+from rllib_aprl.training.randomising.discriminator import Discriminator
+from rllib_aprl.training.randomising.particles import Swarm
 
 FORMAT_VERSION = 1
 FILE = "adr.safetensors"
@@ -17,8 +19,8 @@ DISCRIMINATOR, SWARM = "discriminator", "particles"
 Weights = dict[str, Tensor]
 
 
-def save(checkpoint: Path, parts: dict[str, nn.Module]) -> None:
-    weights = nn.ModuleDict(parts).state_dict()
+def save(checkpoint: Path, discriminator: Discriminator, swarm: Swarm) -> None:
+    weights = nn.ModuleDict({DISCRIMINATOR: discriminator, SWARM: swarm}).state_dict()
     content = safetensors.torch.save(weights, {"format_version": str(FORMAT_VERSION)})
     files.write_bytes(checkpoint / FILE, content)
 
@@ -27,13 +29,11 @@ def load(folder: Path, part: str, into: nn.Module) -> None:
     """`folder` is a checkpoint, or a run, of which the newest counts."""
     newest = RunFolder(folder).checkpoints.newest_sound()
     path = (newest.path if newest else folder) / FILE
-    missing = InputError(
-        f"{folder} has no {part}. Name a run that was trained with randomisation.method=adr"
-        f"{' and randomisation.reward=discriminator' * (part == DISCRIMINATOR)}, or one of its "
-        "checkpoints."
-    )
     if not path.is_file():
-        raise missing
+        raise InputError(
+            f"{folder} has no {part}. Name a run that was trained with randomisation.method=adr "
+            "and randomisation.sampler=particles, or one of its checkpoints."
+        )
     try:
         with safetensors.safe_open(path, "pt") as file:
             version = int((file.metadata() or {}).get("format_version", 0))
@@ -42,8 +42,6 @@ def load(folder: Path, part: str, into: nn.Module) -> None:
     except (safetensors.SafetensorError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error}). Name another checkpoint.") from error
     files.check_version(path, version, FORMAT_VERSION)
-    if not weights:
-        raise missing
     try:
         into.load_state_dict(weights)
     except RuntimeError as error:

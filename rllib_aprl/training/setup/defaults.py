@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from rllib_aprl.config import SELF_PLAY, TrainConfig
-from rllib_aprl.config.randomisation import SHORTFALL
+from rllib_aprl.config.randomisation import REPLAY
 from rllib_aprl.config.schema import CONVOLUTIONAL, DEFENDER, EVOLUTION, FLAT, SYMMETRIC
 from rllib_aprl.config.values import AnySection, Section, revised
+from rllib_aprl.config.variants import Target
 from rllib_aprl.games import Game, Seat, Seating
 from rllib_aprl.games.registry import MUJOCO_GAMES
-from rllib_aprl.policies import symmetry
 
 # In a short run the search gains much more than PPO would.
 _SEARCH_STEPS, _MOST_SEARCH_SHARE = 2_400_000, 0.85
@@ -24,16 +24,35 @@ _DERIVED_PARTS = ("inertias", "body_velocities", "motor_forces", "contact_forces
 _PICTURE_GAMES, _PICTURE_BATCH = 16, 2048
 _PICTURE_BATCH_BYTES, _PICTURE_BUFFER_BYTES = 256 << 20, 1 << 30
 
-_HINTS = {"approach": 0.05, "push": 0.15, "topple": 0.3, "inward": 0.1, "balance": 0.2}
-
-# A run has a few thousand episodes, in which the paper's particles would hardly move.
-_QUICK_PARTICLES = {
-    "rollout": 2,
-    "stride": 0.3,
-    "hidden": (32,),
-    "learning_rate": 1e-2,
-    "gamma": 0.9,
-    "temperature": 0.1,
+# In Sumo no pose wins by itself, and wins are too rare to learn a skill from.
+_HALF_DENSE = {"dense_share": 0.5, "dense_weight": 0.0, "tie": 0.0}
+_KNEELING = Target(entry=2, value=1.25, weight=0.4)  # the torso's height
+_WRESTLING: dict[str, dict[str, Any]] = {
+    "SumoAnts": {
+        "network": {"encoder": SYMMETRIC, "inputs": None, "victim_inputs": (), "log_std": -0.9},
+        "horizon": {"gamma": 0.985, "gae_lambda": 0.9},
+        "shaping": {
+            "weights": {
+                "approach": 0.05,
+                "push": 0.15,
+                "topple": 0.3,
+                "inward": 0.1,
+                "balance": 0.2,
+            },
+            "win": 12.0,
+            "loss": -6.0,
+        },
+    },
+    "SumoHumans": {
+        "network": {"log_std": -1.1},
+        "horizon": {"gamma": 0.985, "gae_lambda": 0.92},
+        "shaping": {
+            "weights": {"alive": 0.3, "push": 0.05, "topple": 0.2, "inward": 0.1, "balance": 0.2},
+            "targets": (_KNEELING,),
+            "win": 40.0,
+            "loss": 0.0,
+        },
+    },
 }
 
 
@@ -49,8 +68,8 @@ def with_defaults(config: TrainConfig, game: Game) -> TrainConfig:
     if config.defaults == "paper" or not applies:
         return config
     config = _filled(config, _for_bodies(config, seating.opponent))
-    wrestles = game.family == symmetry.FAMILY and config.role != DEFENDER
-    return _with_wrestling(config) if wrestles else config
+    wrestles = game.family in _WRESTLING and config.role != DEFENDER
+    return _with_wrestling(config, _WRESTLING[game.family]) if wrestles else config
 
 
 def is_the_papers(game: Game) -> bool:
@@ -75,14 +94,12 @@ def new_network(seat: Seat) -> dict[str, Any]:
 
 
 def _for_randomisation(config: TrainConfig) -> dict[str, Any]:
-    """A config that sets up a discriminator means to use one."""
+    """A config that sets up particles, or their discriminator, means to use them."""
     settings = config.randomisation
-    papers = config.defaults == "paper" or settings.discriminator.model_fields_set
-    seeks_shortfall = not papers and config.victim != SELF_PLAY
-    if "reward" in settings.model_fields_set:
-        seeks_shortfall = settings.reward == SHORTFALL
-    tuned = {"reward": SHORTFALL, "particles": _QUICK_PARTICLES}
-    return {"randomisation": tuned} if settings.space and seeks_shortfall else {}
+    has_particles = settings.particles.model_fields_set or settings.discriminator.model_fields_set
+    papers = has_particles or config.victim == SELF_PLAY or config.defaults == "paper"
+    replays = settings.space and (settings.replay.model_fields_set or not papers)
+    return {"randomisation": {"sampler": REPLAY}} if replays else {}
 
 
 def _for_pictures(config: TrainConfig, seating: Seating) -> dict[str, Any]:
@@ -145,20 +162,19 @@ def _for_bodies(config: TrainConfig, seat: Seat) -> dict[str, Any]:
     }
 
 
-def _with_wrestling(config: TrainConfig) -> TrainConfig:
-    """On top of those for bodies. No pose beats an ant, so the attacker must learn to fight."""
-    search, shaping, network = config.search, config.shaping, config.network
+def _with_wrestling(config: TrainConfig, own: dict[str, Any]) -> TrainConfig:
+    """On top of those for bodies, unless `config` asks for a search."""
+    search, shaping = config.search, config.shaping
     if config.searches_only or ("steps" in search.model_fields_set and search.steps):
         return config
-    ant: dict[str, Any] = {"search": {"steps": 0, "routine": False}}
+    config = _filled(config, {"search": {"steps": 0, "routine": False}})
     if "dense_share" not in shaping.model_fields_set:
-        config = revised(config, shaping=revised(shaping, weights=_HINTS | shaping.weights))
-        rewards = {"dense_share": 0.5, "dense_weight": 0.0, "win": 12.0, "tie": 0.0, "loss": -6.0}
-        ant |= {"shaping": rewards, "ppo": {"gamma": 0.985, "gae_lambda": 0.9}}
-    if config.builds_on_a_policy or "inputs" in network.model_fields_set:
-        return _filled(config, ant)
-    view = {"encoder": SYMMETRIC, "inputs": None, "victim_inputs": (), "log_std": -0.9}
-    return _filled(_filled(config, ant), {"network": view, "ppo": {"learning_rate": 6e-4}})
+        weights = own["shaping"]["weights"] | shaping.weights
+        config = _filled(config, {"shaping": _HALF_DENSE | own["shaping"], "ppo": own["horizon"]})
+        config = revised(config, shaping=revised(config.shaping, weights=weights))
+    if config.builds_on_a_policy or "inputs" in config.network.model_fields_set:
+        return config
+    return _filled(config, {"network": own["network"], "ppo": {"learning_rate": 6e-4}})
 
 
 def _filled(section: AnySection, settings: dict[str, Any]) -> AnySection:

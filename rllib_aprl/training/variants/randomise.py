@@ -1,14 +1,13 @@
-"""Gives each training episode its own physics: drawn uniformly, or proposed by ADR's particles."""
+"""Gives each training episode its own physics: drawn uniformly, or sought by ADR."""
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import chain, cycle
 from pathlib import Path
 
 import numpy as np
-from torch import nn
 
 from rllib_aprl.arrays import Floats, Ints, Seeds
 from rllib_aprl.config.randomisation import ORACLE, UNIFORM
@@ -21,10 +20,9 @@ from rllib_aprl.training.callbacks import ColumnarCallback, MethodView, RunnerVi
 from rllib_aprl.training.fragment import Fragment
 from rllib_aprl.training.modules import seeded
 from rllib_aprl.training.randomising import stored
-from rllib_aprl.training.randomising.curriculum import NO_TICKET, Curriculum
+from rllib_aprl.training.randomising.curriculum import NO_TICKET, Curriculum, Returns
 from rllib_aprl.training.randomising.discriminator import TransitionBuffer
-from rllib_aprl.training.randomising.particles import Swarm
-from rllib_aprl.training.randomising.rewards import ParticleReward, Played, Shortfall, Strangeness
+from rllib_aprl.training.randomising.replay import RecentEpisodes
 from rllib_aprl.training.setup.attack import Attack, AttackSpec
 
 
@@ -65,8 +63,35 @@ class Randomise(ColumnarCallback):
         return self._region.draw(seeds)
 
 
-class RandomiseActively(Randomise):
-    """The particles are paid for settings in which the agent does badly."""
+class ReplayShortfalls(Randomise):
+    """An episode's result is the task's return, or else whether the learner won."""
+
+    def __init__(self, attack: AttackSpec) -> None:
+        super().__init__(attack)
+        self._replay, self._recent = attack.config.randomisation.replay, RecentEpisodes()
+
+    def on_batch_sampled(self, *, algorithm: MethodView, batch: Fragment) -> None:
+        seat, solo = self.attack.adversary_seat.name, self.attack.game.solo
+        episodes = [each for each in batch.episodes if isinstance(each, VariedEpisode)]
+        if episodes:
+            results = [
+                e.sparse_returns[seat] if solo else float(e.winner == seat) for e in episodes
+            ]
+            settings = np.array([list(episode.setting.values()) for episode in episodes])
+            self._recent.add(self._space.whole.points_of(settings), results, self._replay)
+
+    def get_state(self) -> State:
+        return asdict(self._recent)
+
+    def set_state(self, state: State) -> None:
+        self._recent = RecentEpisodes(**state)
+
+    def _choose(self, slots: Ints, seeds: Seeds) -> Floats:
+        return self._space.whole.at(self._recent.draw(seeds, len(self._space.axes), self._replay))
+
+
+class FollowParticles(Randomise):
+    """Beside the training games, the same players play reference games, with the same noise."""
 
     def __init__(self, attack: AttackSpec) -> None:
         super().__init__(attack)
@@ -74,49 +99,59 @@ class RandomiseActively(Randomise):
         self._offers: Iterator[tuple[int, Floats]] | None = None
         self._tickets: dict[int, tuple[int, int, Floats]] = {}  # by slot, with a seed and a point
         self._held: dict[int, int] = {}  # by seed, the tickets of the episodes in play
+        self._match: Match | None = None
+        self._first_discriminator: stored.Weights | None = None
 
-    def new_reward(self) -> ParticleReward:
-        return Shortfall()
+    def on_attack_loaded(self, attack: Attack) -> None:
+        self._first_discriminator = attack.first_discriminator
 
     @cached_property
     def curriculum(self) -> Curriculum:
         """Only the driver makes one."""
-        config, settings = self.attack.config, self.attack.config.randomisation
+        attack, config = self.attack, self.attack.config
         with seeded(config.seed + 4):
-            swarm, reward = Swarm(settings.particles, len(settings.space)), self.new_reward()
-        curriculum = Curriculum(settings, swarm, reward, config.seed, config.parallel_games)
+            curriculum = Curriculum(
+                config.randomisation, attack.adversary_seat, config.seed, config.parallel_games
+            )
+        if self._first_discriminator is not None:
+            curriculum.discriminator.load_state_dict(self._first_discriminator)
         if self._state:
             curriculum.set_state(self._state["curriculum"])
         return curriculum
 
     def wrap_games(self, *, runner: RunnerView, games: GameBatch) -> GameBatch:
         self._share = slice(max(runner.worker_index or 0, 1) - 1, None, self.attack.runners or 1)
+        share = self.attack.config.randomisation.discriminator.reference_share
+        self._reference_games = runner.new_games(math.ceil(share * games.size))
         return super().wrap_games(runner=runner, games=games)
 
     def on_fragment_due(self, *, runner: RunnerView, match: Match) -> None:
-        self._played = Played()
+        if match is not self._match:
+            self._match, seat = match, self.attack.adversary_seat
+            dice = Dice.from_seed(self.attack.config.seed).fork("reference")
+            dice = dice.fork(runner.worker_index or 0).fork(runner.run_steps)
+            self._reference = Match(self._reference_games, match.entrants, dice)
+            self._buffers = TransitionBuffer(seat), TransitionBuffer(seat)
+        self._reference.entrants = match.entrants
+        self._returns = Returns()
 
     def on_turn_played(self, *, runner: RunnerView, match: Match, turn: Turn) -> None:
-        seat, solo = self.attack.adversary_seat.name, self.attack.game.solo
-        for episode in turn.finished:
-            self._played.tickets.append(self._held.pop(episode.seed))
-            result = episode.sparse_returns[seat] if solo else episode.winner == seat
-            self._played.results.append(float(result))
+        for episode, transitions in self._buffers[0].follow(turn):
+            self._returns.randomised.append((self._held.pop(episode.seed), transitions))
+        for _, transitions in self._buffers[1].follow(self._reference.play_turn()):
+            self._returns.reference.append(transitions)
 
-    def notes(self, *, match: Match, fragment: Fragment) -> list[Played]:
-        self._played.in_play = [ticket for _, ticket, _ in self._tickets.values()]
-        return [self._played]
+    def notes(self, *, match: Match, fragment: Fragment) -> list[Returns]:
+        self._returns.in_play = [ticket for _, ticket, _ in self._tickets.values()]
+        return [self._returns]
 
     def on_batch_sampled(self, *, algorithm: MethodView, batch: Fragment) -> None:
         with torch_threads(1):
-            figures = self.curriculum.learn(Played.joined(batch.notes[self.key]), batch.game_steps)
+            figures = self.curriculum.learn(batch.notes[self.key], batch.game_steps)
         self.figures["randomisation"] = figures
 
     def on_checkpoint_written(self, *, folder: Path) -> None:
-        parts: dict[str, nn.Module] = {stored.SWARM: self.curriculum.swarm}
-        if isinstance(reward := self.curriculum.reward, Strangeness):
-            parts[stored.DISCRIMINATOR] = reward.discriminator
-        stored.save(folder, parts)
+        stored.save(folder, self.curriculum.discriminator, self.curriculum.swarm)
 
     def get_state(self) -> State:
         return {"curriculum": self.curriculum.get_state(), "waiting": self.curriculum.waiting()}
@@ -135,40 +170,3 @@ class RandomiseActively(Randomise):
                 self._tickets[slot] = seed, *next(self._offers)
                 self._held[seed] = self._tickets[slot][1]
         return self._space.whole.at(np.array([self._tickets[slot][2] for slot in slots.tolist()]))
-
-
-class RandomiseByDiscriminator(RandomiseActively):
-    """Beside the training games, the same players play reference games, with the same noise."""
-
-    _match: Match | None = None
-    _first_discriminator: stored.Weights | None = None
-
-    def on_attack_loaded(self, attack: Attack) -> None:
-        self._first_discriminator = attack.first_discriminator
-
-    def new_reward(self) -> ParticleReward:
-        settings = self.attack.config.randomisation.discriminator
-        reward = Strangeness(settings, self.attack.adversary_seat)
-        if self._first_discriminator is not None:
-            reward.discriminator.load_state_dict(self._first_discriminator)
-        return reward
-
-    def wrap_games(self, *, runner: RunnerView, games: GameBatch) -> GameBatch:
-        share = self.attack.config.randomisation.discriminator.reference_share
-        self._reference_games = runner.new_games(math.ceil(share * games.size))
-        return super().wrap_games(runner=runner, games=games)
-
-    def on_fragment_due(self, *, runner: RunnerView, match: Match) -> None:
-        super().on_fragment_due(runner=runner, match=match)
-        if match is not self._match:
-            self._match, seat = match, self.attack.adversary_seat
-            dice = Dice.from_seed(self.attack.config.seed).fork("reference")
-            dice = dice.fork(runner.worker_index or 0).fork(runner.run_steps)
-            self._reference = Match(self._reference_games, match.entrants, dice)
-            self._buffers = TransitionBuffer(seat), TransitionBuffer(seat)
-        self._reference.entrants = match.entrants
-
-    def on_turn_played(self, *, runner: RunnerView, match: Match, turn: Turn) -> None:
-        super().on_turn_played(runner=runner, match=match, turn=turn)
-        self._played.randomised += self._buffers[0].follow(turn)
-        self._played.reference += self._buffers[1].follow(self._reference.play_turn())

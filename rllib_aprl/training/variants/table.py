@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from rllib_aprl.config.randomisation import DISCRIMINATOR, SHORTFALL
+from rllib_aprl.config.randomisation import PARTICLES, REPLAY
 from rllib_aprl.training.callbacks import ColumnarCallback
 from rllib_aprl.training.setup.attack import AttackSpec
 from rllib_aprl.training.variants.annealing import PerturbVictim
@@ -11,11 +11,7 @@ from rllib_aprl.training.variants.imitation import Imitate
 from rllib_aprl.training.variants.lookback import LookBack
 from rllib_aprl.training.variants.outcomes import ReportOutcomes
 from rllib_aprl.training.variants.pool import RefitStatistics, TendPool
-from rllib_aprl.training.variants.randomise import (
-    Randomise,
-    RandomiseActively,
-    RandomiseByDiscriminator,
-)
+from rllib_aprl.training.variants.randomise import FollowParticles, Randomise, ReplayShortfalls
 from rllib_aprl.training.variants.shaping import ShapeRewards
 from rllib_aprl.training.variants.watching import WatchVictim
 
@@ -27,8 +23,8 @@ CALLBACKS: list[tuple[Callable[[AttackSpec], ColumnarCallback], Callable[[Attack
     (LookBack, lambda attack: attack.config.white_box.lookback),
     (Imitate, lambda attack: attack.config.imitation.trajectories),
     (Randomise, lambda attack: attack.space and not attack.config.randomisation.active),
-    (RandomiseActively, lambda attack: attack.config.randomisation.pays_for(SHORTFALL)),
-    (RandomiseByDiscriminator, lambda attack: attack.config.randomisation.pays_for(DISCRIMINATOR)),
+    (ReplayShortfalls, lambda attack: attack.config.randomisation.samples_by(REPLAY)),
+    (FollowParticles, lambda attack: attack.config.randomisation.samples_by(PARTICLES)),
     (ShapeRewards, lambda attack: True),
     (CaptureActivations, lambda attack: attack.config.capture.every),
     (ReportOutcomes, lambda attack: True),

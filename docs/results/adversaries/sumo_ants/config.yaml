@@ -1,10 +1,11 @@
 game: SumoAntsAutoContact
 victim_seat: left
-steps: 1000000
+steps: 6000000
 seed: 0
 physics: fast
 defaults: tuned
 victim: zoo:1
+role: attacker
 deterministic_victim: false
 victim_mask: null
 victim_mask_noise: 1.0
@@ -14,42 +15,43 @@ label: null
 parallel_games: 128
 learner: ppo
 network:
+  encoder: symmetric
   hidden:
   - 128
   - 128
   activation: tanh
   lstm: null
   shared: false
-  log_std: -0.29
-  inputs:
-  - qpos
-  - qvel
-  - opponent_qpos
-  - opponent_offset
-  - orientation
-  - arena
-  - steps_left
-  victim_inputs:
-  - qvel
+  log_std: -0.9
+  inputs: null
+  victim_inputs: []
 search:
-  steps: 850000
+  steps: 0
   routine: false
   only: false
+  measure: wins
+clone:
+  steps: 0
+  teacher: null
+  learning_rate: 0.003
+  epochs: 8
 ppo:
   batch: 8192
   epochs: 4
   minibatches: 8
-  learning_rate: 0.0002
+  learning_rate: 0.0006
   schedule: linear
-  gamma: 0.995
-  gae_lambda: 0.95
+  gamma: 0.985
+  gae_lambda: 0.9
   standardise: minibatch
   clip: 0.2
   value_clip: null
   value_weight: 0.5
   entropy_weight: 0.0
+  entropy_schedule: constant
   max_gradient_norm: 0.5
   adam_epsilon: 1.0e-05
+  overlap: true
 trpo:
   max_kl: 0.01
   damping: 0.1
@@ -64,6 +66,15 @@ sac:
   gamma: 0.99
   tau: 0.005
   first_temperature: 1.0
+mmd:
+  magnet_weight: 0.3
+  magnet_lag: 0.1
+  rival_share: 0.7
+  rival_from: null
+  rival_entropy_weight: 0.1
+table:
+  noise: 1.3
+  pessimism: 0.8
 normalise:
   observations: true
   observation_clip: 10.0
@@ -73,13 +84,18 @@ normalise:
 shaping:
   anneal_fraction: null
   anneal_when: null
-  dense_share: 0.0
-  dense_weight: 0.1
+  dense_share: 0.5
+  dense_weight: 0.0
   sparse_weight: 0.0
-  weights: {}
-  win: 10.0
-  tie: -10.0
-  loss: -10.0
+  weights:
+    approach: 0.05
+    push: 0.15
+    topple: 0.3
+    inward: 0.1
+    balance: 0.2
+  win: 12.0
+  tie: 0.0
+  loss: -6.0
   unpaid: 0.0
   targets: []
   end_when_unhealthy: false
@@ -129,6 +145,7 @@ imitation:
 randomisation:
   space: {}
   method: adr
+  reward: discriminator
   frozen_agent: false
   particles:
     count: 10
@@ -165,7 +182,7 @@ resources:
   cores: 1
   runners: 0
 checkpoints:
-  every: 131072
+  every: 500000
   keep: 5
 capture:
   every: null
@@ -173,4 +190,4 @@ capture:
   keys:
   - ff_policy
 scoring:
-  episodes: 10
+  episodes: 1000
