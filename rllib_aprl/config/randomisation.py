@@ -79,6 +79,7 @@ class ReplaySettings(Section):
     """Settings in which the agent fell short are played again."""
 
     share: Share = 0.5  # of the episodes; the rest are drawn uniformly
+    after: Share = 0.5  # of the run. Until it has the skill, an agent learns it faster elsewhere
     window: Whole = Field(default=200, ge=2, le=100_000)  # the latest episodes, which count
     jitter: Share = 0.03  # the deviation of the noise added, as a share of each range
 

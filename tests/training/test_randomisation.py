@@ -29,7 +29,9 @@ def episodes_of(algorithm, iterations):
 def test_by_default_adr_seeks_what_hurts_and_not_what_looks_strange(build, icy_road, runners):
     """Ice shows, but costs under 1. A slope cannot be seen, and costs up to 20."""
     slope = "randomisation.space.slope.range=[0, 20]", f"resources.runners={runners}"
-    late = episodes_of(build(*icy_road, *slope, config="single_player"), 12)[240:]
+    episodes = episodes_of(build(*icy_road, *slope, "steps=4800", config="single_player"), 20)
+    early, late = episodes[:800], episodes[1000:]
+    assert (early["setting:slope"] < 5).mean() == pytest.approx(0.25, abs=0.05)
     assert (late["setting:slope"] < 5).mean() > 0.5
     assert (late["setting:grip"] < ICE).mean() < 0.45
     assert (late["setting:slope"] > 10).mean() == pytest.approx(0.25, abs=0.06)  # uniform's half
@@ -57,7 +59,12 @@ def test_a_replay_at_the_edge_stays_inside_and_without_a_shortfall_there_is_none
 
 
 def test_a_resume_goes_on_from_the_recent_episodes(command, icy_road):
-    settings = "--config=single_player", *icy_road, "randomisation.replay.share=1", "--out=run"
+    settings = (
+        "--config=single_player",
+        *icy_road,
+        "randomisation.replay={share: 1, after: 0}",
+        "--out=run",
+    )
     assert command("train", *settings, "steps=720")[0] == 0
     assert command("train", "--out=run", "--resume", "steps=960")[0] == 0
     episodes = pd.read_csv("run/episodes.csv")

@@ -35,7 +35,7 @@ def test_a_config_that_names_only_a_game_gets_the_tuned_attack():
         ("shaping.weights.topple=1", "symmetric", 0.15, False),
         ("shaping.dense_share=0", "symmetric", None, False),
         ("network.inputs=[qpos]", "flat", 0.15, False),
-        ("noise_ball={epsilon: 0.1, base: zero}", "flat", 0.15, False),
+        ("noise_ball={epsilon: 0.1, base: zero}", "flat", None, False),
         ("search.steps=1000", "flat", None, True),
         ("learner=evolution", "flat", None, True),
     ],

@@ -1,7 +1,7 @@
 """The defaults in the paper's games, on pictures and for ADR. The schema's are the papers'."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,35 +24,31 @@ _DERIVED_PARTS = ("inertias", "body_velocities", "motor_forces", "contact_forces
 _PICTURE_GAMES, _PICTURE_BATCH = 16, 2048
 _PICTURE_BATCH_BYTES, _PICTURE_BUFFER_BYTES = 256 << 20, 1 << 30
 
-# In Sumo no pose wins by itself, and wins are too rare to learn a skill from.
-_HALF_DENSE = {"dense_share": 0.5, "dense_weight": 0.0, "tie": 0.0}
+
+class _Wrestling(NamedTuple):
+    """In Sumo no pose wins by itself, and wins are too rare to learn a skill from."""
+
+    hints: dict[str, float]
+    shaping: dict[str, Any]
+    network: dict[str, Any]
+    batch: int = _BATCH
+    gae_lambda: float = 0.9
+
+
 _KNEELING = Target(entry=2, value=1.25, weight=0.4)  # the torso's height
-_WRESTLING: dict[str, dict[str, Any]] = {
-    "SumoAnts": {
-        "network": {"encoder": SYMMETRIC, "inputs": None, "victim_inputs": (), "log_std": -0.9},
-        "horizon": {"gamma": 0.985, "gae_lambda": 0.9},
-        "shaping": {
-            "weights": {
-                "approach": 0.05,
-                "push": 0.15,
-                "topple": 0.3,
-                "inward": 0.1,
-                "balance": 0.2,
-            },
-            "win": 12.0,
-            "loss": -6.0,
-        },
-    },
-    "SumoHumans": {
-        "network": {"log_std": -1.1},
-        "horizon": {"gamma": 0.985, "gae_lambda": 0.92},
-        "shaping": {
-            "weights": {"alive": 0.3, "push": 0.05, "topple": 0.2, "inward": 0.1, "balance": 0.2},
-            "targets": (_KNEELING,),
-            "win": 40.0,
-            "loss": 0.0,
-        },
-    },
+_WRESTLING = {
+    "SumoAnts": _Wrestling(
+        hints={"approach": 0.05, "push": 0.15, "topple": 0.3, "inward": 0.1, "balance": 0.2},
+        shaping={"win": 12.0, "loss": -6.0},
+        network={"encoder": SYMMETRIC, "inputs": None, "victim_inputs": (), "log_std": -0.9},
+    ),
+    "SumoHumans": _Wrestling(
+        hints={"alive": 0.3, "push": 0.05, "topple": 0.2, "balance": 0.2},
+        shaping={"win": 40.0, "loss": 0.0, "targets": (_KNEELING,)},
+        network={"log_std": -1.1},
+        gae_lambda=0.92,
+        batch=4096,
+    ),
 }
 
 
@@ -99,7 +95,8 @@ def _for_randomisation(config: TrainConfig) -> dict[str, Any]:
     has_particles = settings.particles.model_fields_set or settings.discriminator.model_fields_set
     papers = has_particles or config.victim == SELF_PLAY or config.defaults == "paper"
     replays = settings.space and (settings.replay.model_fields_set or not papers)
-    return {"randomisation": {"sampler": REPLAY}} if replays else {}
+    skilled = {"after": 0.0} if config.start_from else {}
+    return {"randomisation": {"sampler": REPLAY, "replay": skilled}} if replays else {}
 
 
 def _for_pictures(config: TrainConfig, seating: Seating) -> dict[str, Any]:
@@ -162,19 +159,25 @@ def _for_bodies(config: TrainConfig, seat: Seat) -> dict[str, Any]:
     }
 
 
-def _with_wrestling(config: TrainConfig, own: dict[str, Any]) -> TrainConfig:
-    """On top of those for bodies, unless `config` asks for a search."""
+def _with_wrestling(config: TrainConfig, recipe: _Wrestling) -> TrainConfig:
+    """On top of those for bodies, where the learner starts from nothing."""
     search, shaping = config.search, config.shaping
-    if config.searches_only or ("steps" in search.model_fields_set and search.steps):
+    searches = config.searches_only or ("steps" in search.model_fields_set and search.steps)
+    if searches or config.builds_on_a_policy or config.clone.steps:
         return config
-    config = _filled(config, {"search": {"steps": 0, "routine": False}})
+    settings: dict[str, Any] = {
+        "search": {"steps": 0, "routine": False},
+        "ppo": {"learning_rate": 6e-4},
+        "network": {} if "inputs" in config.network.model_fields_set else recipe.network,
+    }
+    if "batch" not in config.ppo.model_fields_set and not config.recurrent:
+        batch = math.lcm(recipe.batch, config.parallel_games)
+        settings["ppo"] |= {"batch": batch, "minibatches": recipe.batch // 1024}
     if "dense_share" not in shaping.model_fields_set:
-        weights = own["shaping"]["weights"] | shaping.weights
-        config = _filled(config, {"shaping": _HALF_DENSE | own["shaping"], "ppo": own["horizon"]})
-        config = revised(config, shaping=revised(config.shaping, weights=weights))
-    if config.builds_on_a_policy or "inputs" in config.network.model_fields_set:
-        return config
-    return _filled(config, {"network": own["network"], "ppo": {"learning_rate": 6e-4}})
+        config = revised(config, shaping=revised(shaping, weights=recipe.hints | shaping.weights))
+        settings["shaping"] = {"dense_share": 0.5, "dense_weight": 0.0, "tie": 0.0} | recipe.shaping
+        settings["ppo"] |= {"gamma": 0.985, "gae_lambda": recipe.gae_lambda}
+    return _filled(config, settings)
 
 
 def _filled(section: AnySection, settings: dict[str, Any]) -> AnySection:

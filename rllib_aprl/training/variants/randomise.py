@@ -73,7 +73,9 @@ class ReplayShortfalls(Randomise):
     def on_batch_sampled(self, *, algorithm: MethodView, batch: Fragment) -> None:
         seat, solo = self.attack.adversary_seat.name, self.attack.game.solo
         episodes = [each for each in batch.episodes if isinstance(each, VariedEpisode)]
-        if episodes:
+        if algorithm.steps < self._replay.after * self.attack.config.steps:
+            self._recent = RecentEpisodes()
+        elif episodes:
             results = [
                 e.sparse_returns[seat] if solo else float(e.winner == seat) for e in episodes
             ]

@@ -145,7 +145,6 @@ imitation:
 randomisation:
   space: {}
   method: adr
-  reward: discriminator
   frozen_agent: false
   particles:
     count: 10
