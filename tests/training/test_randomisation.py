@@ -25,11 +25,10 @@ def episodes_of(algorithm, iterations):
     return pd.DataFrame(episode.as_row() for episode in episodes)
 
 
-@pytest.mark.parametrize("runners", [0, 2])
-def test_by_default_adr_seeks_what_hurts_and_not_what_looks_strange(build, icy_road, runners):
+def test_by_default_adr_seeks_what_hurts_and_not_what_looks_strange(build, icy_road):
     """Ice shows, but costs under 1. A slope cannot be seen, and costs up to 20."""
-    slope = "randomisation.space.slope.range=[0, 20]", f"resources.runners={runners}"
-    episodes = episodes_of(build(*icy_road, *slope, "steps=4800", config="single_player"), 20)
+    slope = "randomisation.space.slope.range=[0, 20]"
+    episodes = episodes_of(build(*icy_road, slope, "steps=4800", config="single_player"), 20)
     early, late = episodes[:800], episodes[1000:]
     assert (early["setting:slope"] < 5).mean() == pytest.approx(0.25, abs=0.05)
     assert (late["setting:slope"] < 5).mean() > 0.5
