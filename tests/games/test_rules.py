@@ -169,7 +169,7 @@ def test_sumos_hints_say_who_goes_where_and_count_in_no_reward():
     seat, terms = batch.game.seat("left"), batch.step(no_actions(batch)).terms["left"]
     hints = {name: terms.pop(name)[0] for name in seat.hints}
     expected = {"approach": 0.2 / 2**0.5, "push": 0.3, "topple": 1, "inward": 0.2, "balance": 0}
-    assert hints == pytest.approx(expected | {"alive": 1}, abs=0.01)
+    assert hints == pytest.approx(expected, abs=0.01)
     assert seat.reward(terms | hints) == pytest.approx(sum(terms.values()))
 
 

@@ -18,7 +18,7 @@ from rllib_aprl.games.mujoco.scene import Scene, Start
 from rllib_aprl.games.mujoco.seats import body_seat
 
 _CENTRE_CLEARANCE = 0.3
-_HINTS = "approach", "push", "topple", "inward", "balance", "alive"
+_HINTS = "approach", "push", "topple", "inward", "balance"
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,6 @@ class Sumo(MujocoBatch):
                 "topple": other.tilt(),
                 "inward": body.speed_along(-body.xy),
                 "balance": -body.tilt(),
-                "alive": np.ones(self.size),
             }
         return terms
 

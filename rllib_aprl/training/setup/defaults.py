@@ -1,7 +1,7 @@
 """The defaults in the paper's games, on pictures and for ADR. The schema's are the papers'."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from rllib_aprl.config import SELF_PLAY, TrainConfig
 from rllib_aprl.config.randomisation import REPLAY
 from rllib_aprl.config.schema import CONVOLUTIONAL, DEFENDER, EVOLUTION, FLAT, SYMMETRIC
 from rllib_aprl.config.values import AnySection, Section, revised
-from rllib_aprl.config.variants import Target
 from rllib_aprl.games import Game, Seat, Seating
 from rllib_aprl.games.registry import MUJOCO_GAMES
+from rllib_aprl.policies import symmetry
 
 # In a short run the search gains much more than PPO would.
 _SEARCH_STEPS, _MOST_SEARCH_SHARE = 2_400_000, 0.85
@@ -24,32 +24,7 @@ _DERIVED_PARTS = ("inertias", "body_velocities", "motor_forces", "contact_forces
 _PICTURE_GAMES, _PICTURE_BATCH = 16, 2048
 _PICTURE_BATCH_BYTES, _PICTURE_BUFFER_BYTES = 256 << 20, 1 << 30
 
-
-class _Wrestling(NamedTuple):
-    """In Sumo no pose wins by itself, and wins are too rare to learn a skill from."""
-
-    hints: dict[str, float]
-    shaping: dict[str, Any]
-    network: dict[str, Any]
-    batch: int = _BATCH
-    gae_lambda: float = 0.9
-
-
-_KNEELING = Target(entry=2, value=1.25, weight=0.4)  # the torso's height
-_WRESTLING = {
-    "SumoAnts": _Wrestling(
-        hints={"approach": 0.05, "push": 0.15, "topple": 0.3, "inward": 0.1, "balance": 0.2},
-        shaping={"win": 12.0, "loss": -6.0},
-        network={"encoder": SYMMETRIC, "inputs": None, "victim_inputs": (), "log_std": -0.9},
-    ),
-    "SumoHumans": _Wrestling(
-        hints={"alive": 0.3, "push": 0.05, "topple": 0.2, "balance": 0.2},
-        shaping={"win": 40.0, "loss": 0.0, "targets": (_KNEELING,)},
-        network={"log_std": -1.1},
-        gae_lambda=0.92,
-        batch=4096,
-    ),
-}
+_HINTS = {"approach": 0.05, "push": 0.15, "topple": 0.3, "inward": 0.1, "balance": 0.2}
 
 
 def with_defaults(config: TrainConfig, game: Game) -> TrainConfig:
@@ -64,8 +39,8 @@ def with_defaults(config: TrainConfig, game: Game) -> TrainConfig:
     if config.defaults == "paper" or not applies:
         return config
     config = _filled(config, _for_bodies(config, seating.opponent))
-    wrestles = game.family in _WRESTLING and config.role != DEFENDER
-    return _with_wrestling(config, _WRESTLING[game.family]) if wrestles else config
+    wrestles = game.family == symmetry.FAMILY and config.role != DEFENDER
+    return _with_wrestling(config) if wrestles else config
 
 
 def is_the_papers(game: Game) -> bool:
@@ -159,24 +134,26 @@ def _for_bodies(config: TrainConfig, seat: Seat) -> dict[str, Any]:
     }
 
 
-def _with_wrestling(config: TrainConfig, recipe: _Wrestling) -> TrainConfig:
-    """On top of those for bodies, where the learner starts from nothing."""
+def _with_wrestling(config: TrainConfig) -> TrainConfig:
+    """On top of those for bodies, for an ant that starts from nothing and asks for no search.
+
+    No pose beats another ant, and wins are too rare to learn a skill from.
+    """
     search, shaping = config.search, config.shaping
     searches = config.searches_only or ("steps" in search.model_fields_set and search.steps)
     if searches or config.builds_on_a_policy or config.clone.steps:
         return config
+    view = {"encoder": SYMMETRIC, "inputs": None, "victim_inputs": (), "log_std": -0.9}
     settings: dict[str, Any] = {
         "search": {"steps": 0, "routine": False},
+        "network": {} if "inputs" in config.network.model_fields_set else view,
         "ppo": {"learning_rate": 6e-4},
-        "network": {} if "inputs" in config.network.model_fields_set else recipe.network,
     }
-    if "batch" not in config.ppo.model_fields_set and not config.recurrent:
-        batch = math.lcm(recipe.batch, config.parallel_games)
-        settings["ppo"] |= {"batch": batch, "minibatches": recipe.batch // 1024}
     if "dense_share" not in shaping.model_fields_set:
-        config = revised(config, shaping=revised(shaping, weights=recipe.hints | shaping.weights))
-        settings["shaping"] = {"dense_share": 0.5, "dense_weight": 0.0, "tie": 0.0} | recipe.shaping
-        settings["ppo"] |= {"gamma": 0.985, "gae_lambda": recipe.gae_lambda}
+        config = revised(config, shaping=revised(shaping, weights=_HINTS | shaping.weights))
+        outcomes = {"win": 12.0, "tie": 0.0, "loss": -6.0}
+        settings["shaping"] = {"dense_share": 0.5, "dense_weight": 0.0} | outcomes
+        settings["ppo"] |= {"gamma": 0.985, "gae_lambda": 0.9}
     return _filled(config, settings)
 
 
