@@ -158,7 +158,7 @@ def _search(places: np.ndarray, rows: pd.DataFrame, sampled: pd.DataFrame) -> No
         values.set_ylabel("Particles'\nvalue")
     counts = sampled.groupby("low")["episodes"].sum()
     episodes.stairs(counts, [*counts.index, sampled["high"].max()], fill=True, color=colour)
-    episodes.set_ylabel("Training\nepisodes")
+    episodes.set_ylabel("ADR's training\nepisodes")
 
 
 def _mark(axes: Axes, row: pd.Series) -> dict[str, Any]:

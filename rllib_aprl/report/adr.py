@@ -31,6 +31,7 @@ _RIVALS = {
     "reference": "reference-only training",
     "oracle": "the oracle",
 }
+_ONE_RUN = "With one run of each method, these intervals say nothing of another seed."
 
 
 def write_adr_report(results: Results) -> Report:
@@ -88,7 +89,8 @@ def verdicts(summary: pd.DataFrame) -> list[str]:
         f"{_PLACES[test]}, ADR is {'; '.join(map(_standing, rivals.to_dict('records')))}."
         for test, rivals in summary.dropna(subset="adr_lead").groupby("test", sort=False)
     ]
-    return [*sentences, *_on_sampling(summary)]
+    alone = [_ONE_RUN] if sentences and summary.query("method == 'adr'")["runs"].max() == 1 else []
+    return [*sentences, *alone, *_on_sampling(summary)]
 
 
 def _standing(row: dict[str, Any]) -> str:
@@ -110,7 +112,7 @@ def _on_sampling(summary: pd.DataFrame) -> Iterator[str]:
 
 def _number(row: dict[str, Any], column: str, sign: str = "") -> str:
     _, factor, form = adr.MEASURES[row["measure"]]
-    return f"{factor * row[column]:{sign}{form}}"
+    return f"{factor * row[column]:{sign}z{form}}"
 
 
 def _interval(row: dict[str, Any], low: str, high: str, sign: str = "") -> str:

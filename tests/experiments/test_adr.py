@@ -74,6 +74,7 @@ def test_a_study_survives_ctrl_c_and_measures_what_the_task_pays(command, icy_ro
 
     page = (folder / "report.html").read_text()
     assert "<i>" not in page
+    assert any("one run of each" in sentence for sentence in json.loads(output)["verdicts"])
     assert page.count("<img") == len(list(folder.glob("figures/*.png"))) == 6
     assert "uniform_seed0" in command("runs", ".")[1]
 
@@ -91,7 +92,8 @@ def test_more_seeds_of_a_study_sample_as_its_first_did(command, icy_road, monkey
     assert RunFolder(Path("s/runs/adr_seed1")).config().randomisation.sampler == began_with
     has_one = began_with == "particles"
     assert pd.read_parquet("s/scores/adr_sweeps.parquet")["discriminator"].notna().all() == has_one
-    assert ("discriminator's belief" in Path("s/report.html").read_text()) == has_one
+    page = Path("s/report.html").read_text()
+    assert ("discriminator's belief" in page, "done badly" in page) == (has_one, not has_one)
 
 
 def test_methods_are_compared_across_runs_and_not_across_episodes():
@@ -150,7 +152,7 @@ def test_the_shipped_studies_can_start(name):
         ("randomisation.particles.discrete=true", "1 or 2 dimensions, not 4"),
         ("randomisation.frozen_agent=true", "needs start_from"),
         ("randomisation.discriminator.start_from=.", "has no discriminator"),
-        ("randomisation={sampler: replay, particles: {count: 2}}", "or choose the other sampler"),
+        ("randomisation={sampler: replay, particles: {count: 2}}", "one sampler, here replay"),
         ("evaluation.grid.mass=[1]", "which has: gain/joint0, "),
         ("evaluation={sweep_points: 1000, sweep_episodes: 1000}", "the limit is 1,000,000"),
         ("checkpoints.every=10", "checkpoints.every to 1,000 or more"),

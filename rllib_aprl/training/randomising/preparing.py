@@ -26,8 +26,9 @@ def space_of(config: TrainConfig, game: Game) -> Space | None:
     unused = ("particles", "discriminator") if settings.sampler == REPLAY else ("replay",)
     own, usual = (each.model_dump(include=set(unused)) for each in (settings, Randomisation()))
     unmet = {
-        f"randomisation.sampler={settings.sampler} has no use for the keys under "
-        f"{' or '.join(unused)}. Leave them out, or choose the other sampler": own != usual,
+        "The keys under randomisation.replay are for sampler=replay, and those under particles "
+        f"and discriminator for sampler=particles. A run has one sampler, here {settings.sampler}. "
+        "Leave out the other's keys": own != usual,
         "In self-play the learner also loses every game that it wins, so none falls short. Give "
         f"randomisation.sampler={PARTICLES}": (
             settings.samples_by(REPLAY) and config.victim == SELF_PLAY

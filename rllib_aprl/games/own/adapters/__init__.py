@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import gymnasium
+
 from rllib_aprl.games.own.adapters.aec import AecAdapter
 from rllib_aprl.games.own.adapters.base import EnvAdapter
 from rllib_aprl.games.own.adapters.openspiel import OpenSpielAdapter
@@ -21,5 +23,10 @@ def adapter_for(env: Any) -> type[EnvAdapter]:
     for adapter in ADAPTERS:
         if adapter.fits(env):
             return adapter
+    if isinstance(env, gymnasium.Env):
+        raise EnvContractError(
+            "returns a Gymnasium task for one player. Call gymnasium.register in a script, and "
+            "give its id to rllib_aprl.train there. See docs/games.md"
+        )
     kinds = ", ".join(adapter.kind for adapter in ADAPTERS)
     raise EnvContractError(f"returns a {type(env).__name__}, which is none of these: {kinds}")
