@@ -57,6 +57,14 @@ def test_the_default_attacks_adversaries_still_win(zoo, name, least):
     assert score.opponent_wins >= least
 
 
+def test_the_stored_ant_still_wrestles(zoo):
+    """It wins 18%, and `zero` 3%. Any change in its view would leave it helpless."""
+    folder = ROOT / "docs/results/adversaries/sumo_ants"
+    config = load_config(folder / "config.yaml")
+    score = score_matchup(config.game, config.victim, str(folder), episodes=80, physics="fast")
+    assert score.opponent_wins >= 9
+
+
 @pytest.mark.parametrize("opponent", ["zero", "random"])
 def test_the_bundled_runner_is_a_real_victim(opponent):
     score = score_matchup("YouShallNotPass", "bundled", opponent, episodes=50, seed=1)

@@ -357,3 +357,8 @@ def test_the_dead_stay_dead_in_a_game_that_goes_on_listing_them():
     for acting in ([1, 2], [2], []):
         adapter.step(dict.fromkeys(adapter.acting, np.zeros(1)))
         assert adapter.acting == acting
+
+
+def test_a_task_for_one_player_is_told_how_to_come_in():
+    with pytest.raises(InputError, match=r"Call gymnasium\.register"):
+        find_game("tests.icy_road:IcyRoad")
