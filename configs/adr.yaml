@@ -1,5 +1,5 @@
 # Active Domain Randomization against its baselines, as the lander's main engine varies.
-# Only the weakest engines are hard, and uniform draws meet them in one episode in 50.
+# Only the weakest engines are hard, and uniform draws meet them in one episode in 24.
 game: LunarLanderContinuous-v3
 steps: 1e6
 
@@ -9,7 +9,7 @@ study:
 
 randomisation:
   space:
-    main_engine_power: {range: [8, 160], hard: [8, 11]}
+    main_engine_power: {range: [8, 80], hard: [8, 11]}
 
 evaluation:
   agent: final

@@ -62,8 +62,6 @@ class Seat:
     dense_terms: tuple[str, ...]
     # Dense terms that shaping may use, but that the game's own summed reward leaves out.
     shaping_only_terms: tuple[str, ...] = ()
-    # Further terms, which count in no return, and in shaping only if they are given a weight.
-    hints: tuple[str, ...] = ()
     # The observation's named parts and their sizes, in order.
     observation_parts: Mapping[str, int] = field(default_factory=dict)
     # Someone else's spaces, of which `games.spaces` made the two above.
@@ -73,6 +71,8 @@ class Seat:
     legal_entries: range | None = None  # where its row shows them too, as 1 and 0
     pictures: tuple[Picture, ...] = ()
     agent: Hashable = None  # what someone else's environment calls it
+    # Further terms, which count in no return, and in shaping only if they are given a weight.
+    hints: tuple[str, ...] = ()
 
     @cached_property
     def original_spaces(self) -> tuple[Space[Any], Space[Any]]:

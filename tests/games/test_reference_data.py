@@ -35,7 +35,7 @@ def replay(reference_data):
         "airborne": np.all([r["obs"][rows, 2] > 1.6 for r in seats.values()], axis=0),
         "observed": np.stack([batch.observe(seat) for seat in seats]),
         "recorded": np.stack([r["obs"][rows + 1] for r in seats.values()]),
-        "rewards": np.stack([sum(step.terms[seat].values()) for seat in seats]),
+        "rewards": np.stack([batch.game.seat(seat).reward(step.terms[seat]) for seat in seats]),
         "recorded_rewards": np.stack([r["rewards"][rows] for r in seats.values()]),
     }
 
