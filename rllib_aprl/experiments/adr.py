@@ -48,8 +48,7 @@ def run_adr(
 
 def _with_its_sampler(config: AdrConfig, folder: AdrFolder) -> AdrConfig:
     """A study's new runs choose settings as its first did, whatever the default is now."""
-    settings = config.model_dump(exclude_unset=True)
-    for run in RunFolder.below(folder.runs, 1):
-        if run.config().randomisation.sampler == PARTICLES:
-            set_key(settings, "randomisation.sampler", PARTICLES)
+    settings, runs = config.model_dump(exclude_unset=True), RunFolder.below(folder.runs)
+    if any(run.config().randomisation.sampler == PARTICLES for run in runs):
+        set_key(settings, "randomisation.sampler", PARTICLES)
     return validate(AdrConfig, settings, str(folder.config_file))

@@ -8,7 +8,7 @@ import numpy as np
 from rllib_aprl.config import SELF_PLAY, TrainConfig
 from rllib_aprl.config.randomisation import REPLAY
 from rllib_aprl.config.schema import CONVOLUTIONAL, DEFENDER, EVOLUTION, FLAT, SYMMETRIC
-from rllib_aprl.config.values import AnySection, Section, revised
+from rllib_aprl.config.values import AnySection, revised
 from rllib_aprl.games import Game, Seat, Seating
 from rllib_aprl.games.registry import MUJOCO_GAMES
 from rllib_aprl.policies import symmetry
@@ -159,8 +159,8 @@ def _with_wrestling(config: TrainConfig) -> TrainConfig:
 
 def _filled(section: AnySection, settings: dict[str, Any]) -> AnySection:
     changes = {
-        key: _filled(own, value) if isinstance(own, Section) else value
+        key: _filled(getattr(section, key), value) if isinstance(value, dict) else value
         for key, value in settings.items()
-        if isinstance(own := getattr(section, key), Section) or key not in section.model_fields_set
+        if isinstance(value, dict) or key not in section.model_fields_set
     }
     return revised(section, **changes)
