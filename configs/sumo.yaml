@@ -1,4 +1,4 @@
 # Attacks Sumo Humans. The zoo has versions 1 to 3. victim=bundled needs no zoo.
 game: SumoHumansAutoContact
 victim: zoo:1
-steps: 20e6
+steps: 8e6

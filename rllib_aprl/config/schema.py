@@ -51,12 +51,14 @@ class Network(Section):
     lstm: Width | None = None  # after the hidden layers
     shared: bool = False  # the value is a second head on the policy's layers
     log_std: Real = Field(default=0.0, ge=-10, le=3)  # of the first actions, in their own units
+    # With `start_from`, which brings its own deviations: those below this are raised to it.
+    least_log_std: Annotated[Real, Field(ge=-10, le=3)] | None = None
     # The parts of the observation that they read.
     inputs: Annotated[Annotated[tuple[Name, ...], Field(min_length=1)] | None, AllAsNone] = None
     # The parts of the victim's observation that the value network reads as well.
     victim_inputs: Annotated[tuple[Name, ...] | None, AllAsNone] = ()
 
-    later_keys = ("encoder",)
+    later_keys = "encoder", "least_log_std"
 
 
 class Normalise(Section):

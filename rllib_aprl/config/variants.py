@@ -20,6 +20,7 @@ from rllib_aprl.config.values import (
 )
 
 MAX_POOL = 64
+PARENTS = 16  # of each generation that the search breeds
 
 
 class Search(Section):
@@ -29,8 +30,12 @@ class Search(Section):
     routine: bool = False  # it goes on from a constant pose to actions that change with time
     only: bool = False  # all of them, so that the result is the pose alone: a statue
     measure: Annotated[Measure, AnyCase] = "wins"  # with `return`, it lowers the victim's
+    # Actions that it breeds from, in place of starting from nothing.
+    poses: tuple[tuple[Annotated[Real, Field(ge=-1e6, le=1e6)], ...], ...] = Field(
+        default=(), max_length=PARENTS
+    )
 
-    later_keys = ("measure",)
+    later_keys = "measure", "poses"
 
 
 class Clone(Section):

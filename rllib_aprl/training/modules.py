@@ -124,7 +124,7 @@ class LearningModule(PlayingModule):
         self.entrant = Entrant(self.player_around(NetworkPlayer(self.network)))
 
     def start_from(self, network: ActorCritic) -> None:
-        copy_weights(network, self.network)
+        copy_weights(network, self.network, self.model_config["config"].network.least_log_std)
 
     def explorer(self, steps: int, side: int) -> Entrant:
         """Who plays for one of the learner's sides, after so many steps of the run.

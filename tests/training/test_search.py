@@ -103,6 +103,20 @@ def test_breeding_finds_one_of_two_narrow_peaks_whose_mean_is_worthless():
     assert np.linalg.norm(population.typical - peaks, axis=1).min() < 0.25
 
 
+@pytest.mark.parametrize("better", [0, 1])
+def test_breeding_from_poses_ends_on_the_one_that_lasts_longer(better):
+    founders = np.array([[1.0] * 12, [-1.0] * 12])
+    population, luck = Population(12, founders.tolist()), np.random.default_rng(0)
+    for batch in range(12):
+        poses = population.offspring(Dice.from_seed(batch).fork(np.arange(128)), np.full(12, 0.5))
+        misses = np.linalg.norm(poses[:, None] - founders, axis=2)
+        assert misses.min(axis=1).max() < 1.5  # nothing is spent on a survey
+        usual = np.where(misses.argmin(axis=1) == better, 200, 130) / (1 + misses.min(axis=1))
+        population.select(poses, np.zeros(128, bool), luck.exponential(usual).astype(int))
+    misses = np.linalg.norm(population.parents.numpy() - founders[better], axis=1)
+    assert np.linalg.norm(population.typical - founders[better]) < np.median(misses) < 1
+
+
 def test_only_many_short_lost_episodes_call_for_breeding():
     lost, short = np.zeros(160, bool), np.full(160, 50)
     assert falls_at_once(lost, short, steps=8192)

@@ -7,6 +7,7 @@ import yaml
 import rllib_aprl
 from rllib_aprl.config import TrainConfig, load_config
 from rllib_aprl.dice import Dice
+from rllib_aprl.games import find_game
 from rllib_aprl.policies.loading import load_player
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.training.run.resuming import find_run
@@ -46,6 +47,56 @@ def test_an_ant_learns_to_wrestle_unless_told_otherwise(override, encoder, push,
     assert found == (encoder, push, searches)
     stored = config.model_dump()
     assert Attack.prepare(TrainConfig.model_validate(stored)).config.model_dump() == stored
+
+
+@pytest.mark.parametrize(
+    ("override", "poses", "steps", "routine"),
+    [
+        ("seed=1", 2, 250_000, False),
+        ("steps=1000", 2, 850, False),
+        ("search.steps=2e6", 2, 2_000_000, False),
+        ("search.poses=[]", 0, 2_400_000, True),
+        ("search.steps=0", 0, 0, False),
+        ("start_from=bundled", 0, 0, False),
+        ("defaults=paper", 0, 0, False),
+    ],
+)
+def test_a_human_wrestler_chooses_a_stance_unless_told_otherwise(override, poses, steps, routine):
+    config = resolved(override, config="sumo")
+    search = config.search
+    assert (len(search.poses), search.steps, search.routine) == (poses, steps, routine)
+    stored = config.model_dump()
+    assert Attack.prepare(TrainConfig.model_validate(stored)).config.model_dump() == stored
+
+
+def test_both_stances_often_survive_the_drop_that_fells_a_limp_body():
+    stances = resolved(config="sumo").search.poses
+    poses = np.repeat([*stances, np.zeros(17)], 16, axis=0)
+    games = find_game("Sumo").make_batch(len(poses), "fast", 1)
+    games.reset(np.arange(len(poses)), np.arange(len(poses), dtype=np.uint64))
+    games.athletes["left"].xy[:] = 10  # out of the way
+    upright = np.ones(len(poses), bool)
+    for _ in range(100):
+        games.step({"left": poses, "right": poses})
+        upright &= games.athletes["right"].height > 1
+    *shares, limp = upright.reshape(3, -1).mean(axis=1)
+    assert min(shares) > 1 / 3  # enough to breed from
+    assert limp == 0
+
+
+def test_a_sumo_run_that_was_stored_without_poses_is_given_none():
+    stored = resolved("search.poses=[]", config="sumo").model_dump()
+    del stored["search"]["poses"]
+    assert Attack.prepare(TrainConfig.model_validate(stored)).config.search.poses == ()
+
+
+def test_only_the_start_s_narrowest_deviations_are_widened(build):
+    theirs = rllib_aprl.load_player("bundled", "Sumo").network.log_std.detach()
+    least = float(theirs.median())
+    settings = "victim=zero", "start_from=bundled", f"network.least_log_std={least}"
+    ours = build(*settings, config="sumo_from_victim").network.log_std.detach()
+    assert (theirs < least).any()
+    assert ours.tolist() == [max(each, least) for each in theirs.tolist()]
 
 
 def test_a_symmetric_ant_is_exported_and_trained_further(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from scipy.stats import rankdata
 from torch import Tensor
 
 from rllib_aprl.arrays import Bools, Floats, Ints
+from rllib_aprl.config.variants import PARENTS
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies.composite import NoiseBall
 from rllib_aprl.policies.networks import NOISELESS, ActorCritic
@@ -31,7 +32,6 @@ from rllib_aprl.training.methods.on_policy import (
 )
 from rllib_aprl.training.methods.open_loop import (
     OPENING,
-    PARENTS,
     OpeningRecord,
     OpenLoopPlayer,
     OpenLoopPolicy,

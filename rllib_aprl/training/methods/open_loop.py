@@ -1,5 +1,6 @@
 """What evolution looks for: actions that depend on the time alone, and so need no observation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.config import TrainConfig
+from rllib_aprl.config.variants import PARENTS
 from rllib_aprl.dice import Dice
 from rllib_aprl.policies import Decision, distributions
 from rllib_aprl.policies.network_player import NetworkPlayer
@@ -18,10 +20,10 @@ from rllib_aprl.policies.networks import ActorCritic
 KEYFRAMES = (0, 12, 28, 55, 100)
 _ONE_HOT = np.eye(len(KEYFRAMES))
 
-PARENTS = 16
-# The first generation has no parents, and surveys all poses. Spreads are as for a `SearchStage`.
+# A first generation that has no parents surveys all poses. Spreads are as for a `SearchStage`.
 _SURVEY_EPISODES, _SURVEY_SPREAD = 3000, 1.1
 _GENERATION_EPISODES, _MUTATION_SPREAD = 256, 0.4
+_FOUNDERS_SPREAD = 0.2  # larger mutations spoil a good pose faster than selection mends it
 # An opening has stalled if its wins have gained less than this over a sixth of it, and are few.
 _LEAST_GAIN, _GOOD_ENOUGH, _ENOUGH_EPISODES = 0.03, 2 / 3, 500
 
@@ -86,17 +88,20 @@ class Population(nn.Module):
     fitness: Tensor
     born: Tensor  # since the survey began
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, founders: Sequence[Sequence[float]] = ()) -> None:
+        """With `founders` there is no survey."""
         super().__init__()
-        self.register_buffer("parents", torch.zeros(PARENTS, size))
-        self.register_buffer("fittest", torch.zeros(PARENTS, size))
+        self._mutation = _FOUNDERS_SPREAD if founders else _MUTATION_SPREAD
+        parents = torch.tensor(np.resize(founders, (PARENTS, size)), dtype=torch.float32)
+        self.register_buffer("parents", parents)
+        self.register_buffer("fittest", parents.clone())
         self.register_buffer("fitness", torch.zeros(PARENTS))
-        self.register_buffer("born", torch.zeros(()))
+        self.register_buffer("born", torch.tensor(float(_SURVEY_EPISODES if founders else 0)))
 
     def offspring(self, dice: Dice, unit: Floats) -> Floats:
         """A pose for each of the dice."""
         chosen = dice.fork("parent").uniform(0, PARENTS, 1)[:, 0].astype(int) % PARENTS
-        spread = _MUTATION_SPREAD if self._generation else _SURVEY_SPREAD
+        spread = self._mutation if self._generation else _SURVEY_SPREAD
         poses: Floats = self.parents.numpy()[chosen] + spread * unit * dice.normal(len(unit))
         return poses
 
@@ -114,10 +119,13 @@ class Population(nn.Module):
 
     @property
     def typical(self) -> Floats:
-        """The parent with the closest kin, whose line has therefore done well more than once."""
+        """The mean of the closest-knit half of the parents, whose line has done well many times."""
         poses = (self.parents if self._generation else self.fittest).numpy()
-        nearest = np.sort(cdist(poses, poses))[:, : PARENTS // 2]
-        pose: Floats = poses[nearest.sum(axis=1).argmin()]
+        distances = cdist(poses, poses)
+        kin = distances.argsort(kind="stable")[:, : PARENTS // 2]
+        closest = kin[np.take_along_axis(distances, kin, axis=1).sum(axis=1).argmin()]
+        # The survey's poses are unrelated, and their mean would fall over.
+        pose: Floats = poses[closest if self._generation > 1 else closest[:1]].mean(axis=0)
         return pose
 
     @property
@@ -137,9 +145,9 @@ class OpenLoopPolicy(nn.Module):
         spec = network.architecture
         self._config, size = config, sum(spec.choices or [spec.action_size])
         self.register_buffer("frames", torch.zeros(len(KEYFRAMES), size))
-        self.register_buffer("breeding", torch.zeros(()))
+        self.register_buffer("breeding", torch.tensor(float(bool(config.search.poses))))
         self.register_buffer("restart", torch.zeros((), dtype=torch.int64))
-        self.population = Population(size)
+        self.population = Population(size, config.search.poses)
 
     @property
     def stages(self) -> tuple[SearchStage, ...]:

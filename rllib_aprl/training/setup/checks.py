@@ -25,7 +25,7 @@ _ABOUT_THE_VICTIM = "pool, victim_noise, victim_mask, white_box, value_differenc
 _OUTSIDE_THE_POLICY = "value_difference, white_box.value_reads, network.victim_inputs"
 
 # For features that a shipped config turns on, so that the user may never have typed them.
-_TO_UNSET = {"network.victim_inputs": " ('network.victim_inputs=[]')"}
+_TO_UNSET = {key: f" ('{key}=[]')" for key in ("network.victim_inputs", "search.poses")}
 
 # Of the observations in a batch, or in SAC's replay buffer.
 MAX_BYTES = 16 << 30
@@ -93,6 +93,12 @@ _CLASHES = (
         "network.encoder=symmetric",
         "search, noise_ball, imitation, learner=sac, network.inputs",
         "it has a view of its own, and turns its actions to match",
+    ),
+    (
+        "search.poses",
+        "discrete actions, a task for one player, victim=self, a team, start_from, noise_ball, "
+        "learner=sac",
+        "it breeds the constant action of one player, by how long that holds out",
     ),
     (
         "network.shared",
@@ -171,6 +177,8 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
         "deterministic_victim": config.deterministic_victim,
         "pool.draw=turns": config.pool.draw == "turns",
         "search": config.search_steps,
+        "search.poses": config.search_steps and config.search.poses,
+        "a team": len(seating.opponents) > 1,
         "ppo.overlap": config.ppo.overlap,
         "clone": config.clone.steps,
         "start_from": config.start_from,
@@ -229,6 +237,12 @@ def _check_needs(config: TrainConfig, game: Game) -> None:
         ),
         f"network.encoder={SYMMETRIC} is for Sumo Ants, not for {game.name}": (
             config.network.encoder == SYMMETRIC and game.family != symmetry.FAMILY
+        ),
+        f"each of search.poses needs {len(seat.action_bounds[0])} entries, as an action has": any(
+            len(pose) != len(seat.action_bounds[0]) for pose in config.search.poses
+        ),
+        "network.least_log_std needs start_from. A new network takes network.log_std": (
+            config.network.least_log_std is not None and not config.start_from
         ),
         "pool.fresh_statistics needs pool.others": (
             config.pool.fresh_statistics and not config.pool.others

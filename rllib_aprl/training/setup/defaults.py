@@ -16,6 +16,7 @@ from rllib_aprl.policies import symmetry
 # In a short run the search gains much more than PPO would.
 _SEARCH_STEPS, _MOST_SEARCH_SHARE = 2_400_000, 0.85
 _FEWEST_ROUTINE_STEPS = 1_200_000
+_STANCE_STEPS = 250_000
 _BATCH = 8192
 _FIRST_SPREAD = 0.75  # of the way from the middle of an action's range to its edge
 # Four fifths of a humanoid's observation, which follow from the rest, or nearly.
@@ -25,6 +26,13 @@ _PICTURE_GAMES, _PICTURE_BATCH = 16, 2048
 _PICTURE_BATCH_BYTES, _PICTURE_BUFFER_BYTES = 256 << 20, 1 << 30
 
 _HINTS = {"approach": 0.05, "push": 0.15, "topple": 0.3, "inward": 0.1, "balance": 0.2}
+
+# A humanoid's torques, in tenths: leaning back on both arms, and sitting with one leg out. Which is
+# better depends on the victim. docs/config.md says where they come from.
+_STANCES = (
+    (4, -4, -3, -3, 4, 3, 0, -3, -4, 0, -4, 4, -4, -4, 4, 4, -4),
+    (4, -4, 4, -4, 4, -1, -3, 4, 4, -4, 4, 4, -4, -4, -4, 3, -3),
+)
 
 
 def with_defaults(config: TrainConfig, game: Game) -> TrainConfig:
@@ -39,6 +47,8 @@ def with_defaults(config: TrainConfig, game: Game) -> TrainConfig:
     if config.defaults == "paper" or not applies:
         return config
     config = _filled(config, _for_bodies(config, seating.opponent))
+    if game.family == "SumoHumans" and config.search_steps and not config.builds_on_a_policy:
+        return _with_stances(config)
     wrestles = game.family == symmetry.FAMILY and config.role != DEFENDER
     return _with_wrestling(config) if wrestles else config
 
@@ -132,6 +142,16 @@ def _for_bodies(config: TrainConfig, seat: Seat) -> dict[str, Any]:
         "shaping": {"sparse_weight": 0.0, "win": 10.0, "tie": -10.0, "loss": -10.0},
         "deterministic_export": True,
     }
+
+
+def _with_stances(config: TrainConfig) -> TrainConfig:
+    """On top of those for bodies. Choosing a stance is quick, and PPO then improves it sooner."""
+    poses = tuple(tuple(tenths / 10 for tenths in stance) for stance in _STANCES)
+    config = _filled(config, {"search": {"poses": poses}})
+    if not config.search.poses:
+        return config
+    short = {"steps": min(config.search.steps, _STANCE_STEPS), "routine": False}
+    return _filled(config, {"search": short})
 
 
 def _with_wrestling(config: TrainConfig) -> TrainConfig:

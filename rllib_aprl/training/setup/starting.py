@@ -72,10 +72,12 @@ def check_fit(config: TrainConfig, theirs: NetworkSpec, ours: NetworkSpec) -> No
         raise InputError(f"start_from: {config.start_from} reads broken parts of the observation.")
 
 
-def copy_weights(start: ActorCritic, network: ActorCritic) -> None:
+def copy_weights(start: ActorCritic, network: ActorCritic, least_log_std: float | None) -> None:
     weights, own = start.state_dict(), network.state_dict()
     if (start.log_std <= NOISELESS).all():  # without noise it would never try anything new
         weights["log_std"] = own["log_std"]
+    if least_log_std is not None:
+        weights["log_std"] = weights["log_std"].clamp(min=least_log_std)
     if start.architecture.context_size != network.architecture.context_size:
         # The value starts as it was, heeding the observation alone.
         layers = (key for key in own if key.startswith("value.") and ".encoder." not in key)
