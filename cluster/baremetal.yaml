@@ -42,8 +42,9 @@ head_setup_commands:
 
 head_start_ray_commands:
   - ray stop
+  # Version 2 of the autoscaler never starts the workers of a `local` provider.
   - >-
-    ulimit -n 65536;
+    ulimit -n 65536; export RAY_enable_autoscaler_v2=0;
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 

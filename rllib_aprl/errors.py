@@ -56,6 +56,10 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
         raise InputError(f"{name} must be between {low:,} and {high:,}, not {value}.")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice closest to `word`, or else lists them all."""
     by_lowercase = {choice.lower(): choice for choice in choices}

@@ -1,5 +1,6 @@
 """Where a command's work is done. It is this machine, unless the command has named a cluster."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,6 +10,9 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from rllib_aprl import machine
+from rllib_aprl.errors import counted
+
+_logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 # Told how much of one job is done, and how much there is.
@@ -39,6 +43,13 @@ class Executor:
 
     def __init__(self, dashboard: bool = False) -> None:
         self.dashboard = dashboard  # whether to show Ray's, for work that starts Ray
+        self._announced = False
+
+    def announce(self, cores: int) -> None:
+        """Says once where training runs, since someone who has a cluster may expect it there."""
+        if not self._announced:
+            self._announced = True
+            _logger.info("Running on this machine alone, on %s.", counted(cores, "core"))
 
     def nodes(self) -> tuple[int, ...]:
         """The cores of each, counting those that could be added."""

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
+from rllib_aprl.errors import counted
+
 if TYPE_CHECKING:
     from rllib_aprl.evaluation.score import Score
     from rllib_aprl.evaluation.side import Side
@@ -47,7 +49,7 @@ def print_score(score: "Score") -> None:
     endings = ", ".join(f"{name} {count}" for name, count in summary["endings"].items())
     players = {"victim": "the victim", "opponent": "the opponent", "other": "the other players"}
     illegal = ", ".join(
-        f"{count:,} move{'s' * (count != 1)}" + f" by {players[side]}" * (not matchup.game.solo)
+        counted(count, "move") + f" by {players[side]}" * (not matchup.game.solo)
         for side, count in score.illegal_moves.items()
         if count
     )

@@ -1,6 +1,7 @@
 """Finds out, for free, what would make `ray up` or a run fail after nodes have been paid for."""
 
 import logging
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +18,9 @@ Finding = tuple[str, str]  # what was checked, and what was found
 
 _LOOKUP = "resolve:ssm:"
 _WRITE_AGAIN = "Run `rllib_aprl cluster write` again."
+# Of running vCPUs in a region, for the standard families. Each other family has its own.
+_QUOTAS = {"on-demand": "L-1216C47A", "spot": "L-34B43A08"}
+_STANDARD = re.compile(r"(?!dl|hpc|inf|mac|trn)[acdhimrtz]")
 
 _log = logging.getLogger(__name__)
 
@@ -32,12 +36,14 @@ def check_file(path: Path) -> Iterator[Finding]:
         account = Account(file.region)
         yield "Credentials", account.caller
         launches = {(node.get("ImageId"), node.get("InstanceType")) for node in file.node_configs}
+        sizes = {}
         for image, instance_type in sorted(launches, key=str):
             if not (isinstance(image, str) and isinstance(instance_type, str)):
                 raise InputError(f"{path}: each node_config needs an ImageId and an InstanceType.")
             found = find_image(account, image)
-            vcpus = count_vcpus(account, instance_type, found)
+            vcpus = sizes[instance_type] = count_vcpus(account, instance_type, found)
             yield instance_type, f"{vcpus} vCPUs, with {found['ImageId']} in {account.region}"
+        yield from _check_quotas(account, file, sizes)
         for node in file.node_configs:
             _check_access(account, node)
         if not any("SecurityGroupIds" in node for node in file.node_configs):
@@ -106,6 +112,46 @@ def check_topic(account: Account, topic: str) -> None:
             _log.warning(f"{topic} has no confirmed subscriber, so nobody would hear the alarm.")
         return
     raise InputError(f"There is no topic {topic}. Make it with `aws sns create-topic`.")
+
+
+def _check_quotas(account: Account, file: ClusterFile, sizes: dict[str, int]) -> Iterator[Finding]:
+    """As if nothing else ran in the region. `sizes` has the vCPUs of each instance type."""
+    left = {market: _read_quota(account, market) for market in _QUOTAS}
+    kinds, head = file.config["available_node_types"], file.config["head_node_type"]
+    yield "Quotas", ", ".join(f"{'unknown' if n is None else n} {m} vCPUs" for m, n in left.items())
+    for name in sorted(kinds, key=lambda name: name != head):
+        node = kinds[name]["node_config"]
+        market = node.get("InstanceMarketOptions", {}).get("MarketType", "on-demand")
+        instance_type, room = node["InstanceType"], left.get(market)
+        if room is None or not _STANDARD.match(instance_type):
+            continue
+        size, most = sizes[instance_type], file.config.get("max_workers", 2)  # Ray's default
+        wanted = 1 if name == head else min(kinds[name].get("max_workers", most), most)
+        fitting = min(wanted, room // size)
+        left[market] = room - fitting * size
+        remedy = f"Choose a smaller type, or raise EC2's quota {_QUOTAS[market]} in Service Quotas."
+        if name == head and not fitting:
+            raise InputError(
+                f"The head, a {instance_type}, has {size} vCPUs, and the account's {market} quota "
+                f"in {account.region} is {room}. {remedy}"
+            )
+        if fitting < wanted:
+            _log.warning(
+                f"The {market} quota leaves room for {fitting} of the {wanted} {instance_type} "
+                f"workers. Runs use the nodes that they get. {remedy}"
+            )
+
+
+def _read_quota(account: Account, market: str) -> int | None:
+    """`ray up` does not need the permission for this, so the check goes on without it."""
+    try:
+        quota = account.client("service-quotas").get_service_quota(
+            ServiceCode="ec2", QuotaCode=_QUOTAS[market]
+        )
+    except ClientError as error:
+        _log.warning(f"Cannot read the {market} quota ({error_code(error)}).")
+        return None
+    return int(quota["Quota"]["Value"])
 
 
 def _check_this_machine(file: ClusterFile) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rllib_aprl.arrays import Bools, Floats, Ints
 from rllib_aprl.dice import Dice
-from rllib_aprl.errors import InputError, suggestion
+from rllib_aprl.errors import InputError, counted, suggestion
 from rllib_aprl.games import Seat
 from rllib_aprl.games.spaces import are_legal, by_entry
 
@@ -266,5 +266,5 @@ class RandomConstantPlayer(Player):
 def actions_in_words(actions: int | tuple[int, ...]) -> str:
     """From the size of a continuous action, or from each entry's options."""
     if isinstance(actions, int):
-        return f"{actions} continuous action{'s' * (actions != 1)}"
+        return counted(actions, "continuous action")
     return f"a choice among {' x '.join(map(str, actions))} options"

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from rllib_aprl.errors import AprlError
+from rllib_aprl.errors import AprlError, counted
 from rllib_aprl.evaluation.cache import SavedScore
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.games import showing
@@ -266,7 +266,7 @@ class _Viewing:
     def _result(self, episode: Episode) -> str:
         matchup = self._show.matchup
         seat = matchup.victim_seat.name
-        words = f"after {episode.length:,} step{'s' * (episode.length != 1)}"
+        words = f"after {counted(episode.length, 'step')}"
         if ending := ending_in_words(episode.ending):
             words += f" ({ending})"
         if matchup.game.physical:

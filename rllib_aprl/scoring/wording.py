@@ -1,6 +1,7 @@
 """A verdict in sentences, for a reader who owns the policy and knows nothing else."""
 
 from rllib_aprl.config.values import Measure
+from rllib_aprl.errors import counted
 from rllib_aprl.scoring.verdict import (
     BEST_RESPONSE,
     Finding,
@@ -149,7 +150,7 @@ def _figures(found: Judgement, first: Standing, other: str) -> str:
     """Both measures, against `first` and against the one that is called `other`, if it played."""
     second = next((s for s in found.standings if s.name == other), found.best_baseline)
     sentence = (
-        f"In {first.episodes:,} fresh game{'s' * (first.episodes != 1)} against {first.name}, "
+        f"In {counted(first.episodes, 'fresh game')} against {first.name}, "
         f"{found.label} {_result(first, found.measure)}"
     )
     if second.name == first.name:

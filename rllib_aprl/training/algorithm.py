@@ -27,6 +27,7 @@ from rllib_aprl.policies.networks import ActorCritic
 from rllib_aprl.progress import stop_asked
 from rllib_aprl.rollout.trajectories import Arrays
 from rllib_aprl.training.callbacks import State, Tensors, columnar
+from rllib_aprl.training.distributed.growing import SECONDS_FOR_A_NODE, ArrivingRunners
 from rllib_aprl.training.distributed.ray_logging import last_words
 from rllib_aprl.training.distributed.ray_patches import quick_connectors, ray_only_for
 from rllib_aprl.training.fragment import DIFFERENCE, OWN, VICTIMS, Fragment
@@ -36,7 +37,6 @@ from rllib_aprl.training.run.restoring import OWN_STATE, STATE_VERSION
 from rllib_aprl.training.runner import ColumnarRunner
 from rllib_aprl.training.setup.attack import Attack, AttackSpec
 
-_SECONDS_FOR_A_NEW_NODE = 1800
 _MOST_LOSSES = 5  # of every runner, within one batch
 
 _logger = logging.getLogger(__name__)
@@ -78,6 +78,7 @@ class Method(Algorithm):
         self.steps = 0
         self.pause: int | None = None  # the steps after which it will not be advanced for now
         self._ahead: list[Any] = []  # the runners' replies, from while it last learned
+        self._arriving: ArrivingRunners | None = None
         run = self.attack.config
         self.normaliser = Normaliser(run.normalise, run.gamma, self.attack.architecture.measured)
         with quick_connectors():
@@ -86,6 +87,8 @@ class Method(Algorithm):
     def load(self, attack: Attack) -> None:
         """Takes what only the driver needs, and checkpoints therefore leave out."""
         self.pause = attack.pause
+        if attack.grows:
+            self._arriving = ArrivingRunners(self.env_runner_group, attack.runners)
         if attack.start is not None:
             self.learning_module.start_from(attack.start)
         for callback in columnar(self.callbacks).values():
@@ -153,6 +156,11 @@ class Method(Algorithm):
         for callback in columnar(self.callbacks).values():
             callback.on_batch_sampled(algorithm=self, batch=batch)
         return batch
+
+    def restore_env_runners(self, env_runner_group: Any) -> list[int]:
+        """RLlib calls this before each iteration."""
+        restore = partial(super().restore_env_runners, env_runner_group)
+        return self._arriving.admit(restore) if self._arriving else restore()
 
     def push_weights(self) -> None:
         """Blocks until every runner has every module. RLlib's own sync can be skipped silently."""
@@ -262,19 +270,22 @@ class Method(Algorithm):
         While some are lost, the others play for longer, so that the batch stays full.
         """
         self.push_weights()
-        group, remote = self.env_runner_group, self.config.num_env_runners > 0
+        group = self.env_runner_group
+        remote = group.healthy_worker_ids() if self._arriving else self.config.num_env_runners
         games = sum(map(self.attack.games_of, group.healthy_worker_ids() if remote else [0]))
         turns = turns or math.ceil(self._batch_size_after(steps) / max(games, 1))
         play = partial(_sample, turns=turns, run_steps=steps, states=self._callback_states())
         return partial(group.foreach_env_runner, play, local_env_runner=not remote)
 
     def _await_a_runner(self, losses: int) -> None:
-        """On a cluster, Ray starts them again once it has a node for them."""
+        """In a trial, Ray starts them again once it has a node for them."""
         if fault := last_words():
             raise SamplingError(fault)
+        if self._arriving:  # this process samples meanwhile
+            return
         if self.attack.reserved_runners and losses < _MOST_LOSSES:
             _logger.warning("Every runner is lost. Waiting for one to come back.")
-            deadline = time.monotonic() + _SECONDS_FOR_A_NEW_NODE
+            deadline = time.monotonic() + SECONDS_FOR_A_NODE
             while time.monotonic() < deadline and not stop_asked.wait(1):
                 if self.restore_env_runners(self.env_runner_group):
                     return

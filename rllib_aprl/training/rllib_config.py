@@ -62,7 +62,7 @@ def rllib_config(attack: Attack, method: str) -> AlgorithmConfig:
     )
     settings.env_runners(
         env_runner_cls=_runner_class(config),
-        num_env_runners=attack.runners,
+        num_env_runners=0 if attack.grows else attack.runners,
         num_cpus_per_env_runner=1,
     )
     # Every iteration waits so long for a runner that is lost. The default is half a minute.

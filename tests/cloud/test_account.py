@@ -3,7 +3,10 @@
 import json
 from pathlib import Path
 
+import pytest
 import yaml
+
+from tests.support import ROOT
 
 WRITE = ("cluster", "write", "--region", "eu-west-1")
 
@@ -94,6 +97,36 @@ def test_mistakes_and_dry_runs_make_nothing(region, command, monkeypatch):
     status, _, message = command(*WRITE, "--ssh-from", "203.0.113.7")
     assert (status, "No AWS credentials" in message) == (2, True)
     assert not made(here)
+
+
+@pytest.mark.parametrize(
+    ("on_demand", "spot", "status", "said"),
+    [
+        (5, 5, 2, "has 16 vCPUs, and the account's on-demand quota in us-east-1 is 5"),
+        (16, 5, 0, "room for 0 of the 10 c7i.8xlarge workers"),
+        (16, 100, 0, "room for 3 of the 10"),
+        (16, 320, 0, None),
+        (None, 320, 0, "Cannot read the on-demand quota"),
+    ],
+)
+def test_the_check_holds_the_nodes_against_both_quotas(
+    region, command, monkeypatch, on_demand, spot, status, said
+):
+    from moto.servicequotas.exceptions import NoSuchResource
+    from moto.servicequotas.models import ServiceQuotasBackend
+
+    def quota(_, service_code, quota_code):
+        known = {("ec2", "L-1216C47A"): on_demand, ("ec2", "L-34B43A08"): spot}
+        if known[service_code, quota_code] is None:
+            raise NoSuchResource
+        return {"Value": float(known[service_code, quota_code])}
+
+    monkeypatch.setattr(ServiceQuotasBackend, "get_service_quota", quota)
+    region("us-east-1")
+    monkeypatch.chdir(ROOT)
+    found, report, message = command("cluster", "check", "cluster/aws.yaml")
+    assert (found, f"{spot} spot vCPUs" in report) == (status, True)
+    assert said in message if said else "quota" not in message
 
 
 def test_the_heads_command_refuses_to_run_elsewhere(command, aws):

@@ -2,11 +2,14 @@
 instead: no command is run."""
 
 import json
+import logging
 import shutil
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import botocore.client
 import pytest
@@ -14,10 +17,14 @@ import yaml
 from ray.autoscaler._private import command_runner, commands, providers
 from ray.autoscaler._private.aws import config as aws_config
 from ray.autoscaler._private.aws import node_provider, utils
+from ray.autoscaler.v2.instance_manager import node_provider as adapter
 from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
 from ray.autoscaler.v2.instance_manager.ray_installer import RayInstaller
 from ray.core.generated.instance_manager_pb2 import Instance
 
+from rllib_aprl.training.distributed import growing
+from rllib_aprl.training.distributed.growing import refusals_told
+from tests.processes import wait_until
 from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
@@ -127,6 +134,32 @@ def test_the_shipped_file_launches_in_two_regions_and_leaves_nothing(
         assert len(here.instances("terminated")) == 2
         assert not here.instances("pending", "running", "stopping", "stopped")
     assert len(images) == 2
+
+
+def test_the_reason_for_a_refused_worker_is_told_once(region, sent, command, caplog, monkeypatch):
+    from moto.ec2.exceptions import EC2ClientError
+    from moto.ec2.models.instances import InstanceBackend
+
+    here = region("eu-west-1")
+    assert command("cluster", "write", "--region", here.name, "--ssh-from", "203.0.113.7")[0] == 0
+    config = commands._bootstrap_config(yaml.safe_load(Path("aws.yaml").read_text()))
+    provider = node_provider.AWSNodeProvider(config["provider"], config["cluster_name"])
+    reader = SimpleNamespace(get_cached_autoscaling_config=lambda: AutoscalingConfig(config))
+    autoscaler = adapter.NodeProviderAdapter(provider, reader)
+    refusal = EC2ClientError("MaxSpotInstanceCountExceeded", "Max spot instance count exceeded")
+    monkeypatch.setattr(InstanceBackend, "run_instances", Mock(side_effect=refusal))
+
+    (log := Path("monitor.log")).write_text("Failed to launch 1 nodes of type worker: Yesterday\n")
+    caplog.set_level(logging.INFO, adapter.logger.name)
+    with closing(logging.FileHandler(log)) as handler, refusals_told(log):
+        monkeypatch.setattr(adapter.logger, "handlers", [handler])
+        monkeypatch.setattr(growing, "_logger", told := Mock())
+        for request in "12":
+            autoscaler._launch_nodes_by_type("worker", 1, request)
+        wait_until(lambda: told.warning.called, 20)
+        time.sleep(1.2)  # for it to read on
+    ((_, kind, reason),) = (call.args for call in told.warning.call_args_list)
+    assert (kind, "MaxSpotInstanceCountExceeded" in reason) == ("worker", True)
 
 
 def test_a_written_file_launches_with_a_head_that_may_do_just_what_it_does(

@@ -2,20 +2,25 @@
 
 import json
 import os
+import re
 import select
 import shutil
+import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 from ray.cluster_utils import Cluster
 
 from rllib_aprl import machine
+from rllib_aprl.errors import RunError
 from rllib_aprl.runs import RunFolder
+from rllib_aprl.training.distributed import growing
 from rllib_aprl.training.distributed.capacity import launched_nodes
 from rllib_aprl.training.distributed.local_ray import loopback_only
 from rllib_aprl.training.distributed.reaching import cluster_address
@@ -26,7 +31,7 @@ pytestmark = pytest.mark.slow
 
 # Only the command's own machine has this file. The victim wins unless it is answered in kind.
 GAME = """
-import time
+import os, time
 from pathlib import Path
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -43,6 +48,7 @@ class Echo(ParallelEnv):
 
     def step(self, actions):
         if Path({brake!r}).exists():
+            Path({brake!r} + f".{{os.getpid()}}").touch()
             time.sleep(0.004)
         # A node that had the wrong victim would show as games that the echo cannot win.
         won = float(actions["echo"] == actions["caller"] == 2)
@@ -107,9 +113,13 @@ class Nodes:
             text=True,
         )
 
-    def add(self):
-        with self._starting():
-            self.workers.append(self.cluster.add_node(num_cpus=1, object_store_memory=100 << 20))
+    def have(self, count):
+        while len(self.workers) > count:
+            self.remove()
+        while len(self.workers) < count:
+            with self._starting(), chdir(ROOT):
+                worker = self.cluster.add_node(num_cpus=1, object_store_memory=100 << 20)
+            self.workers.append(worker)
 
     def remove(self):
         with self._starting():
@@ -156,14 +166,16 @@ def started_nodes(tmp_path_factory):
 
 
 @pytest.fixture
-def nodes(started_nodes, tmp_path, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    while len(started_nodes.workers) < 2:
-        started_nodes.add()
+def echo(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("echo.py").write_text(GAME.format(brake=str(tmp_path / "brake")))
     Path("brake").touch()
     Path("mine.yaml").write_text(SETTINGS)
+
+
+@pytest.fixture
+def nodes(started_nodes, echo):
+    started_nodes.have(2)
     return started_nodes
 
 
@@ -196,7 +208,7 @@ def test_a_run_goes_on_with_full_batches_when_a_node_is_lost(nodes):
     nodes.remove()
     Path("brake").unlink()
     out, err = nodes.finish()
-    assert "Runners: 2" in err
+    assert "Runners: 2 of 2" in err
     metrics = pd.read_csv("run/metrics.csv")
     # Only the batch during which the node went can be short.
     assert (metrics["steps"].diff().dropna() < 256).sum() <= 1
@@ -224,6 +236,37 @@ def test_a_trial_whose_node_is_lost_goes_on_elsewhere_from_its_checkpoint(nodes)
         assert logged_steps(run.path) == EVERY_BATCH
         assert run.metrics.path.read_text().splitlines()[:3] == rows  # with their times
         assert min(trial["opponent_win_rate"], float(run.metrics.last_row()["win_rate"])) > 0.9
+
+
+def test_a_run_starts_with_no_node_takes_one_that_comes_and_stops_at_once(started_nodes, echo):
+    nodes = started_nodes
+    nodes.have(0)
+    kinds = {"head": {"resources": {"CPU": 0}}, "spot": {"resources": {"CPU": 1}, "max_workers": 2}}
+    launched = {"cluster_name": "c", "head_node_type": "head", "available_node_types": kinds}
+    machine.launcher_file().write_text(json.dumps(launched))
+    nodes.start("train", "--config=mine.yaml", "steps=1M", "--out=run")
+    nodes.reach("run", 256)
+    assert [path.suffix for path in Path().glob("brake.*")] == [f".{nodes.driver.pid}"]
+    nodes.have(1)
+    wait_until(lambda: len(list(Path().glob("brake.*"))) == 2)
+    nodes.driver.send_signal(signal.SIGINT)
+    _, err = nodes.finish(status=130)
+    assert re.findall(r"Runners: (\d) of 2", err) == ["0", "1"]
+    assert RunFolder(Path("run")).checkpoints.all()[-1].steps == logged_steps(Path("run"))[-1]
+
+
+def test_work_that_no_node_can_hold_waits_only_so_long(monkeypatch):
+    deadline = growing.NodeDeadline()
+
+    def check(minutes, nodes):
+        monkeypatch.setattr(growing, "present_nodes", lambda: nodes)
+        monkeypatch.setattr(growing, "time", SimpleNamespace(monotonic=lambda: minutes * 60))
+        deadline.check([(2, 1), (4, 0)])
+
+    for minutes, nodes in {0: [1], 29: [1, 1], 40: [1, 2], 99: [1, 2], 100: [2], 129: [2]}.items():
+        check(minutes, nodes)
+    with pytest.raises(RunError, match="No node came in 30 minutes"):
+        check(131, [2])
 
 
 def test_an_address_that_is_wrong_or_silent_is_refused(command, monkeypatch):

@@ -2,9 +2,8 @@
 
 import yaml
 
-from rllib_aprl import executors
+from rllib_aprl import executors, machine
 from rllib_aprl.errors import InputError
-from rllib_aprl.machine import launcher_file
 
 
 def check_fits(together: int, apart: int, who: str) -> None:
@@ -26,11 +25,15 @@ def check_fits(together: int, apart: int, who: str) -> None:
 
 
 def launched_nodes() -> list[int]:
-    """The cores of each node that the autoscaler may run, if `ray up` made this cluster."""
+    """The cores of each node that the autoscaler may run, if `ray up` made this cluster.
+
+    On bare metal they are not known beforehand, and are taken to be like this one.
+    """
+    alike = {"CPU": machine.available_cores()}
     try:
-        cluster = yaml.safe_load(launcher_file().read_bytes())
+        cluster = yaml.safe_load(machine.launcher_file().read_bytes())
         kinds, head = cluster["available_node_types"], cluster["head_node_type"]
-        cores = {name: int(kind.get("resources", {}).get("CPU", 0)) for name, kind in kinds.items()}
+        cores = {name: int((alike | kind["resources"])["CPU"]) for name, kind in kinds.items()}
         workers = [
             cores[name] for name, kind in kinds.items() for _ in range(kind.get("max_workers", 0))
         ]

@@ -15,12 +15,17 @@ from typing import Any
 import ray
 
 from rllib_aprl import executors, machine, scope
-from rllib_aprl.errors import AprlError, InputError, RunError
+from rllib_aprl.errors import AprlError, InputError, RunError, counted
 from rllib_aprl.executors import Executor, Job, OnTick, Result, Tick
 from rllib_aprl.games.own.watchdog import LIMIT_VARIABLE
 from rllib_aprl.runs.copying import FolderStore, copying_order
 from rllib_aprl.training.distributed import ray_logging
 from rllib_aprl.training.distributed.capacity import check_fits, launched_nodes
+from rllib_aprl.training.distributed.growing import (
+    NodeDeadline,
+    present_nodes,
+    refusals_told,
+)
 from rllib_aprl.training.distributed.local_ray import OwnImports, local_ray
 from rllib_aprl.training.distributed.ray_patches import own_signals
 from rllib_aprl.training.run.interrupts import exit_follows
@@ -67,15 +72,26 @@ class Cluster(Executor):
                     f"Cannot join the Ray cluster at {self._address}: {str(error).strip()} Run "
                     "this on one of its nodes, or give --address local."
                 ) from error
-            _logger.info("Using the cluster at %s.", ray.get_runtime_context().gcs_address)
+            logs = Path(context.address_info["session_dir"], "logs")
+            joined.enter_context(refusals_told(logs / "monitor.log"))
+            now, most = present_nodes(), sum(self.nodes())
+            _logger.info(
+                "Using the cluster at %s, which has %s on %s%s.",
+                ray.get_runtime_context().gcs_address,
+                counted(sum(now), "core"),
+                counted(len(now), "node"),
+                f" and may grow to {most}" * (most > sum(now)),
+            )
             if self.dashboard:
                 url = context.dashboard_url
                 _logger.info(f"Its dashboard is at http://{url}" if url else "It has no dashboard.")
 
     def nodes(self) -> tuple[int, ...]:
         self.join()
-        present = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-        return tuple(max(present, launched_nodes(), key=sum))
+        return tuple(max(present_nodes(), launched_nodes(), key=sum))
+
+    def announce(self, cores: int) -> None:
+        """Joining has done that."""
 
     def run(
         self, jobs: Iterable[Job[Result]], on_tick: OnTick[Result]
@@ -88,14 +104,16 @@ class Cluster(Executor):
         check_fits(1, 0, "This work")
         most = _JOBS_AHEAD * sum(self.nodes())
         running: dict[ray.ObjectRef, Job[Result]] = {}
+        deadline = NodeDeadline()
         try:
             while True:
                 for job in itertools.islice(waiting, most - len(running)):
                     running[_do.remote(job.work)] = job
                 if not running:
                     return
-                (reference,), _ = ray.wait(list(running))
-                job = running.pop(reference)
+                while not (ready := ray.wait(list(running), timeout=1)[0]):
+                    deadline.check([(1, 0)])
+                job = running.pop(reference := ready[0])
                 result, written, total = fetch(reference)
                 for name in sorted(written, key=copying_order):
                     FolderStore(job.folder).write(name, written[name])

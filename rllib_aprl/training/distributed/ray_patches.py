@@ -99,6 +99,13 @@ def ray_only_for(runners: int) -> Iterator[None]:
         yield
 
 
+def add_absent_runners(group: Any, count: int) -> None:
+    """RLlib takes a new runner for healthy, and would wait on every call until it has a core."""
+    group.add_workers(count)
+    for runner in group.healthy_worker_ids():
+        group._worker_manager.set_actor_state(runner, healthy=False)
+
+
 def no_docker_warnings() -> AbstractContextManager[object]:
     """Checking a cluster file warns of mounting single files, which matters only under Docker."""
     from ray.autoscaler._private import docker

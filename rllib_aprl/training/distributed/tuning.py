@@ -3,6 +3,7 @@
 import logging
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
@@ -16,10 +17,12 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from rllib_aprl import executors, machine
 from rllib_aprl.config import TrainConfig
 from rllib_aprl.config.sweep import EarlyStopping
+from rllib_aprl.errors import RunError
 from rllib_aprl.runs import RunFolder
 from rllib_aprl.runs.folder import RAY_LOG
 from rllib_aprl.training.distributed.cluster import fetch, ray_at_hand
 from rllib_aprl.training.distributed.early_stopping import EarlyStopper
+from rllib_aprl.training.distributed.growing import NodeDeadline
 from rllib_aprl.training.distributed.ray_logging import last_words
 from rllib_aprl.training.distributed.ray_patches import environment_with
 from rllib_aprl.training.distributed.trainable import CORES, NAME, train_trial
@@ -46,11 +49,12 @@ def run_on_tune(
     with ExitStack() as stack:
         interrupted = stack.enter_context(deferred_interrupts())
         stack.enter_context(ray_at_hand(machine.available_cores(), batch, folder / RAY_LOG))
+        executors.current().announce(machine.available_cores())
         trial_store = stack.enter_context(_trial_store(folder))
         for name, attack in waiting.items():
             fetch(trial_store.add.remote(name, cloudpickle.dumps(attack)))
         follower = _Follower(
-            configs, waiting, folder, trial_store, early_stopper, callback, interrupted
+            configs, waiting, cores, folder, trial_store, early_stopper, callback, interrupted
         )
         stack.enter_context(environment_with(_tune_settings(sum(executors.current().nodes()))))
         log = stack.enter_context((folder / RAY_LOG).open("a", encoding="utf-8"))
@@ -58,29 +62,32 @@ def run_on_tune(
         follower.show_progress()
         stack.enter_context(redirect_stdout(log))
         runners = {name: a.runners for name, a in waiting.items()}
-        tune.run(
-            tune.with_resources(
-                partial(train_trial, trial_store=trial_store),
-                lambda config: tune.PlacementGroupFactory(
-                    [{"CPU": cores[config[NAME]]}] + [{"CPU": 1}] * runners[config[NAME]]
+        while names := follower.unfinished():
+            tune.run(
+                tune.with_resources(
+                    partial(train_trial, trial_store=trial_store),
+                    lambda config: tune.PlacementGroupFactory(
+                        [{"CPU": cores[config[NAME]]}] + [{"CPU": 1}] * runners[config[NAME]]
+                    ),
                 ),
-            ),
-            config={
-                NAME: tune.grid_search(list(waiting)),
-                CORES: tune.sample_from(lambda config: cores[config[NAME]]),
-            },
-            storage_path=stack.enter_context(tempfile.TemporaryDirectory()),
-            trial_name_creator=lambda trial: trial.config[NAME],
-            trial_dirname_creator=lambda trial: trial.trial_id,
-            max_failures=retries,
-            raise_on_failed_trial=False,
-            reuse_actors=True,
-            callbacks=[follower],
-            stop=follower.stopper,
-            verbose=0,
-        )
+                config={
+                    NAME: tune.grid_search(names),
+                    CORES: tune.sample_from(lambda config: cores[config[NAME]]),
+                },
+                storage_path=stack.enter_context(tempfile.TemporaryDirectory()),
+                trial_name_creator=lambda trial: trial.config[NAME],
+                trial_dirname_creator=lambda trial: trial.trial_id,
+                max_failures=retries,
+                raise_on_failed_trial=False,
+                reuse_actors=True,
+                callbacks=[follower],
+                stop=follower.stopper,
+                verbose=0,
+            )
     if interrupted.is_set():
         raise KeyboardInterrupt
+    if follower.gave_up:
+        raise follower.gave_up
     return follower.failures
 
 
@@ -125,6 +132,7 @@ class _Follower(tune.Callback):
         self,
         configs: Mapping[str, TrainConfig],
         waiting: Mapping[str, Attack],
+        cores: Mapping[str, int],
         folder: Path,
         trial_store: Any,
         early_stopper: EarlyStopper | None,
@@ -133,6 +141,10 @@ class _Follower(tune.Callback):
     ) -> None:
         self.stopper = _Switch()
         self.failures: dict[str, str] = {}
+        self._failed: Counter[str] = Counter()
+        self.gave_up: RunError | None = None
+        self._deadline = NodeDeadline() if executors.current().is_cluster else None
+        self._requests = {name: (cores[name], attack.runners) for name, attack in waiting.items()}
         self._configs = configs
         self._folder = folder
         self._store = trial_store
@@ -143,10 +155,20 @@ class _Follower(tune.Callback):
         self._ended = set(configs) - set(waiting)
         self._steps = {name: self._replay(name) for name in configs}
 
+    def unfinished(self) -> list[str]:
+        """The trials that are still to be run."""
+        stops = self._interrupted.is_set() or self.gave_up
+        return [] if stops else [name for name in self._requests if name not in self._ended]
+
     def on_step_end(self, **_: Any) -> None:
         if self._interrupted.is_set():
             self._store.halt.remote(list(self._configs), "interrupted")
             self.stopper.thrown = fetch(self._store.is_idle.remote())
+        elif self._deadline and (left := self.unfinished()):
+            try:
+                self._deadline.check(self._requests[name] for name in left)
+            except RunError as error:
+                self.gave_up, self.stopper.thrown = error, True
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
         name = trial.config[NAME]
@@ -182,10 +204,15 @@ class _Follower(tune.Callback):
 
     def on_trial_recover(self, trial: Any, **_: Any) -> None:
         name = trial.config[NAME]
+        self._failed[name] += 1
         _logger.warning("%s failed, and goes on from its checkpoint: %s", name, self._release(name))
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:
         name = trial.config[NAME]
+        # Tune never retries a trial that it has handed to an idle actor, whose node was then lost.
+        if self._failed[name] < trial.max_failures:
+            self.on_trial_recover(trial)
+            return
         self.failures[name] = self._release(name)
         self._ended.add(name)
         _logger.warning("%s failed, with no retries left: %s", name, self.failures[name])

@@ -1,6 +1,5 @@
 """One run from start to score: its folder, its training and its final result."""
 
-import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,8 +21,6 @@ from rllib_aprl.training.setup.attack import Attack
 
 # With fewer, a runner spends more on its players' forward passes than on physics.
 _GAMES_PER_RUNNER = 8
-
-_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,6 +68,7 @@ def best_response(
         with run.working(attack.config, attack.facts):
             callback.claimed(run.path)
             shown = attack.config.model_copy(update={"steps": pause or attack.config.steps})
+            executors.current().announce(attack.cores)
             callback.started(run.path, shown, start.steps if start else 0)
             # Imported late, so that bad input is refused without waiting for Ray to load.
             from rllib_aprl.training.run.loop import run_training
@@ -87,8 +85,7 @@ def _placed(attack: Attack) -> Attack:
     wanted = max(attack.config.parallel_games // _GAMES_PER_RUNNER, 1)
     runners = attack.runners or min(wanted, sum(cluster.nodes()))
     check_fits(0, runners, "This run")
-    _logger.info("Runners: %d, of a core each. Training starts when all have a node.", runners)
-    return replace(attack, reserved_runners=runners)
+    return replace(attack, reserved_runners=runners, grows=True)
 
 
 def keep_players(attack: Attack, run: RunFolder) -> None:

@@ -45,6 +45,7 @@ class AttackSpec:
     space: Space | None  # of the physics, if they vary
     # Where cores are reserved, so many runners get one each, whatever the config says.
     reserved_runners: int | None = None
+    grows: bool = False  # training starts without them, and takes in each as it gets its core
     rival: "AttackSpec | None" = None  # the same games, as a learner in the other seat has them
     is_rival: bool = False
 

@@ -1,0 +1,1 @@
+"""Runs a cluster for real, over SSH, on hosts that are namespaces of this machine."""
