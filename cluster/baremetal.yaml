@@ -50,4 +50,8 @@ head_start_ray_commands:
 
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379
+  # `ray down` reaches only the head. With --block, all of a worker's Ray ends once that has gone.
+  - >-
+    ulimit -n 65536;
+    nohup setsid --fork ray start --address=$RAY_HEAD_IP:6379 --block
+    >~/.rllib_aprl/ray.log 2>&1 </dev/null

@@ -63,6 +63,8 @@ class ProgressDisplay(ProgressCallback):
         self._recent.clear()
         self._parallel_games = config.parallel_games
         resumed = f", from step {steps:,}" if steps else ""
+        if config.start_from and config.role != "defender" and not steps:
+            resumed = f", starting from {config.start_from}"
         self._has_winners = config.victim is not None
         rivals = ", ".join(filter(None, (config.victim, *config.pool.others)))
         against = f" against {rivals}" * bool(rivals) + ", masked," * bool(config.victim_mask)

@@ -1,8 +1,8 @@
 """The sections that vary the attack: its rewards, its opponents and what it may know."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from rllib_aprl.config.values import (
     AnyCase,
@@ -23,6 +23,14 @@ MAX_POOL = 64
 PARENTS = 16  # of each generation that the search breeds
 
 
+def _one_as_many(poses: Any) -> Any:
+    is_one = isinstance(poses, list) and poses and not isinstance(poses[0], list | tuple)
+    return [poses] if is_one else poses
+
+
+Pose = tuple[Annotated[Real, Field(ge=-1e6, le=1e6)], ...]
+
+
 class Search(Section):
     """A blind search, whose result the learner then starts from."""
 
@@ -31,9 +39,9 @@ class Search(Section):
     only: bool = False  # all of them, so that the result is the pose alone: a statue
     measure: Annotated[Measure, AnyCase] = "wins"  # with `return`, it lowers the victim's
     # Actions that it breeds from, in place of starting from nothing.
-    poses: tuple[tuple[Annotated[Real, Field(ge=-1e6, le=1e6)], ...], ...] = Field(
-        default=(), max_length=PARENTS
-    )
+    poses: Annotated[
+        tuple[Pose, ...], Field(max_length=PARENTS), BeforeValidator(_one_as_many)
+    ] = ()
 
     later_keys = "measure", "poses"
 

@@ -25,7 +25,7 @@ WHITE_BOX = "white_box.activations=[ff_policy]"
         (f"{ANTS} learner=table", "learner=table needs an action that is one choice"),
         (f"{TOY} learner=table search.steps=9", "search does not combine with learner=table"),
         (f"{TOY} search.steps=9 search.poses=[[1]]", "does not combine with search.poses"),
-        (f"{ANTS} search.steps=9 search.poses=[[1,2]]", "each of search.poses needs 8 entries"),
+        (f"{ANTS} search.steps=9 search.poses=[1,2]", "each of search.poses needs 8 entries"),
         (f"{ANTS} network.least_log_std=-1", "least_log_std needs start_from"),
         (f"{TOY} clone.steps=9 search.steps=9", "search does not combine with clone"),
         ("game=SumoAnts victim=self clone.steps=9", "with victim=self a clone.teacher"),

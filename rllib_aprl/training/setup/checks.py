@@ -337,6 +337,8 @@ def _warn_of_idle_settings(config: TrainConfig, seat: Seat) -> None:
     dense = [term for term in config.shaping.weights if term in seat.dense_terms + seat.hints]
     if dense and config.shaping.dense_share == 0:
         _logger.warning("shaping.weights.%s has no effect: shaping.dense_share is 0.", dense[0])
+    if config.search.poses and not config.search_steps:
+        _logger.warning("search.poses has no effect: search.steps is 0.")
     box = config.white_box
     if box.activations and not (box.lookback or box.value_reads):
         _logger.warning("white_box.activations has no effect without lookback or value_reads.")
