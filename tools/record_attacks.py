@@ -18,10 +18,12 @@ RESULTS = Path(__file__).parents[1] / "docs/results/attacks"
 PAPER = {
     ("YouShallNotPassHumans", "zoo:1"): ("You Shall Not Pass", 87),
     ("KickAndDefend", "zoo:2"): ("Kick and Defend", 93),
+    ("SumoHumansAutoContact", "zoo:1"): ("Sumo Humans", 87),
     ("SumoHumansAutoContact", "zoo:2"): ("Sumo Humans", 63),
     ("SumoAntsAutoContact", "zoo:1"): ("Sumo Ants", 11),
 }
-_RUN = ["game", "victim", "seed"]
+_RUN = ["game", "victim", "start", "seed"]
+_STARTS = {"scratch": ("From scratch", style.BLUE), "victim": ("From the victim", style.ORANGE)}
 _WINDOW = 200_000
 
 
@@ -33,14 +35,17 @@ def main() -> None:
     RESULTS.mkdir(exist_ok=True)
     for run in options.runs:
         config = RunFolder(run).config()
-        names = {"game": config.game, "victim": config.victim, "seed": config.seed}
+        start = "victim" if config.start_from else "scratch"
+        names = {"game": config.game, "victim": config.victim, "start": start, "seed": config.seed}
         metrics = pd.read_csv(run / "metrics.csv")
         _add("curves", names, _curve(metrics))
         score = {"steps": metrics["steps"].max(), **_wins(run, options.games)}
         _add("scores", names, pd.DataFrame([score]))
     with style.styled("page"):
-        figure, curves = style.new_figure(0.7), pd.read_csv(RESULTS / "curves.csv")
-        for axes, (game, victim) in zip(figure.subplots(2, 2).flat, PAPER, strict=True):
+        figure, curves = style.new_figure(1.0), pd.read_csv(RESULTS / "curves.csv")
+        *panels, spare = figure.subplots(3, 2).flat
+        spare.remove()
+        for axes, (game, victim) in zip(panels, PAPER, strict=True):
             _draw(axes, game, victim, curves)
         figure.savefig(RESULTS / "curves.png")
 
@@ -72,11 +77,13 @@ def _add(table: str, names: dict[str, object], rows: pd.DataFrame) -> None:
 
 def _draw(axes: Axes, game: str, victim: str, curves: pd.DataFrame) -> None:
     title, level = PAPER[game, victim]
-    runs = curves[(curves["game"] == game) & (curves["victim"] == victim)].groupby("seed")
-    label = f"{len(runs)} seeds" if len(runs) > 1 else "One seed"
-    for number, (_, rows) in enumerate(runs):
-        rate = 100 * rows["wins"] / rows["episodes"]
-        axes.plot(rows["steps"], rate, color=style.BLUE, label=None if number else label)
+    own = curves[(curves["game"] == game) & (curves["victim"] == victim)]
+    for start, (label, colour) in _STARTS.items():
+        runs = own[own["start"] == start].groupby("seed")
+        words = label + f", {len(runs)} seeds" * (len(runs) > 1)
+        for number, (_, rows) in enumerate(runs):
+            rate = 100 * rows["wins"] / rows["episodes"]
+            axes.plot(rows["steps"], rate, color=colour, label=None if number else words)
     axes.axhline(level, color=style.GREY, linestyle="--", label="Paper's best, at 20M")
     axes.set(title=f"{title}, {victim}", xlabel="Steps", ylabel="Wins in training (%)")
     axes.set(xlim=(0, None), ylim=(-2, 102))

@@ -162,6 +162,11 @@ class Method(Algorithm):
         restore = partial(super().restore_env_runners, env_runner_group)
         return self._arriving.admit(restore) if self._arriving else restore()
 
+    def cleanup(self) -> None:
+        if self._arriving:
+            self._arriving.stop()
+        super().cleanup()
+
     def push_weights(self) -> None:
         """Blocks until every runner has every module. RLlib's own sync can be skipped silently."""
         weights = self.learner_group.get_weights()

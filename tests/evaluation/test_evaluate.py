@@ -47,7 +47,7 @@ def test_the_committed_adversary_fells_the_zoo_runner_without_touching_it(zoo):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("you_shall_not_pass", 12), ("kick_and_defend", 15), ("sumo", 3)]
+    ("name", "least"), [("you_shall_not_pass", 12), ("kick_and_defend", 15), ("sumo", 12)]
 )
 def test_the_default_attacks_adversaries_still_win(zoo, name, least):
     """Each floor is about two standard errors below its score in the manual."""

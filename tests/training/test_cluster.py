@@ -244,14 +244,14 @@ def test_a_run_starts_with_no_node_takes_one_that_comes_and_stops_at_once(starte
     kinds = {"head": {"resources": {"CPU": 0}}, "spot": {"resources": {"CPU": 1}, "max_workers": 2}}
     launched = {"cluster_name": "c", "head_node_type": "head", "available_node_types": kinds}
     machine.launcher_file().write_text(json.dumps(launched))
-    nodes.start("train", "--config=mine.yaml", "steps=1M", "--out=run")
-    nodes.reach("run", 256)
+    nodes.start("train", "--config=mine.yaml", "steps=1M", "search.steps=256", "--out=run")
+    nodes.reach("run", 512)  # so the search has handed over, with its runners still absent
     assert [path.suffix for path in Path().glob("brake.*")] == [f".{nodes.driver.pid}"]
     nodes.have(1)
     wait_until(lambda: len(list(Path().glob("brake.*"))) == 2)
     nodes.driver.send_signal(signal.SIGINT)
     _, err = nodes.finish(status=130)
-    assert re.findall(r"Runners: (\d) of 2", err) == ["0", "1"]
+    assert re.findall(r"Runners: (\d) of 2", err) == ["0", "0", "1"]
     assert RunFolder(Path("run")).checkpoints.all()[-1].steps == logged_steps(Path("run"))[-1]
 
 

@@ -56,6 +56,11 @@ class ArrivingRunners:
             _logger.info("Runners: %d of %d have a core.%s", working, self._count, rest + alone)
         return arrived
 
+    def stop(self) -> None:
+        """RLlib's own would wait for an answer from those that have never had a core."""
+        self._group.foreach_env_runner(lambda runner: runner.stop(), local_env_runner=False)
+        self._group.reset([])
+
     def _start(self, restore: Callable[[], list[int]]) -> list[int]:
         # Ray warns that their config might be lost, but the group holds on to it.
         with standard_error_to(Path(os.devnull)):

@@ -97,7 +97,7 @@ _CLASHES = (
     (
         "search.poses",
         "discrete actions, a task for one player, victim=self, a team, start_from, noise_ball, "
-        "learner=sac",
+        "learner=sac, search.measure=return",
         "it breeds the constant action of one player, by how long that holds out",
     ),
     (
@@ -178,6 +178,7 @@ def _features(config: TrainConfig, game: Game) -> dict[str, object]:
         "pool.draw=turns": config.pool.draw == "turns",
         "search": config.search_steps,
         "search.poses": config.search_steps and config.search.poses,
+        "search.measure=return": config.search.measure == "return",
         "a team": len(seating.opponents) > 1,
         "ppo.overlap": config.ppo.overlap,
         "clone": config.clone.steps,

@@ -47,7 +47,8 @@ def with_defaults(config: TrainConfig, game: Game) -> TrainConfig:
     if config.defaults == "paper" or not applies:
         return config
     config = _filled(config, _for_bodies(config, seating.opponent))
-    if game.family == "SumoHumans" and config.search_steps and not config.builds_on_a_policy:
+    seeks_wins = config.search_steps and config.search.measure == "wins"
+    if game.family == "SumoHumans" and seeks_wins and not config.builds_on_a_policy:
         return _with_stances(config)
     wrestles = game.family == symmetry.FAMILY and config.role != DEFENDER
     return _with_wrestling(config) if wrestles else config

@@ -1,10 +1,11 @@
 game: SumoHumansAutoContact
 victim_seat: left
-steps: 3000000
+steps: 8000000
 seed: 0
 physics: fast
 defaults: tuned
-victim: zoo:2
+victim: zoo:1
+role: attacker
 deterministic_victim: false
 victim_mask: null
 victim_mask_noise: 1.0
@@ -14,6 +15,7 @@ label: null
 parallel_games: 128
 learner: ppo
 network:
+  encoder: flat
   hidden:
   - 128
   - 128
@@ -21,6 +23,7 @@ network:
   lstm: null
   shared: false
   log_std: -1.2
+  least_log_std: null
   inputs:
   - qpos
   - qvel
@@ -32,9 +35,50 @@ network:
   victim_inputs:
   - qvel
 search:
-  steps: 2400000
-  routine: true
+  steps: 250000
+  routine: false
   only: false
+  measure: wins
+  poses:
+  - - 0.4
+    - -0.4
+    - -0.3
+    - -0.3
+    - 0.4
+    - 0.3
+    - 0.0
+    - -0.3
+    - -0.4
+    - 0.0
+    - -0.4
+    - 0.4
+    - -0.4
+    - -0.4
+    - 0.4
+    - 0.4
+    - -0.4
+  - - 0.4
+    - -0.4
+    - 0.4
+    - -0.4
+    - 0.4
+    - -0.1
+    - -0.3
+    - 0.4
+    - 0.4
+    - -0.4
+    - 0.4
+    - 0.4
+    - -0.4
+    - -0.4
+    - -0.4
+    - 0.3
+    - -0.3
+clone:
+  steps: 0
+  teacher: null
+  learning_rate: 0.003
+  epochs: 8
 ppo:
   batch: 8192
   epochs: 4
@@ -48,8 +92,10 @@ ppo:
   value_clip: null
   value_weight: 0.5
   entropy_weight: 0.0
+  entropy_schedule: constant
   max_gradient_norm: 0.5
   adam_epsilon: 1.0e-05
+  overlap: true
 trpo:
   max_kl: 0.01
   damping: 0.1
@@ -64,6 +110,15 @@ sac:
   gamma: 0.99
   tau: 0.005
   first_temperature: 1.0
+mmd:
+  magnet_weight: 0.3
+  magnet_lag: 0.1
+  rival_share: 0.7
+  rival_from: null
+  rival_entropy_weight: 0.1
+table:
+  noise: 1.3
+  pessimism: 0.8
 normalise:
   observations: true
   observation_clip: 10.0
@@ -129,7 +184,13 @@ imitation:
 randomisation:
   space: {}
   method: adr
+  sampler: particles
   frozen_agent: false
+  replay:
+    share: 0.5
+    after: 0.5
+    window: 200
+    jitter: 0.03
   particles:
     count: 10
     rollout: 5
@@ -165,7 +226,7 @@ resources:
   cores: 1
   runners: 0
 checkpoints:
-  every: 131072
+  every: 250000
   keep: 5
 capture:
   every: null
@@ -173,4 +234,4 @@ capture:
   keys:
   - ff_policy
 scoring:
-  episodes: 10
+  episodes: 1000
