@@ -72,7 +72,7 @@ def _add(table: str, names: dict[str, object], rows: pd.DataFrame) -> None:
     if path.exists():
         old = pd.read_csv(path)
         rows = pd.concat([old[(old[_RUN] != pd.Series(names)).any(axis=1)], rows])
-    rows.sort_values([*_RUN, "steps"]).to_csv(path, index=False)
+    rows.sort_values([*_RUN, "steps"]).convert_dtypes().to_csv(path, index=False)
 
 
 def _draw(axes: Axes, game: str, victim: str, curves: pd.DataFrame) -> None:

@@ -73,7 +73,8 @@ def test_a_run_survives_ctrl_c_sigterm_and_kill(tmp_path, private_home, command)
     status, err = stop_midway(start, run, lambda process: os.killpg(process.pid, signal.SIGINT))
     assert status == 130
     assert f"--out '{run}' --resume" in err
-    assert all(line.startswith(("Training", "Stopp")) for line in err.splitlines() if line), err
+    ours = "Running on this machine", "Training", "Stopp"
+    assert all(line.startswith(ours) for line in err.splitlines() if line), err
     assert (run / "checkpoints" / f"step_{logged_steps(run)[-1]:09d}").is_dir()
     assert json.loads((run / "run.json").read_text())["status"] == "interrupted"
 

@@ -122,7 +122,7 @@ def test_a_run_keeps_its_victim_and_notices_a_swap(train, tmp_path):
     [
         ("search.steps=2048", "none are left for PPO"),
         ("shaping.weights.effort=1", "has no effect"),
-        ("search.poses=[1]", "search.poses has no effect"),
+        ("search.poses=[1,1]", "search.poses has no effect"),
     ],
 )
 def test_a_setting_that_can_do_nothing_is_pointed_out(train, caplog, override, warning):

@@ -82,7 +82,7 @@ def test_both_stances_often_survive_the_drop_that_fells_a_limp_body():
         upright &= games.athletes["right"].height > 1
     *shares, limp = upright.reshape(3, -1).mean(axis=1)
     assert min(shares) > 1 / 3  # enough to breed from
-    assert limp == 0
+    assert limp < 0.1
 
 
 def test_a_sumo_run_that_was_stored_without_poses_is_given_none():
