@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, get_args, overload
 
@@ -19,9 +20,10 @@ from rllib_aprl.config.sweep import SweepConfig, SweepSection
 from rllib_aprl.config.values import AnySection, Section
 from rllib_aprl.errors import InputError, suggestion
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).resolve().parent
 # A wheel carries a copy of the repository's `configs/`; a checkout has only the original.
-_SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE / "../../configs"
+_IN_WHEEL = _PACKAGE / "shipped"
+_SHIPPED = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parents[1] / "configs"
 
 
 # A study's shipped configs begin with its command's name. The others are `train`'s.
@@ -35,8 +37,17 @@ _STUDIES: dict[str, type[Section]] = {
 
 
 def shipped_configs(schema: type[Section] | None = None) -> dict[str, Path]:
-    found = {path.stem: path for path in sorted(_SHIPPED.resolve().glob("*.yaml"))}
-    return {name: path for name, path in found.items() if schema in (None, schema_of(name))}
+    paths = sorted(_SHIPPED.rglob("*.yaml"), key=lambda path: (path.parent, path.stem))
+    return {path.stem: path for path in paths if schema in (None, schema_of(path.stem))}
+
+
+def shipped_choices(schema: type[Section]) -> str:
+    """The names of a command's configs, by folder."""
+    folders = groupby(shipped_configs(schema).values(), lambda path: path.parent)
+    return "; ".join(
+        f"({folder.name}) " * (folder != _SHIPPED) + ", ".join(path.stem for path in paths)
+        for folder, paths in folders
+    )
 
 
 def schema_of(shipped: str) -> type[Section]:
@@ -44,13 +55,17 @@ def schema_of(shipped: str) -> type[Section]:
 
 
 def find_config(name: str | Path, schema: type[Section] = TrainConfig) -> Path:
-    """A file, or else a shipped config: `sumo`, `sumo.yaml` or `configs/sumo.yaml`."""
+    """A file, or else a shipped config: `pool`, `pool.yaml`, or that below `configs/`."""
     path = Path(name).expanduser()
     if path.is_file():
         return path
     shipped = shipped_configs()
     stem = path.name.lower().removesuffix(".yaml").replace("-", "_")
-    if stem in shipped and str(path.parent) in (".", "configs"):
+    if stem in shipped and str(path.parent) in (
+        ".",
+        "configs",
+        f"configs/{shipped[stem].parent.name}",
+    ):
         return shipped[stem]
     hint = suggestion(stem, shipped_configs(schema))
     raise InputError(f"'{name}' is neither a config file nor a shipped config. {hint}")
@@ -66,9 +81,9 @@ def load_config(
     name: str | Path, overrides: Sequence[str] = (), schema: type[Section] = TrainConfig
 ) -> Section:
     path = find_config(name, schema)
-    if path.resolve().parent == _SHIPPED.resolve() and schema_of(path.stem) is not schema:
+    if path.resolve().is_relative_to(_SHIPPED) and schema_of(path.stem) is not schema:
         command = "train" if schema_of(path.stem) is TrainConfig else path.stem.partition("_")[0]
-        choices = ", ".join(shipped_configs(schema))
+        choices = shipped_choices(schema)
         raise InputError(f"'{name}' is a config for `{command}`. This command takes: {choices}.")
     text = yaml_text.decode(files.read_limited(path, yaml_text.MAX_BYTES), str(path))
     settings = yaml_text.parse(text, str(path))

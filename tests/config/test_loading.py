@@ -102,16 +102,20 @@ def test_any_override_is_refused_or_survives_being_stored(key, text):
 def test_shipped_configs_load_by_name_from_any_folder(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = load_config(name, (), schema_of(name))
-    assert config == load_config(ROOT / "configs" / f"{name}.yaml", (), schema_of(name))
+    (file,) = (ROOT / "configs").rglob(f"{name}.yaml")
+    for spelling in file, file.relative_to(ROOT), f"configs/{name}.yaml":
+        assert config == load_config(spelling, (), schema_of(name))
     assert all(find_game(game).name == game for game in config.games if game)
 
 
 def test_the_docs_list_every_key():
-    def missing(keys, page):
-        return [key for key in keys if f"`{key}`" not in (ROOT / "docs" / page).read_text()]
+    def missing(keys, *pages):
+        text = "".join((ROOT / "docs" / page).read_text() for page in pages)
+        return [key for key in keys if f"`{key}`" not in text]
 
     apart = ".anneal_when.", "randomisation."
-    assert missing((k for k in all_keys() if not any(a in k for a in apart)), "config.md") == []
+    keys = [key for key in all_keys() if not any(part in key for part in apart)]
+    assert missing(keys, "config.md", "variants.md", "serving.md") == []
     own = [*all_keys(Randomisation), *all_keys(Study), *all_keys(EvaluationSettings)]
     assert missing((key.removeprefix("space.") for key in own), "adr.md") == []
     assert missing(Condition.model_fields, "variants.md") == []
