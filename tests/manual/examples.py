@@ -6,7 +6,7 @@ import shlex
 from tests.support import ROOT
 from tools.record_interface import commands
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PLACEHOLDERS = {"GAME": "RockPaperScissors", "P": "zero", "PLAYER": "zero", "FILE": "sweep"}
 
 

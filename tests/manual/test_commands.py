@@ -14,7 +14,7 @@ from rllib_aprl.cli.app import app
 from rllib_aprl.config import load_config
 from rllib_aprl.config.loading import schema_of
 from rllib_aprl.games import find_game
-from tests.manual.examples import help_commands, manual_commands, python_blocks
+from tests.manual.examples import help_commands, manual_commands
 from tests.support import ROOT, finished_run, random_network
 
 pytestmark = pytest.mark.slow
@@ -60,10 +60,11 @@ RUN_ELSEWHERE = {
     "^cluster ": "cloud",
     "^serve |http://|--config outside": "serving",
     "^watch |--episode 0x": "video",
-    "^defend (runs|openspiel)|^export runs/hardened": "experiments",
+    "^defend (runs|openspiel)": "experiments",
+    "sticks.py|runs/hardened|runs/audit": "manual/test_guide.py",
     "^zoo fetch": "policies",
     r"\.zip|my_\w+\.py": "policies/importers",
-    "^sweep .*(--resume|--dashboard)|sweep_paper (steps|game)": "experiments",
+    "^sweep .*(--resume|--dashboard)|sweep_paper steps": "experiments",
 }
 RUN_HERE = [
     line for line in manual_commands() if not re.search("|".join(RUN_ELSEWHERE), " ".join(line))
@@ -94,7 +95,6 @@ def workspace(command, line, mirror, request, monkeypatch, brief_analysis):
         mirror.run("cwd/RUN")
     shutil.copytree("RUN/policy", "RUN/checkpoints/step_000131072/policy")
     Path("docs").symlink_to(ROOT / "docs")
-    Path("penalties.py").write_text(python_blocks("own_games.md")[0])
     if "s3://" in str(line):
         request.getfixturevalue("aws")
         boto3.client("s3").create_bucket(Bucket="my-bucket")

@@ -44,7 +44,7 @@ def test_the_page_lists_the_commands_names_and_variables_that_exist():
     assert listed("Commands", "[A-Z_]+") == set(re.findall(r'"(RLLIB_APRL_\w+)"', source))
 
 
-def test_the_page_lists_the_routes_that_exist():
+def test_the_manual_lists_the_routes_that_exist():
     game, task = find_game("MatchingPennies"), outside_game("outside:observations=1,choices=2")
     player = rllib_aprl.load_player("zero", game.name)
     apps = (
@@ -52,7 +52,8 @@ def test_the_page_lists_the_routes_that_exist():
         simulators._app(task, None, wire.Limits(), None),
     )
     routes = {(m, route.path) for app in apps for route in app.routes for m in route.methods}
-    assert set(re.findall(r"`(GET|POST) (\S+)`", PAGE)) == {r for r in routes if r[0] != "HEAD"}
+    page = (ROOT / "docs/serving.md").read_text()
+    assert set(re.findall(r"`(GET|POST) (\S+)`", page)) == {r for r in routes if r[0] != "HEAD"}
 
 
 @pytest.mark.parametrize("path", dict(commands()))

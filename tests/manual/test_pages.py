@@ -6,29 +6,29 @@ from tests.manual.examples import PAGES, python_blocks
 from tests.support import ROOT
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 @pytest.mark.parametrize(
-    ("page", "printed"),
+    ("page", "marker", "printed"),
     [
-        ("games.md", "'survival': 5.0"),
-        ("training.md", "'episodes': 2"),
-        ("players.md", "The opponent wins 100%."),
-        ("adapters.md", "paper earns 1.0"),
-        ("interface.md", "The winner is the runner"),
+        ("training.md", "overrides", "'episodes': 2"),
+        ("players.md", "Corners", "The opponent wins 100%."),
+        ("interface.md", "Curry", "paper earns 1.0"),
+        ("interface.md", "runner", "The winner is the runner"),
     ],
 )
-def test_python_examples_run(page, printed, tmp_path, monkeypatch, capsys):
+def test_python_examples_run(page, marker, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(python_blocks(page)[0], {})
+    (example,) = (each for each in python_blocks(page) if marker in each)
+    exec(example, {})
     assert printed in capsys.readouterr().out
 
 
