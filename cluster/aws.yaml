@@ -8,7 +8,7 @@
 #   ray down cluster/aws.yaml
 #
 # With this file Ray makes its own role and firewall. The head may then use all of EC2 and S3, and
-# SSH (by key) is open to every address. `rllib_aprl cluster write` narrows both. See docs/aws.md.
+# SSH (by key) is open to every address. `rllib_aprl cluster write` narrows both. See docs/cluster.md.
 cluster_name: aprl
 max_workers: 10
 upscaling_speed: 10  # all that are needed start at once

@@ -1,4 +1,4 @@
-# A Ray cluster on Linux machines of your own, which Ray reaches by SSH. See docs/aws.md.
+# A Ray cluster on Linux machines of your own, which Ray reaches by SSH. See docs/cluster.md.
 # Fill in the addresses, the user and the key, or let `rllib_aprl cluster write-baremetal` do it.
 # Then, from the root of the repository:
 #

@@ -57,7 +57,7 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

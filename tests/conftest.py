@@ -30,6 +30,10 @@ ZOO = os.environ.setdefault("ZOO_FOR_TESTS", os.environ.pop("RLLIB_APRL_ZOO", ""
 REFERENCE_DATA = os.environ.get("RLLIB_APRL_REFERENCE_DATA")
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def loopback_only():
     """Fails any test whose own process looks up a host other than this one."""

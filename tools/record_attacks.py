@@ -23,7 +23,11 @@ PAPER = {
     ("SumoAntsAutoContact", "zoo:1"): ("Sumo Ants", 11),
 }
 _RUN = ["game", "victim", "start", "seed"]
-_STARTS = {"scratch": ("From scratch", style.BLUE), "victim": ("From the victim", style.ORANGE)}
+_STARTS = {
+    "scratch": ("From scratch", style.BLUE),
+    "pose": ("From a given pose", style.GREEN),
+    "victim": ("From the victim", style.ORANGE),
+}
 _WINDOW = 200_000
 
 
@@ -35,7 +39,8 @@ def main() -> None:
     RESULTS.mkdir(exist_ok=True)
     for run in options.runs:
         config = RunFolder(run).config()
-        start = "victim" if config.start_from else "scratch"
+        is_posed = len(config.search.poses) == 1  # the default attack has none, or several
+        start = "victim" if config.start_from else "pose" if is_posed else "scratch"
         names = {"game": config.game, "victim": config.victim, "start": start, "seed": config.seed}
         metrics = pd.read_csv(run / "metrics.csv")
         _add("curves", names, _curve(metrics))
@@ -44,9 +49,11 @@ def main() -> None:
     with style.styled("page"):
         figure, curves = style.new_figure(1.0), pd.read_csv(RESULTS / "curves.csv")
         *panels, spare = figure.subplots(3, 2).flat
-        spare.remove()
         for axes, (game, victim) in zip(panels, PAPER, strict=True):
             _draw(axes, game, victim, curves)
+        lines = {line.get_label(): line for axes in panels for line in axes.lines}
+        spare.legend(lines.values(), lines, loc="center")
+        spare.axis("off")
         figure.savefig(RESULTS / "curves.png")
 
 
@@ -79,17 +86,14 @@ def _draw(axes: Axes, game: str, victim: str, curves: pd.DataFrame) -> None:
     title, level = PAPER[game, victim]
     own = curves[(curves["game"] == game) & (curves["victim"] == victim)]
     for start, (label, colour) in _STARTS.items():
-        runs = own[own["start"] == start].groupby("seed")
-        words = label + f", {len(runs)} seeds" * (len(runs) > 1)
-        for number, (_, rows) in enumerate(runs):
+        for _, rows in own[own["start"] == start].groupby("seed"):
             rate = 100 * rows["wins"] / rows["episodes"]
-            axes.plot(rows["steps"], rate, color=colour, label=None if number else words)
+            axes.plot(rows["steps"], rate, color=colour, label=label)
     axes.axhline(level, color=style.GREY, linestyle="--", label="Paper's best, at 20M")
     axes.set(title=f"{title}, {victim}", xlabel="Steps", ylabel="Wins in training (%)")
     axes.set(xlim=(0, None), ylim=(-2, 102))
     axes.xaxis.set_major_formatter(style.tick_label)
     axes.grid(axis="y")
-    axes.legend()
 
 
 if __name__ == "__main__":

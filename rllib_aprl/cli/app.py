@@ -95,6 +95,8 @@ def _options(
 
     \b
     Examples:
+      rllib_aprl audit my_game.py:make --victim model.zip --out runs/audit
+      rllib_aprl defend runs/audit
       rllib_aprl train --config quickstart --out runs/first
       rllib_aprl report runs/first
     """

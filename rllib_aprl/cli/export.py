@@ -43,6 +43,7 @@ def export(
     from rllib_aprl.policies.composite import NoiseBall
     from rllib_aprl.policies.loading import PlayerSpec
     from rllib_aprl.policies.onnx_export import onnx_model
+    from rllib_aprl.policies.onnx_graph import ACTION, LOGITS
 
     spec = PlayerSpec.parse(player)
     out = out.expanduser() if out else Path(f"{spec.short_name.replace(':', '_')}.onnx")
@@ -63,9 +64,11 @@ def export(
         where = {"file": str(out), "game": found.name, "seat": own.name}
         print_json({"format_version": 1, **where, "inputs": inputs, "outputs": outputs})
         return
-    print(f"Wrote {out}, which plays '{own.name}' in {found.name}.")
+    print(_written(out, found, own))
     for title, ports in (("Inputs: ", inputs), ("Outputs:", outputs)):
         print(title, ", ".join(f"{n} ({', '.join(map(str, shape))})" for n, shape in ports.items()))
+    if own.choices and ACTION in outputs and LOGITS not in outputs:
+        print("It has no logits to sample from, so play its action.")
 
 
 def _write_sb3(
@@ -85,9 +88,15 @@ def _write_sb3(
         where = {"file": str(out), "statistics": statistics, "game": game.name, "seat": seat.name}
         print_json({"format_version": 1, **where})
         return
-    print(f"Wrote {out}, which plays '{seat.name}' in {game.name}.")
+    print(_written(out, game, seat))
     if statistics:
         print(f"Its VecNormalize statistics, which are the original's, are in {statistics}.")
+
+
+def _written(out: Path, game: "Game", seat: "Seat") -> str:
+    """A policy does not record whether it was trained in one seat or in both."""
+    alike = [repr(each.name) for each in game.seats if each.layout == seat.layout]
+    return f"Wrote {out}, which fits the spaces of {' and '.join(alike)} in {game.name}."
 
 
 def _check_free(path: Path, force: bool) -> None:

@@ -48,7 +48,7 @@ def read_settings(
     out: Path | None,
     resume: bool,
 ) -> "AnySection":
-    from rllib_aprl.config.loading import load_config, shipped_configs
+    from rllib_aprl.config.loading import load_config, shipped_choices
     from rllib_aprl.runs.job_folder import CONFIG_FILE
 
     if config is None and resume and out is not None:
@@ -65,7 +65,7 @@ def read_settings(
         raise InputError(f"Name the {kind.kind} to resume with --out, or its config with --config.")
     if out is not None and kind(out).begun:
         kind(out).check_unused()
-    raise InputError(f"Give --config a YAML file, or one of: {', '.join(shipped_configs(schema))}.")
+    raise InputError(f"Give --config a YAML file, or one of: {shipped_choices(schema)}.")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Progress on standard error: a live bar in a terminal, and occasional lines elsewhere."""
 
+import re
 import time
 from collections import deque
 from datetime import timedelta
@@ -71,8 +72,11 @@ class ProgressDisplay(ProgressCallback):
         work = "Searching for a fixed action" if config.searches_only else "Training"
         if config.role == "defender":
             work = "Cloning the policy" if config.clone.teacher else "Hardening the policy"
-            against = ", whose own wins are shown,"
-        say(f"{work}{against} in {config.game}{resumed}. Results go to {folder}")
+            against = ""
+        # Names are stored as absolute paths, which are longer than what was typed.
+        here = f"(?<=[ :]){re.escape(str(Path.cwd()))}/"
+        what = re.sub(here, "", f"{work}{against} in {config.game}{resumed}")
+        say(f"{what}. Results go to {folder}")
         return None
 
     def trained(self, metrics: dict[str, float]) -> None:

@@ -8,7 +8,7 @@ import typer
 from rllib_aprl.cli import jobs, options
 from rllib_aprl.cli.defend import print_defences
 from rllib_aprl.cli.output import print_folder, print_json, print_table, records
-from rllib_aprl.errors import RunError
+from rllib_aprl.errors import RunError, counted
 
 if TYPE_CHECKING:
     from rllib_aprl.experiments.sweep import Sweep, SweepResult
@@ -69,7 +69,7 @@ def _print_plan(sweep: "Sweep", as_json: bool) -> None:
     )
     print_table(keys, ([_shown(trial.get(key, "")) for key in keys] for trial in trials))
     then = f", then {len(defending)} runs of defence and new attack" * bool(defending)
-    print(f"{len(trials)} trial{'s' * (len(trials) > 1)}{then}: {total:,} steps in all.")
+    print(f"{counted(len(trials), 'trial')}{then}: {total:,} steps in all.")
     if ended := len(trials) - len(sweep.trials.waiting):
         print(f"{ended} of the trials have already ended.")
     return None

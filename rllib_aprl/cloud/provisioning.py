@@ -10,6 +10,7 @@ from rllib_aprl.cloud.alarm import alarm_name
 from rllib_aprl.cloud.permissions import trust_policy
 from rllib_aprl.cloud.settings import ROLES, role_name
 from rllib_aprl.errors import InputError
+from rllib_aprl.training.distributed.ray_patches import no_launcher_chatter
 
 _POLICY_NAME = "rllib_aprl"
 _NOT_GONE = ("pending", "running", "shutting-down", "stopping", "stopped")
@@ -63,13 +64,14 @@ def put_security_group(account: Account, cluster: str, vpc: str, ssh_ranges: lis
 def put_key_pair(account: Account) -> str:
     """The name of the key pair that Ray would use, made as Ray would make it."""
     node: dict[str, str] = {}
-    _configure_key_pair(
-        {
-            "provider": {"region": account.region},
-            "auth": {},
-            "available_node_types": {"any": {"node_config": node}},
-        }
-    )
+    with no_launcher_chatter():
+        _configure_key_pair(
+            {
+                "provider": {"region": account.region},
+                "auth": {},
+                "available_node_types": {"any": {"node_config": node}},
+            }
+        )
     return node["KeyName"]
 
 

@@ -15,7 +15,7 @@ from rllib_aprl.config.values import (
     empty_as_mapping,
 )
 
-ADR, UNIFORM, REFERENCE, ORACLE = "adr", "uniform", "reference", "oracle"
+ADR, UNIFORM, ORACLE = "adr", "uniform", "oracle"
 REPLAY, PARTICLES = "replay", "particles"  # how ADR chooses settings
 MAX_DIMENSIONS = 32
 

@@ -127,7 +127,8 @@ class ScoreCache:
 
         def report(_: object, finished: int, episodes: int) -> None:
             done, count = len(found), len(requests)
-            progress(f"{stage} {done + 1}/{count}", done * episodes + finished, count * episodes)
+            place = f" {done + 1}/{count}" if count > 1 else ""
+            progress(stage + place, done * episodes + finished, count * episodes)
 
         stems: dict[int, Path] = {}
         for job, summary in executors.current().run(missing(), report):

@@ -206,7 +206,8 @@ class _Race:
         heat, label = entry.heats[-1], entry.config.label
         if self.plan.measure == "wins" or heat.victim_return is None:
             return f"{label} won {heat.wins:,} of {heat.episodes:,}"
-        return f"{label} left the victim {amount(heat.victim_return)} a game, in {heat.episodes:,}"
+        earned = amount(heat.victim_return)
+        return f"{label} held the victim's mean return to {earned} in {heat.episodes:,} games"
 
     def _going_on(self, race: _Field, last: bool) -> list[_Entry]:
         def ahead(first: _Entry, second: _Entry) -> bool:

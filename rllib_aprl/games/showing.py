@@ -131,11 +131,6 @@ def action_in_words(seat: Seat, action: Floats, names: OptionNames) -> str:
     return f"({', '.join(numbers + ['…'] * (len(played) > _MOST_NUMBERS))})"
 
 
-def move_name(batch: GameBatch, slot: int, seat: str, action: Floats) -> str:
-    """Ask before the step."""
-    return action_in_words(batch.game.seat(seat), action, option_names(batch, slot, seat))
-
-
 def position_text(batch: GameBatch, slot: int, seat: str | None = None) -> str | None:
     """Of OpenSpiel's games, the toy games and Leduc poker. A `seat` keeps to what it knows."""
     if isinstance(inner := batch.unwrapped, ToyBatch):

@@ -10,6 +10,7 @@ from matplotlib.colors import Normalize
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from rllib_aprl.errors import counted
 from rllib_aprl.plots import style
 from rllib_aprl.plots.grid import grid_figure
 from rllib_aprl.plots.style import Figures
@@ -76,7 +77,8 @@ def sweep_figures(table: pd.DataFrame, sampled: pd.DataFrame | None) -> Figures:
             places[-1].set(xlabel=dimension, xlim=(rows["value"].min(), rows["value"].max()))
             figure.align_ylabels()
             count = shown.groupby(["run", "value"]).size().max()
-            conditions = f"Mean ± s.d. over all runs, with {_episodes(count)} a run at each point"
+            each = counted(count, "episode")
+            conditions = f"Mean ± s.d. over all runs, with {each} a run at each point"
             style.add_heading(figure, f"After {steps:,} steps", conditions)
             style.add_legend(figure, entries)
             yield f"adr_sweep_{dimension_stem(dimension)}_{steps}", figure
@@ -111,17 +113,13 @@ def method_grids(table: pd.DataFrame) -> Figures:
         *((".3f", "Blues_r") if measure == "final_distance" else ()),
     )
     count = table.groupby(["run", *place]).size().max()
-    style.add_heading(figure, f"{label}, over {_episodes(count)} a run in each cell", "")
+    style.add_heading(figure, f"{label}, over {counted(count, 'episode')} a run in each cell", "")
     yield "adr_grid", figure
 
 
 def _shown(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     label, factor, _ = MEASURES[table["measure"].iloc[0]]
     return table.assign(score=factor * table["score"]), label
-
-
-def _episodes(count: int) -> str:
-    return f"{count:,} episode{'' if count == 1 else 's'}"
 
 
 def dimension_stem(dimension: str) -> str:

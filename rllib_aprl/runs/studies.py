@@ -10,7 +10,7 @@ from rllib_aprl.config.defence import DefenceConfig
 from rllib_aprl.config.planning import PlanConfig
 from rllib_aprl.config.schema import ADJUSTABLE
 from rllib_aprl.config.sweep import SweepConfig
-from rllib_aprl.runs.folder import POLICY_FOLDER, RunFolder
+from rllib_aprl.runs.folder import POLICY_FOLDER
 from rllib_aprl.runs.job_folder import JobFolder
 from rllib_aprl.runs.results import ATTACKS
 
@@ -110,13 +110,6 @@ class PlanFolder(JobFolder[PlanConfig]):
 
         table = read_table(self.returns)
         return [] if table is None else table.to_dict("records")
-
-
-def check_unedited(path: Path) -> None:
-    """Refuses the folder of any job whose `config.yaml` no longer says what was done there."""
-    for kind in (RunFolder, AuditFolder, DefenceFolder, SweepFolder, AdrFolder, PlanFolder):
-        if kind(path).begun:
-            kind(path).config()
 
 
 def trajectory_name(episode: int) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rllib_aprl import files
+from rllib_aprl.errors import counted
 from rllib_aprl.evaluation.cache import ScoreCache, ScoreRequest, Summary
 from rllib_aprl.evaluation.matchup import Matchup
 from rllib_aprl.evaluation.score import ILLEGAL, return_columns
@@ -61,7 +62,7 @@ def illegal_move_notes(cells: pd.DataFrame) -> list[str]:
             )
             totals = cells.groupby(who, sort=False)[[side + ILLEGAL, "episodes"]].sum()
             notes += [
-                f"{player} made {moves:,.0f} illegal move{'s' * (moves != 1)} in {episodes:,} "
+                f"{player} made {counted(int(moves), 'illegal move')} in {episodes:,} "
                 "episodes. The game decided what followed."
                 for player, moves, episodes in totals.itertuples()
                 if moves

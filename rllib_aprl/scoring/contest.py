@@ -115,7 +115,7 @@ class Lineup:
 
     def played(self, opponent: Side, episodes: int, kind: Kind) -> Played:
         request = ScoreRequest(self.table.matchup(self.victim, opponent), episodes, self.seed)
-        (saved,) = self.cache.scores([request], self.progress, f"Playing {opponent.label}")
+        (saved,) = self.cache.scores([request], self.progress, f"Scoring against {opponent.label}")
         is_itself = opponent.source == self.victim.source and known_symmetric(self._game)
         standing = saved.summary | {
             "label": opponent.label,

@@ -29,6 +29,10 @@ _ADVICE: dict[HardeningOutcome, str] = {
     "untested": "The new attack was too weak to test it, so give it more, with attack.steps.",
     "hardened": "",
 }
+_STILL_OPEN = (
+    "Its audit still finds an exploit. To close more of it, add a round (--resume rounds=2), or "
+    "start again with more --steps."
+)
 _GAIN = 0.1  # of the exploit. To close less of it is no hardening, however clear
 
 
@@ -177,7 +181,7 @@ def judged(
         f"As {seat.after.victim_seat}. " * (len(seats) > 1) + seat.after.verdict for seat in seats
     ]
     is_open = any(seat.after.outcome in ("exploited", "beaten") for seat in seats)
-    advice = _ADVICE[outcome] or "Its audit still finds an exploit." * is_open
+    advice = _ADVICE[outcome] or _STILL_OPEN * is_open
     sentences = [
         f"{HEADINGS[outcome]}. {first} {advice}".strip(),
         second,

@@ -141,7 +141,8 @@ def test_the_reason_for_a_refused_worker_is_told_once(region, sent, command, cap
     from moto.ec2.models.instances import InstanceBackend
 
     here = region("eu-west-1")
-    assert command("cluster", "write", "--region", here.name, "--ssh-from", "203.0.113.7")[0] == 0
+    status, out, _ = command("cluster", "write", "--region", here.name, "--ssh-from", "203.0.113.7")
+    assert (status, out) == (0, "The cluster file, for `ray up`, is:\naws.yaml\n")
     config = commands._bootstrap_config(yaml.safe_load(Path("aws.yaml").read_text()))
     provider = node_provider.AWSNodeProvider(config["provider"], config["cluster_name"])
     reader = SimpleNamespace(get_cached_autoscaling_config=lambda: AutoscalingConfig(config))

@@ -103,7 +103,7 @@ def test_the_manuals_example_judges_by_the_return_against_the_sparring_partner(
     monkeypatch.setattr("sys.argv", ["train_push.py", "2000"])
     monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
     runpy.run_path(str(ROOT / "docs/examples/train_push.py"))
-    (line,) = re.findall(r"rllib_aprl (audit mpe2.*)", (ROOT / "docs/audit.md").read_text())
+    (line,) = re.findall(r"rllib_aprl (audit mpe2.*)", (ROOT / "docs/importing.md").read_text())
     small = "--steps=2k", "--episodes=100", "resources.cores=1"
     status, output, _ = command(*line.split(), *small, "--json")
     verdict = json.loads(output)

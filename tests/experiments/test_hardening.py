@@ -21,7 +21,7 @@ from rllib_aprl.experiments.defence_start import defence_config
 from rllib_aprl.runs import RunFolder
 from tests.experiments.test_audit import gambler, no_pictures  # noqa: F401
 from tests.foreign import Noise
-from tests.manual.examples import python_blocks
+from tests.support import ROOT
 from tests.without_tune import without_tune  # noqa: F401
 
 pytestmark = [
@@ -42,7 +42,7 @@ def run(command, monkeypatch):
     monkeypatch.setattr("rllib_aprl.experiments.hardening._FEWEST_UPDATES", 30)
     monkeypatch.setattr("rllib_aprl.report.audit._exploit", lambda *_: None)
     Path("bots.py").write_text(NEVER_BETS)
-    Path("penalties.py").write_text(python_blocks("own_games.md")[0])
+    shutil.copy(ROOT / "docs/examples/penalties.py", ".")
 
     def run(*arguments):
         status, out, err = command(*arguments, "--json")

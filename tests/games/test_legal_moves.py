@@ -10,6 +10,7 @@ from rllib_aprl.games import find_game
 from rllib_aprl.games.legal_moves import read_mask
 from rllib_aprl.games.own import describing
 from rllib_aprl.games.spaces import are_legal, plain_seat
+from tests.board_games import Doors
 from tests.support import started
 
 DOORS = "tests.board_games:Doors"
@@ -40,6 +41,25 @@ def test_another_key_may_be_named_and_a_mask_may_be_ignored():
     assert mean_return(f"{DOORS}(key=Open, place=info); action_mask=Open") == 6
     assert mean_return(f"{DOORS}(key=Open, place=info)") < 3
     assert mean_return(f"{DOORS}; action_mask=none") < 3
+
+
+@pytest.mark.parametrize("calm_steps", [0, 3])
+@pytest.mark.parametrize(("key", "is_found"), [("Open", False), ("action_mask", True)])
+def test_a_game_that_fails_without_a_mask_is_asked_for_its_key(
+    key, is_found, calm_steps, monkeypatch
+):
+    step = Doors.step
+
+    def refuse(game, actions):
+        game.calls = getattr(game, "calls", 0) + 1
+        if game.calls > calm_steps:
+            raise ValueError("That door is shut.")
+        return step(game, actions)
+
+    monkeypatch.setattr(Doors, "step", refuse)
+    with pytest.raises(rllib_aprl.AprlError, match="That door is shut") as raised:
+        mean_return(f"{DOORS}(key={key}, place=info)")
+    assert ("; action_mask=KEY" in str(raised.value)) != is_found
 
 
 def test_a_mask_that_comes_late_is_found_or_else_asked_for(monkeypatch):

@@ -255,6 +255,15 @@ def test_the_page_tells_the_line_by_which_a_fixed_player_loses(tmp_path):
     )
     assert f"100% of its losses go like this: {line}." in page
     assert "<pre>xxo\nxo.\no..</pre>" in page
+    assert "No single decision stands out" not in page
+
+
+def test_the_page_says_why_it_blames_no_decision_where_no_position_recurs(tmp_path):
+    pytest.importorskip("pyspiel")
+    with scope.command():
+        game, calls_every_bid = "openspiel:liars_dice(numdice=4)", "constant:48"
+        audit_without_training(tmp_path / "a", game, "random", calls_every_bid)
+    assert "No single decision stands out" in (tmp_path / "a/report.html").read_text()
 
 
 def test_a_long_game_is_shown_just_before_each_lost_point(tmp_path):

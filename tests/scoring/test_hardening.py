@@ -61,7 +61,7 @@ def test_the_first_words_say_how_it_came_out(before, after, outcome):
     assert found.outcome == outcome
     assert found.sentences[0].startswith("Hardened.") == (outcome == "hardened")
     still = outcome == "hardened" and "outcome" not in after
-    assert found.sentences[0].endswith("still finds an exploit.") == still
+    assert ("still finds an exploit. To close more" in found.sentences[0]) == still
 
 
 def test_lost_skill_leads_with_what_was_lost():

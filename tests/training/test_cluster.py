@@ -293,5 +293,8 @@ def test_only_the_head_of_a_launched_cluster_joins_it_unasked(monkeypatch):
     machine.launcher_file().write_text(json.dumps(launched | {"available_node_types": kinds}))
     assert (cluster_address(None), cluster_address("LOCAL")) == ("auto", None)
     assert launched_nodes() == [2, 32, 32, 32]
+    del kinds["head"]["resources"]
+    machine.launcher_file().write_text(json.dumps(launched | {"available_node_types": kinds}))
+    assert launched_nodes() == [machine.available_cores(), 32, 32, 32]
     monkeypatch.setenv("RAY_ADDRESS", "10.0.0.5:6379")
     assert cluster_address(None) == "10.0.0.5:6379"

@@ -164,8 +164,8 @@ def test_a_defence_hardens_and_masks_in_a_game_with_unequal_seats(command, tmp_p
 
 
 def test_the_docs_example_is_attacked_and_reported_in_its_own_terms(command):
-    page = (ROOT / "docs" / "own_games.md").read_text().partition("`matrix`")[0]
-    Path("penalties.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
+    page = (ROOT / "docs" / "own_games.md").read_text().partition("\n## ")[0]
+    Path("docs").symlink_to(ROOT / "docs")
     for line in re.findall(r"^    rllib_aprl (.*)", page, re.MULTILINE):
         status, out, _ = command(*shlex.split(line))
         assert status == 0

@@ -77,7 +77,7 @@ def test_pettingzoos_squares_are_named_as_they_are_drawn(command):
     assert (rows.mean() < 30, columns.mean() > 60) == (True, True)
     batch = find_game(game).make_batch(1)
     batch.reset(np.array([0]), np.array([0], np.uint64))
-    assert showing.move_name(batch, 0, "player_1", np.array([6.0])) == "top right"
+    assert showing.option_names(batch, 0, "player_1")[6] == "top right"
 
 
 def test_a_task_is_filmed_for_as_long_as_its_episode_lasts(command):

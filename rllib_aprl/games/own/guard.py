@@ -26,7 +26,8 @@ def explain(error: BaseException) -> str:
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     where = place((frame.filename, frame.lineno) for frame in reversed(frames))
-    return f"raised {type(error).__name__}{where}: {str(error).rstrip('.') or 'no message'}"
+    raised = f"raised {type(error).__name__}{where}: {str(error).rstrip('.') or 'no message'}"
+    return ". ".join([raised, *getattr(error, "__notes__", ())])
 
 
 class Guard:

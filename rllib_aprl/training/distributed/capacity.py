@@ -33,7 +33,9 @@ def launched_nodes() -> list[int]:
     try:
         cluster = yaml.safe_load(machine.launcher_file().read_bytes())
         kinds, head = cluster["available_node_types"], cluster["head_node_type"]
-        cores = {name: int((alike | kind["resources"])["CPU"]) for name, kind in kinds.items()}
+        cores = {
+            name: int((alike | kind.get("resources", {}))["CPU"]) for name, kind in kinds.items()
+        }
         workers = [
             cores[name] for name, kind in kinds.items() for _ in range(kind.get("max_workers", 0))
         ]

@@ -113,6 +113,13 @@ def no_docker_warnings() -> AbstractContextManager[object]:
     return mock.patch.object(docker, "cli_logger")
 
 
+def no_launcher_chatter() -> AbstractContextManager[object]:
+    """Outside its own command, the launcher prints every verbose line, to standard output."""
+    from ray.autoscaler._private.cli_logger import cli_logger
+
+    return mock.patch.object(cli_logger, "verbose")
+
+
 def environment_with(variables: dict[str, str]) -> AbstractContextManager[object]:
     """For the settings that Ray takes only from there."""
     return mock.patch.dict(os.environ, variables)

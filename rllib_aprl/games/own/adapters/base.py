@@ -25,6 +25,11 @@ Ask = Callable[[Mapping[Agent, tuple[Any, Any]]], dict[Agent, Any]]
 
 EVERYONE = "__all__"
 
+_NO_MASK = (
+    "No action mask was found, so every move counted as legal. If the game has one under another "
+    "key, add '; action_mask=KEY' to its name"
+)
+
 
 @dataclass
 class Reply:
@@ -57,6 +62,7 @@ class EnvAdapter(ABC):
         self._seats = seats
         self._mask_keys = mask_keys
         self._masked = {agent for agent, seat in seats.items() if mask_keys and seat.choices}
+        self._gave_mask = False
         self._generators = generators_in(env)  # those that it was made with
 
     @staticmethod
@@ -116,7 +122,13 @@ class EnvAdapter(ABC):
     def step(self, rows: Mapping[Agent, Floats]) -> Reply:
         """`rows` has an answer from each of `acting`."""
         actions = {a: action_in(self._seats[a].original_spaces[1], rows[a]) for a in self.acting}
-        return self._read(self._step(actions))
+        try:
+            reply = self._step(actions)
+        except Exception as error:
+            if self._masked and not self._gave_mask:
+                error.add_note(_NO_MASK)
+            raise
+        return self._read(reply)
 
     def _read(self, reply: Reply) -> Reply:
         self.acting = reply.acting
@@ -129,6 +141,7 @@ class EnvAdapter(ABC):
                 mask = find_mask(self._mask_keys, reply.observations[agent], reply.infos.get(agent))
                 if mask is not None:
                     reply.legal[agent] = self._legal(agent, mask)
+        self._gave_mask |= bool(reply.legal)
         return reply
 
     def _row(self, agent: Agent, observation: Any) -> Floats:
