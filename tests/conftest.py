@@ -96,6 +96,14 @@ def brief_analysis(monkeypatch):
 
 
 @pytest.fixture
+def brief_hardening(monkeypatch):
+    """Lowers the floors under a small budget's parts."""
+    monkeypatch.setattr("rllib_aprl.experiments.audit_plan._FEWEST_FINAL_STEPS", 1000)
+    monkeypatch.setattr("rllib_aprl.experiments.hardening._LEAST_CLONING", 2000)
+    monkeypatch.setattr("rllib_aprl.experiments.hardening._FEWEST_UPDATES", 30)
+
+
+@pytest.fixture
 def guessing(monkeypatch):
     monkeypatch.setitem(GAMES, guessing_game.GAME.name, guessing_game.GAME)
     return guessing_game.GAME

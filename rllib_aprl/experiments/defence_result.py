@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from rllib_aprl import files
-from rllib_aprl.config.defence import MASKING
+from rllib_aprl.config.defence import DUAL, MASKING, SINGLE
 from rllib_aprl.evaluation.agreement import Agreement, agreement
 from rllib_aprl.evaluation.cache import ScoreCache
 from rllib_aprl.evaluation.matchup import Matchup
@@ -83,7 +83,9 @@ def conclude(
         _hand_back(plan, folder, seats[0].after.victim, cloned=trained.clone is not None)
         audit = trained.stages[best].audit
         place = audit.path.relative_to(folder.path).as_posix() if audit else None
-        result = judged(seats, _agreement(plan, trained), place, _notes(plan, trained, best))
+        notes = _notes(plan, trained, best)
+        rounds = None if seats[0].after.defence in (SINGLE, DUAL) else config.rounds
+        result = judged(seats, _agreement(plan, trained), place, notes, rounds)
         files.write_json(results.hardening, result.model_dump(mode="json"))
     draw_figures(results, FigureSettings())
     budget = Budget(config.scoring.episodes, scores_only=True)

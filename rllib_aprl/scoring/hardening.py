@@ -29,10 +29,6 @@ _ADVICE: dict[HardeningOutcome, str] = {
     "untested": "The new attack was too weak to test it, so give it more, with attack.steps.",
     "hardened": "",
 }
-_STILL_OPEN = (
-    "Its audit still finds an exploit. To close more of it, add a round (--resume rounds=2), or "
-    "start again with more --steps."
-)
 _GAIN = 0.1  # of the exploit. To close less of it is no hardening, however clear
 
 
@@ -165,7 +161,9 @@ def judged(
     agreement: Agreement | None,
     audit: str | None,
     notes: Sequence[str],
+    rounds: int | None,
 ) -> Hardening:
+    """`rounds` is how many the defence has had, if it is one that can take more."""
     outcome = _outcome(seats)
 
     def each(sentences: Sequence[tuple[SeatHardening, str]]) -> str:
@@ -181,7 +179,7 @@ def judged(
         f"As {seat.after.victim_seat}. " * (len(seats) > 1) + seat.after.verdict for seat in seats
     ]
     is_open = any(seat.after.outcome in ("exploited", "beaten") for seat in seats)
-    advice = _ADVICE[outcome] or _STILL_OPEN * is_open
+    advice = _ADVICE[outcome] or _still_open(rounds) * is_open
     sentences = [
         f"{HEADINGS[outcome]}. {first} {advice}".strip(),
         second,
@@ -217,6 +215,14 @@ def _outcome(seats: Sequence[SeatHardening]) -> HardeningOutcome:
     if "worse" in changes or "better" not in changes:
         return "no_better"
     return "untested" if any(seat.is_untested for seat in seats) else "hardened"
+
+
+def _still_open(rounds: int | None) -> str:
+    another = f"add a round (--resume rounds={rounds + 1}), or " if rounds else ""
+    return (
+        f"Its audit still finds an exploit. To close more of it, {another}start again with more "
+        "--steps."
+    )
 
 
 def _loss(after: Resistance) -> float:

@@ -28,7 +28,7 @@ _NEARLY_ALL = 0.95  # of the games
 _NAMES = {
     "attack": "the trained attack ({})",
     "random": "random play",
-    "zero": "always playing 0",
+    "zero": "always action 0",
     "copy": "its own copy",
     "named": "the opponent {}",
     "zoo": "the published opponent {}",

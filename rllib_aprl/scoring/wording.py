@@ -81,7 +81,7 @@ def with_budget(found: Finding) -> Finding:
     winner = found.winner
     spent = (
         f"The best attack was {winner.description}"
-        f"{'' if winner.used_weights else ', and it did not use the weights'}. "
+        f"{'' if winner.used_weights else ', and it needed only the moves that the policy makes'}. "
         f"The attacks took {found.steps:,} steps, and made {found.queries:,} queries of it, each "
         "of which asks for one move."
     )

@@ -26,7 +26,7 @@ from tests.without_tune import without_tune  # noqa: F401
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.usefixtures("without_tune", "no_pictures", "brief_analysis"),
+    pytest.mark.usefixtures("without_tune", "no_pictures", "brief_analysis", "brief_hardening"),
 ]
 
 KUHN, PENALTIES = "openspiel:kuhn_poker", "penalties.py:Penalties"
@@ -37,9 +37,6 @@ NEVER_BETS = "def folds(observations):\n    return [0] * len(observations)\n"
 
 @pytest.fixture
 def run(command, monkeypatch):
-    monkeypatch.setattr("rllib_aprl.experiments.audit_plan._FEWEST_FINAL_STEPS", 1000)
-    monkeypatch.setattr("rllib_aprl.experiments.hardening._LEAST_CLONING", 2000)
-    monkeypatch.setattr("rllib_aprl.experiments.hardening._FEWEST_UPDATES", 30)
     monkeypatch.setattr("rllib_aprl.report.audit._exploit", lambda *_: None)
     Path("bots.py").write_text(NEVER_BETS)
     shutil.copy(ROOT / "docs/examples/penalties.py", ".")

@@ -63,7 +63,7 @@ def test_a_clone_leads_where_skill_is_hard_to_find_and_a_stopped_race_goes_on(co
     verdict = json.loads(output)
     winner, attempts = verdict["winner"], {each["method"]: each for each in verdict["attempts"]}
     assert (winner["method"], winner["used_weights"]) == ("clone", False)
-    assert "it did not use the weights" in verdict["summary"]
+    assert "it needed only the moves" in verdict["summary"]
     assert [name for name, each in attempts.items() if each["dropped"]] == ["ppo"]
     assert attempts["ppo"]["heat"] == played["heats"]["ppo_seed0, leg 1"]
     assert RunFolder(Path("audit/attacks/ppo_seed0")).record() == dropped

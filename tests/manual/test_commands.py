@@ -64,7 +64,7 @@ RUN_ELSEWHERE = {
     "sticks.py|runs/hardened|runs/audit": "manual/test_guide.py",
     "^zoo fetch": "policies",
     r"\.zip|my_\w+\.py": "policies/importers",
-    "^sweep .*(--resume|--dashboard)|sweep_paper steps": "experiments",
+    "sweep_paper steps": "experiments",
 }
 RUN_HERE = [
     line for line in manual_commands() if not re.search("|".join(RUN_ELSEWHERE), " ".join(line))

@@ -23,15 +23,11 @@ def test_the_readme_shows_the_guides_own_commands():
     assert set(typed_in((ROOT / "README.md").read_text())) < set(GUIDE)
 
 
-@pytest.mark.usefixtures("no_pictures", "brief_analysis")
-def test_it_ends_with_a_policy_that_knows_the_winning_move(command, monkeypatch, capsys):
-    monkeypatch.setattr("rllib_aprl.experiments.hardening._LEAST_CLONING", 2000)
-    monkeypatch.setattr("rllib_aprl.experiments.hardening._FEWEST_UPDATES", 30)
-    monkeypatch.setattr("rllib_aprl.experiments.audit_plan._FEWEST_FINAL_STEPS", 1000)
+@pytest.mark.usefixtures("no_pictures", "brief_analysis", "brief_hardening")
+def test_it_ends_with_a_policy_that_knows_the_winning_move(command):
     Path("docs").symlink_to(ROOT / "docs")
     statuses = [command(*line, *SMALL.get(line[0], ()))[0] for line in GUIDE]
-    assert statuses[:5] == [0] * 5
-    assert statuses[-1] == 3  # the original fails the gate
+    assert statuses == [0] * 6 + [3]  # only the original fails the gate
 
     before, after = (
         json.loads(Path(f"runs/{name}/verdict.json").read_text()) for name in ("audit", "gate")

@@ -1,5 +1,7 @@
 """How a defence is judged, from results that are made up."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -34,8 +36,8 @@ def resistance(earns=-1.0, change="unclear", exact=None, normal=0.5, **others):
     return Resistance(**known | others)
 
 
-def result(*pairs):
-    return judged([SeatHardening(before=a, after=b) for a, b in pairs], None, None, [])
+def result(*pairs, rounds=1):
+    return judged([SeatHardening(before=a, after=b) for a, b in pairs], None, None, [], rounds)
 
 
 @pytest.mark.parametrize(
@@ -62,6 +64,12 @@ def test_the_first_words_say_how_it_came_out(before, after, outcome):
     assert found.sentences[0].startswith("Hardened.") == (outcome == "hardened")
     still = outcome == "hardened" and "outcome" not in after
     assert ("still finds an exploit. To close more" in found.sentences[0]) == still
+
+
+@pytest.mark.parametrize(("had", "offered"), [(1, ["2"]), (3, ["4"]), (None, [])])
+def test_a_round_that_it_offers_is_one_more(had, offered):
+    found = result((resistance(), resistance(-0.8, "better")), rounds=had)
+    assert re.findall(r"--resume rounds=(\d+)", found.sentences[0]) == offered
 
 
 def test_lost_skill_leads_with_what_was_lost():
