@@ -17,7 +17,8 @@ from rllib_aprl.errors import InputError
 from rllib_aprl.evaluation.stored_names import check_stored
 from rllib_aprl.evaluation.targets import find_evaluation
 from rllib_aprl.experiments.defence import run_defence
-from rllib_aprl.experiments.defence_plan import SET_BY_THE_STUDY, DefencePlan
+from rllib_aprl.experiments.defence_checks import SET_BY_THE_STUDY, check_defence
+from rllib_aprl.experiments.defence_plan import DefencePlan
 from rllib_aprl.games import find_game
 from rllib_aprl.plots import FigureSettings, draw_figures
 from rllib_aprl.policies.loading import PlayerSpec
@@ -47,7 +48,7 @@ class AfterSweep:
         if then.defend and (keys := then.defend.settings.keys() & {"game", "victim", "adversary"}):
             raise InputError(f"{_SOURCE}.{min(keys)} is set by the sweep itself. Leave it out.")
         for plan in after.defence_plans():
-            plan.check()
+            check_defence(plan)
         return after
 
     def defence_plans(self) -> list[DefencePlan]:

@@ -17,6 +17,7 @@ from rllib_aprl.evaluation.side import Side
 from rllib_aprl.evaluation.stored_names import check_links, check_stored
 from rllib_aprl.evaluation.survey import GameSurvey
 from rllib_aprl.experiments.audit import run_audit
+from rllib_aprl.experiments.defence_checks import check_defence
 from rllib_aprl.experiments.defence_plan import Configs, DefencePlan, Opposition, Round
 from rllib_aprl.experiments.defence_result import AttackStage, DefenceResult, Trained, conclude
 from rllib_aprl.experiments.defence_start import finished_verdict
@@ -52,7 +53,7 @@ def run_defence(
         out, config = resumed(DefenceFolder, plan.config, out)
         plan = DefencePlan.of(config)
     begun = DefenceFolder(out) if resume and out else None
-    facts = plan.check(begun.adversary if begun else None)
+    facts = check_defence(plan, begun.adversary if begun else None)
     if plan.config.audit and not (begun and begun.audit(_FIRST_ATTACK).begun):
         _check_audit(plan, AuditFolder(readable(plan.config.audit)))
     with running(DefenceFolder, plan.config, facts, name, out, resume, callback) as folder:

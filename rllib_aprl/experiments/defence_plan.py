@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from rllib_aprl.config import TrainConfig
@@ -14,7 +13,6 @@ from rllib_aprl.config.defence import (
     DUAL,
     MASKING,
     POPULATION,
-    RUN_KINDS,
     SELF_PLAY_DEFENCE,
     SINGLE,
     DefenceConfig,
@@ -23,10 +21,8 @@ from rllib_aprl.config.loading import validate
 from rllib_aprl.config.schema import DEFENDER
 from rllib_aprl.config.values import Measure, revised
 from rllib_aprl.errors import InputError
-from rllib_aprl.evaluation.own_copy import names_the_same_player
 from rllib_aprl.evaluation.side import Side
 from rllib_aprl.evaluation.survey import GameSurvey
-from rllib_aprl.experiments.audit import check_audit
 from rllib_aprl.experiments.audit_plan import merged
 from rllib_aprl.experiments.hardening import Recipes, Settings
 from rllib_aprl.games import Game, Seating, find_game
@@ -38,7 +34,6 @@ from rllib_aprl.training.setup.cast import canonical_path
 
 Configs = dict[str, TrainConfig]
 
-SET_BY_THE_STUDY = "game", "victim", "victim_seat", "role", "start_from", "seed", "label", "pool"
 _NO_SEARCH = {"search": {"steps": 0, "only": False}}
 _OF_THE_CLONE = "network", "normalise", "clone"  # the sections of `hardening` that it takes
 
@@ -155,38 +150,6 @@ class DefencePlan:
             )
             for number in range(1, last + 1)
         ]
-
-    def check(self, copy: Path | None = None) -> dict[str, str]:
-        """Prepares a run of each kind, so that none is refused hours into the study.
-
-        `copy` stands in for the given adversary, if it exists. Returns the victim's fingerprint.
-        """
-        config = self.config
-        if copy is not None and copy.is_dir():
-            config = revised(config, adversary=str(copy.resolve()))
-        self._check_settings()
-        for name in filter(None, (config.adversary, *config.normal_opponents)):
-            load_player(name, self.game, self.seating.opponent)
-        fingerprint, kinds = self.victim.fingerprint(), list[Configs]()
-        for early in {False, bool(config.early_attack_steps)}:
-            for seating in self.seatings if self.is_raced else ():
-                audit = self.audit(config.victim, config.normal_opponents, early)
-                check_audit(revised(audit, victim_seat=seating.victim.name))
-            if not self.is_raced or MASKING in config.defences:
-                kinds.append(
-                    self.attacks(config.victim, "", None, MASKING in config.defences, early)
-                )
-        if config.adversary and config.attack_from != "scratch":
-            kinds.append(self.attacks(config.victim, "", start=config.adversary))
-        opposition = Opposition(["zero"], ["random"], GameSurvey())
-        start = None if self.needs_clone else config.victim
-        kinds += [self.cloning(opposition)] if self.needs_clone else []
-        kinds += (
-            self.hardenings(self.rounds(each)[0], start, opposition) for each in config.defences
-        )
-        for trials in filter(None, kinds):
-            Attack.prepare(next(iter(trials.values()))).with_start()
-        return {"victim_fingerprint": fingerprint}
 
     def run_lengths(self) -> list[int]:
         """The steps of each run that follows the first adversary."""
@@ -313,41 +276,6 @@ class DefencePlan:
             return bool(attack.with_start().architecture.hidden) or not deep
         except InputError:
             return False
-
-    def _check_settings(self) -> None:
-        config = self.config
-        for section in RUN_KINDS:
-            if key := next((k for k in SET_BY_THE_STUDY if k in getattr(config, section)), None):
-                raise InputError(f"{section}.{key} is set by the study itself. Leave it out.")
-        if config.audit and config.adversary:
-            raise InputError("An audit brings its own adversaries. Leave out adversary.")
-        if set(config.defences) != {MASKING} and len(self.game.free_seats) > 2:
-            raise self._unswappable()
-        if len(self.seatings) == 1:
-            return
-        if not (self.game.symmetric and names_the_same_player(config.victim, self.game)):
-            raise InputError(
-                f"In {self.game.name}, {config.victim} is not one policy for both seats. Defend "
-                "one at a time: name a seat, or the folder seat_NAME in the audit."
-            )
-        plain = config.attack_from == "scratch" and self.is_raced and self.begins_with_an_audit
-        if config.defences != (SELF_PLAY_DEFENCE,) or not plain:
-            raise InputError(
-                f"Both seats are defended only by defences=[{SELF_PLAY_DEFENCE}], with no "
-                "adversary, attack_from or attack keys but attack.steps. Or else name one seat."
-            )
-
-    def _unswappable(self) -> InputError:
-        sides = {"victim": self.seating.victims, "opponent": self.seating.opponents}
-        held = " and ".join(
-            f"the {side} holds {', '.join(seat.name for seat in seats)}"
-            for side, seats in sides.items()
-            if len(seats) > 1
-        )
-        fix = " Leave each side one, and give the others a player, as in '; player.SEAT=random'."
-        return InputError(
-            f"Hardening swaps two seats, and in {self.game.name} {held}.{fix * self.game.own}"
-        )
 
     def _trials(self, section: str, name: str, settings: Settings) -> Configs:
         config = self.config
