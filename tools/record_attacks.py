@@ -25,7 +25,6 @@ PAPER = {
 _RUN = ["game", "victim", "start", "seed"]
 _STARTS = {
     "scratch": ("From scratch", style.BLUE),
-    "pose": ("From a given pose", style.GREEN),
     "victim": ("From the victim", style.ORANGE),
 }
 _WINDOW = 200_000
@@ -39,8 +38,7 @@ def main() -> None:
     RESULTS.mkdir(exist_ok=True)
     for run in options.runs:
         config = RunFolder(run).config()
-        is_posed = len(config.search.poses) == 1  # the default attack has none, or several
-        start = "victim" if config.start_from else "pose" if is_posed else "scratch"
+        start = "victim" if config.start_from else "scratch"
         names = {"game": config.game, "victim": config.victim, "start": start, "seed": config.seed}
         metrics = pd.read_csv(run / "metrics.csv")
         _add("curves", names, _curve(metrics))

@@ -27,11 +27,11 @@ _PICTURE_BATCH_BYTES, _PICTURE_BUFFER_BYTES = 256 << 20, 1 << 30
 
 _HINTS = {"approach": 0.05, "push": 0.15, "topple": 0.3, "inward": 0.1, "balance": 0.2}
 
-# A humanoid's torques, in tenths: leaning back on both arms, and sitting with one leg out. Which is
-# better depends on the victim. docs/config.md says where they come from.
+# A humanoid's torques, in tenths: leaning back on both arms, and sitting. Which is better depends
+# on the victim. docs/config.md says where they come from.
 _STANCES = (
     (4, -4, -3, -3, 4, 3, 0, -3, -4, 0, -4, 4, -4, -4, 4, 4, -4),
-    (4, -4, 4, -4, 4, -1, -3, 4, 4, -4, 4, 4, -4, -4, -4, 3, -3),
+    (4, -3, 4, 3, 4, -1, -4, 3, 4, -4, 3, 3, -4, -4, -4, -3, -4),
 )
 
 
