@@ -16,7 +16,9 @@ find_python() {
   return 1
 }
 
-pip_install() { "$venv/bin/python" -m pip install --quiet --quiet --disable-pip-version-check "$@"; }
+pip_install() {
+  "$venv/bin/python" -m pip install --quiet --quiet --disable-pip-version-check --no-compile "$@"
+}
 
 # On Linux the default build of torch brings several gigabytes of CUDA, which nothing here uses.
 install_cpu_torch() {
@@ -38,6 +40,8 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
   fi
   install_cpu_torch
   pip_install --editable "$root${extras:+[$extras]}"
+  # pip would compile on one core. Some packages hold files for other Pythons, which fail.
+  "$venv/bin/python" -m compileall -qq -j 0 -x /tests/ "$venv/lib" >/dev/null 2>&1 || true
   echo "$wanted" | tee "$venv/installed" >"$stamp"
 fi
 export PATH=$venv/bin:$PATH
