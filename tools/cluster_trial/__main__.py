@@ -175,6 +175,18 @@ def aws(head: Host, worker: Host) -> None:
     assert worker.runs(_RUNNER)
     cluster.interrupt("spot")
 
+    cluster.ray("rsync-up", "docs/examples/sticks.py", "sticks.py")
+    cluster.ray("exec", "rllib_aprl games sticks.py:Sticks")
+    board = ["ray", "exec", cluster.file, "-p", "6006", "tensorboard --logdir runs"]
+    tunnel = subprocess.Popen(board, **_DETACHED)
+    wait_until("TensorBoard lists the run", lambda: "sumo" in str(_ask(6006, "data/runs")))
+    hosts.cut_connections()
+    tunnel.kill()
+    cluster.ray("rsync-down", "runs/", f"{HOME}/runs/")
+    (fetched,) = HOME.glob("runs/sumo*")
+    assert _logged_steps(fetched / "metrics.csv") == cluster.steps()
+    assert (fetched / f"checkpoints/step_{cluster.steps()[-1]:09d}").is_dir()
+
     cluster.down()
     instances = [each for r in ec2.describe_instances()["Reservations"] for each in r["Instances"]]
     assert [each["State"]["Name"] for each in instances] == ["terminated"] * 2
@@ -204,12 +216,16 @@ _DETACHED: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subproc
 
 def _dashboard_nodes() -> set[str]:
     token = (HOME / ".ray/auth_token").read_text().strip()
-    request = urllib.request.Request(
-        "http://127.0.0.1:8265/api/v0/nodes", headers={"Authorization": f"Bearer {token}"}
-    )
+    answer = _ask(8265, "api/v0/nodes", Authorization=f"Bearer {token}")
+    return {node["node_ip"] for node in answer["data"]["result"]["result"]} if answer else set()
+
+
+def _ask(port: int, path: str, **headers: str) -> Any:
+    """Through a tunnel. None until it answers."""
+    request = urllib.request.Request(f"http://127.0.0.1:{port}/{path}", headers=headers)
     with suppress(OSError), urllib.request.urlopen(request, timeout=20) as answer:
-        return {node["node_ip"] for node in json.load(answer)["data"]["result"]["result"]}
-    return set()
+        return json.load(answer)
+    return None
 
 
 def main() -> None:
